@@ -1,0 +1,58 @@
+# Every target makes the virtual environment that it needs, and only calls fa-ci or a checker.
+PYTHON ?= python3
+VENV ?= .venv
+ENGINE ?= auto
+DEVICE ?= auto
+PLATFORM ?= native
+ARGS ?=
+
+BIN := $(VENV)/bin
+FA_CI := $(BIN)/fa-ci
+OLD_TORCH := .cache/torch-2.1.2
+
+.DEFAULT_GOAL := help
+.PHONY: help run test test-all test-rocm test-cuda test-old-torch bench lint
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+run: $(VENV)/.installed ## Check the bundled kernels for rocm6.0, with no Docker and no GPU needed
+	@$(FA_CI) run --platform rocm6.0 --engine host --device $(DEVICE) $(ARGS)
+
+test: $(VENV)/.installed-dev ## Run fa-ci's own tests
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow' $(ARGS)
+
+test-all: $(VENV)/.installed-dev ## ... and the slow ones: every Triton release and published packages
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+test-rocm: $(VENV)/.installed ## Check the bundled kernels for rocm6.0; set ENGINE and DEVICE to choose
+	@$(FA_CI) run --platform rocm6.0 --engine $(ENGINE) --device $(DEVICE) $(ARGS)
+
+test-cuda: $(VENV)/.installed ## The same for cuda12.8
+	@$(FA_CI) run --platform cuda12.8 --engine $(ENGINE) --device $(DEVICE) $(ARGS)
+
+test-old-torch: $(VENV)/.installed $(OLD_TORCH)/.installed ## `make run` on Python 3.10 and torch 2.1.2; needs micromamba
+	@FA_CI_PYTHON=$(abspath $(OLD_TORCH))/bin/python $(FA_CI) run --platform rocm6.0 --engine host --device emulate $(ARGS)
+
+bench: $(VENV)/.installed ## Time the bundled kernels beside PyTorch's, on this machine's GPU
+	@$(FA_CI) run --platform $(PLATFORM) --engine $(ENGINE) --device gpu --stage bench $(ARGS)
+
+lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+$(OLD_TORCH)/.installed:
+	micromamba create --quiet --yes --prefix $(abspath $(OLD_TORCH)) --channel conda-forge \
+		python=3.10 'pytorch=2.1.2=cpu_generic*' 'numpy<2' pip
+	@touch $@

@@ -1,0 +1,3 @@
+from fa_ci.cli.main import main
+
+main()

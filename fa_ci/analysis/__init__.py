@@ -1,0 +1,1 @@
+"""Judgements on results. Pure."""

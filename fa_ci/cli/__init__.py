@@ -1,0 +1,1 @@
+"""A module per command. The only place where errors become exit codes."""

@@ -1,0 +1,57 @@
+"""The `fa-ci` program: its commands, its signals and its exit codes.
+
+A command's module imports the rest of fa-ci only once it runs, which keeps `--help` quick.
+"""
+
+import signal
+import sys
+import traceback
+from types import FrameType
+
+import click
+
+from fa_ci import __version__
+from fa_ci.cli import build, init, listing, run, shell
+from fa_ci.cli.options import remember_config
+from fa_ci.errors import FaCiError, Interrupted, describe
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="fa-ci")
+@remember_config
+def cli() -> None:
+    """Builds and validates attention kernels per platform, with or without a GPU.
+
+    \b
+    Exit codes: 0 passed, 1 the package failed, 2 wrong usage or configuration,
+    3 infrastructure, 130 and 143 interrupted.
+    """
+
+
+for command in (run.run, build.build, init.init, listing.listing, shell.shell):
+    cli.add_command(command)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    for each in (signal.SIGINT, signal.SIGTERM):  # GitHub sends both, and the second must not cut the clean-up short
+        signal.signal(each, lambda *_: None)
+    raise Interrupted(number)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        cli(prog_name="fa-ci")
+    except Interrupted as interrupt:
+        click.echo(f"fa-ci: {interrupt}", err=True)
+        sys.exit(interrupt.exit_code)
+    except Exception as error:
+        from fa_ci.engines.log import Redactor
+
+        redact = Redactor()
+        if not isinstance(error, (FaCiError, OSError)):
+            click.echo(redact(traceback.format_exc()), err=True)
+        failure = describe(error)
+        click.echo(f"fa-ci: error: {redact(str(failure))}", err=True)
+        sys.exit(failure.exit_code)

@@ -1,0 +1,52 @@
+"""The base model and the field types that the configuration's sections share."""
+
+import re
+from typing import Annotated, Any, TypeVar
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+T = TypeVar("T")
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.DOTALL):
+            raise ValueError(f"expected {expected}, not '{text}'")
+        return text
+
+    return AfterValidator(check)
+
+
+def _requirement(text: str) -> str:
+    try:
+        Requirement(text)
+    except InvalidRequirement:
+        raise ValueError(f"expected a pip requirement such as einops or numpy<2, not '{text}'") from None
+    return text
+
+
+def normal_arch(text: str) -> str:
+    """`9.0`, `90`, `SM90` and `sm_90a` are all `sm_90`."""
+    name = text.strip().lower()
+    nvidia = re.fullmatch(r"(?:sm[_ -]?)?(\d{1,2})\.?(\d)a?", name)
+    return f"sm_{nvidia[1]}{nvidia[2]}" if nvidia else name.partition(":")[0]
+
+
+def off_or_text(value: Any) -> Any:
+    """`false` switches a command off. It would be no use as a command."""
+    return False if isinstance(value, str) and value.lower() in ("false", "no", "off", "skip", "none") else value
+
+
+Name = Annotated[str, matching(r"\w[\w.+-]*", "a name of letters, digits, '.', '+', '-' and '_'")]
+Command = Annotated[str, matching(r".*\S.*", "a command")]
+GitRef = Annotated[str, matching(r"[^\s:-][^\s:]*", "a commit, branch or tag")]
+GitUrl = Annotated[str, matching(r"[^\s-].*", "a git URL or a folder")]
+PipRequirement = Annotated[str, AfterValidator(_requirement)]
+Variables = dict[Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")], str]
+Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
+Many = Annotated[tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

@@ -1,0 +1,60 @@
+"""The whole configuration, and look-ups by name that suggest what was meant."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, TypeVar
+
+from pydantic import Field
+
+from fa_ci.config.fields import Model, Name, matching, normal_arch
+from fa_ci.config.packages import Package
+from fa_ci.config.platforms import Platform, TargetSpec
+from fa_ci.config.routing import MatrixRow, RunnerRule
+from fa_ci.errors import UsageError, suggest
+from fa_ci.records.targets import Target
+
+T = TypeVar("T")
+
+VERSION = 1
+BUNDLED_KERNELS = "fa-kernels"
+
+ArchName = Annotated[str, matching(r"sm_\d{2,3}|gfx\d{1,2}[0-9a-f]{2}", "a name such as sm_90 or gfx942")]
+
+
+class Config(Model):
+    version: int = VERSION
+    targets: dict[ArchName, TargetSpec] = Field(default_factory=dict)
+    platforms: dict[Name, Platform] = Field(default_factory=dict)
+    packages: dict[Name, Package] = Field(default_factory=dict)
+    runners: tuple[RunnerRule, ...] = ()
+    matrices: dict[Name, tuple[MatrixRow, ...]] = Field(default_factory=dict)
+    _own_packages: tuple[str, ...] = ()
+
+    def platform(self, name: str) -> Platform:
+        return look_up("platform", name, self.platforms)
+
+    def package(self, name: str) -> Package:
+        return look_up("package", name, self.packages)
+
+    def default_package(self) -> str:
+        if len(self._own_packages) > 1:
+            raise UsageError(f"there are several packages. Name one with --package: {', '.join(self._own_packages)}.")
+        return self._own_packages[0] if self._own_packages else BUNDLED_KERNELS
+
+    def target(self, name: str) -> Target:
+        """By architecture, however it is spelled, or by product."""
+        products = {_squeeze(product): arch for arch, spec in self.targets.items() for product in spec.products}
+        arch = products.get(_squeeze(name), normal_arch(name))
+        if arch not in self.targets:
+            raise UsageError(f"unknown architecture '{name}'. {suggest(arch, [*self.targets, *products])}")
+        return Target(arch=arch, **self.targets[arch].model_dump(exclude={"products"}))
+
+
+def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
+    if name not in known:
+        raise UsageError(f"unknown {kind} '{name}'. {suggest(name, known)}")
+    return known[name]
+
+
+def _squeeze(product: str) -> str:
+    return re.sub(r"[\s_-]", "", product.lower())

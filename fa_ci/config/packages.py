@@ -1,0 +1,99 @@
+"""What is checked: source, install command, environment, test suites and benchmarks."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fa_ci.config.fields import (
+    Command,
+    GitRef,
+    GitUrl,
+    Many,
+    Model,
+    Name,
+    PipRequirement,
+    Seconds,
+    Variables,
+    matching,
+    off_or_text,
+)
+
+Tier = Literal["quick", "full"]
+CommandOrOff = Annotated[Literal[False] | Command | None, BeforeValidator(off_or_text)]
+
+
+class Source(Model):
+    folder: Path | None = None  # built and installed
+    path: Path | None = None  # imported with no build
+    git: GitUrl | None = None
+    pypi: Annotated[str, matching(r"\w[\w.-]*==\w[\w.+!-]*", "name==version")] | None = None
+    ref: GitRef | None = None
+    submodules: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        if isinstance(value, str) and ":" in value.partition("/")[0]:
+            raise ValueError(f"'{value}' is no folder. For a repository write {{git: URL, ref: REF}}")
+        return {"folder": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "Source":
+        if sum(kind is not None for kind in (self.folder, self.path, self.git, self.pypi)) != 1:
+            raise ValueError("give a folder, or exactly one of `git`, `pypi` and `path`")
+        if self.pypi and (self.ref or self.submodules):
+            raise ValueError("`ref` and `submodules` do not go with `pypi`")
+        return self
+
+    @property
+    def local(self) -> Path | None:
+        return self.folder or self.path
+
+    def __str__(self) -> str:
+        place = str(self.local or self.git or self.pypi)
+        return f"{place} at {self.ref}" if self.ref else place
+
+
+class _Runnable(Model):
+    run: Command
+    tier: Tier = "quick"  # the lowest tier that includes it
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        return {"run": value} if isinstance(value, str) else value
+
+
+class Suite(_Runnable):
+    emulate: CommandOrOff = None
+    junit: str | None = None
+    timeout: Seconds = 600
+
+
+class Bench(_Runnable):
+    parser: Literal["triton", "flash-attn", "json"] | None = None
+
+
+class Package(Model):
+    extends: str | None = None
+    description: str = ""
+    source: Source
+    requires: Many[PipRequirement] = ()
+    install: CommandOrOff = None
+    module: Annotated[str, matching(r"[^\W\d]\w*(\.[^\W\d]\w*)*", "an importable name")] | None = None
+    api: Literal["flash-attn", "sdpa"] | None = None
+    env: Variables = Field(default_factory=dict)
+    tests: dict[Name, Suite] = Field(default_factory=dict)
+    benches: dict[Name, Bench] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _api_needs_module(self) -> "Package":
+        if self.api and not self.module:
+            raise ValueError("`api` needs `module`, the name to import")
+        return self
+
+    @property
+    def is_built(self) -> bool:
+        """False: the source is put on `PYTHONPATH` as it is."""
+        return bool(self.install) or (self.install is None and self.source.path is None)

@@ -1,0 +1,94 @@
+"""Where a package is checked: vendor, architectures, base image, Triton pin and container options."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, model_validator
+
+from fa_ci.config.fields import GitRef, GitUrl, Many, Model, PipRequirement, Variables, matching
+
+TRITON_REPOSITORY = "https://github.com/triton-lang/triton"
+_RELEASE = re.compile(r"v?(\d+\.\d+)(\.\d+)?((?:\.?(?:a|b|rc|post|dev)\d+)*(?:\+[\w.]+)?)")
+
+Vendor = Literal["rocm", "cuda", "cpu", "native"]
+
+
+def _release(text: str) -> str:
+    match = _RELEASE.fullmatch(text)
+    if not match:
+        raise ValueError(f"expected a Triton release such as 3.2.0, not '{text}'")
+    if int(match[1].partition(".")[0]) < 3:
+        raise ValueError(f"Triton {text} is too old: fa-ci needs 3.0 or later")
+    return f"{match[1]}{match[2] or '.0'}{match[3]}"
+
+
+class TritonPin(Model):
+    """A release, a commit, or whatever the image holds (`release: image`)."""
+
+    release: Annotated[str, AfterValidator(lambda text: text if text == "image" else _release(text))] | None = None
+    commit: GitRef | None = None
+    repository: GitUrl = TRITON_REPOSITORY
+    stand_in: Annotated[str, AfterValidator(_release)] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        return {"release" if value == "image" or _RELEASE.fullmatch(value) else "commit": value}
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "TritonPin":
+        if (self.release is None) == (self.commit is None):
+            raise ValueError("give either `release` (a version, or `image`) or `commit`")
+        return self
+
+    @property
+    def is_images_own(self) -> bool:
+        return self.release == "image"
+
+    def __str__(self) -> str:
+        if self.commit:
+            return f"commit {self.commit[:12] if re.fullmatch('[0-9a-f]{40}', self.commit) else self.commit}"
+        return "the image's own" if self.is_images_own else str(self.release)
+
+
+class Container(Model):
+    """Only `user` and `shm_size` apply without a GPU: the others exist to reach one."""
+
+    user: str = "root"
+    shm_size: Annotated[str, matching(r"\d+[bkmgBKMG]?", "a size such as 4g")] | None = None
+    devices: Many[Annotated[str, matching("/.+", "an absolute path")]] = ()
+    groups: Many[str] = ()
+    gpus: Literal["all"] | None = None
+    ipc: Literal["host", "private", "shareable"] | None = None
+    ulimits: dict[str, int] = Field(default_factory=dict)
+    security_opt: Many[str] = ()
+    cap_add: Many[str] = ()
+    env: Variables = Field(default_factory=dict)
+
+
+class Platform(Model):
+    extends: str | None = None
+    description: str = ""
+    vendor: Vendor
+    archs: Many[str] = ()
+    image: Annotated[str, matching(r"\w[\w./:@-]*", "an image name")] | None = None
+    registry: Annotated[str, matching(r"\w[\w./:-]*", "a repository such as ghcr.io/acme/fa-ci")] | None = None
+    network: str | None = None
+    triton: TritonPin = Field(default_factory=lambda: TritonPin(release="image"))
+    requires: Many[PipRequirement] = ()
+    env: Variables = Field(default_factory=dict)
+    container: Container = Field(default_factory=Container)
+
+
+class TargetSpec(Model):
+    """An architecture's limits. `records.targets.Target` is its twin on the worker's side."""
+
+    products: Many[str] = ()
+    device_name: str
+    processors: int = Field(gt=0)
+    shared_bytes: int = Field(gt=0)
+    warp_size: int = Field(gt=0)
+    tensor_memory_columns: int = Field(default=0, ge=0)
+    first_triton: Annotated[str, AfterValidator(_release)] = "3.0.0"

@@ -1,0 +1,1 @@
+"""The Docker engine. Only this package imports the `docker` SDK."""

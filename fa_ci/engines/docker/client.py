@@ -1,0 +1,62 @@
+"""The connection to a Docker engine, and its errors as fa-ci's own."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import docker
+import requests
+import urllib3
+
+from fa_ci.engines.log import Log
+from fa_ci.errors import InfrastructureError
+
+PING_SECONDS = 5
+CALL_SECONDS = 600
+
+
+def connect() -> Any:
+    """The low-level client of the engine that `DOCKER_HOST` names."""
+    try:
+        api = docker.from_env(timeout=PING_SECONDS).api
+    except (docker.errors.DockerException, OSError) as error:
+        where = os.environ.get("DOCKER_HOST") or "its default socket"
+        denied = "Permission denied" in str(error)
+        advice = "Join the group that owns the socket" if denied else "Start it or set DOCKER_HOST"
+        raise InfrastructureError(f"no Docker engine answers at {where}. {advice}, or use --engine host.") from None
+    api.timeout = CALL_SECONDS
+    return api
+
+
+@contextmanager
+def asking(action: str) -> Iterator[None]:
+    try:
+        yield
+    except docker.errors.APIError as error:
+        raise InfrastructureError(f"Docker could not {action}: {error.explanation}") from None
+    except (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError):
+        raise InfrastructureError(f"the Docker engine stopped answering while fa-ci tried to {action}.") from None
+
+
+def image_id(api: Any, name: str) -> str | None:
+    with asking(f"look up {name}"):
+        try:
+            return api.inspect_image(name)["Id"]
+        except docker.errors.NotFound:
+            return None
+
+
+def follow(stream: Iterable[dict[str, Any]], log: Log, action: str) -> dict[str, Any]:
+    """Logs a build, pull or push, whose errors arrive in the stream and never raise. Returns its `aux` fields."""
+    fields: dict[str, Any] = {}
+    for message in stream:
+        if "error" in message or "errorDetail" in message:
+            detail = message.get("errorDetail", {}).get("message") or message.get("error")
+            raise InfrastructureError(f"Docker could not {action}: {detail}")
+        fields |= message.get("aux") or {}
+        if "stream" in message:
+            log.write(message["stream"])
+        elif "status" in message and not message.get("progress"):
+            log.line(f"{message.get('id', '')} {message['status']}".strip())
+    return fields

@@ -1,0 +1,173 @@
+"""A platform's image: the base image with the Triton pin and the test tools.
+
+Everything is downloaded in a throw-away container, which gets pip's settings as variables of its
+commands. The build itself is offline and only copies the result, so no credential can reach a layer,
+the image's history or the builder's cache.
+"""
+
+import json
+import re
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fa_ci.config.platforms import Platform
+from fa_ci.engines import failures, pip_settings, requirements, trees, triton_wheels
+from fa_ci.engines.base import Base, PyEnv
+from fa_ci.engines.cache import Cache, digest
+from fa_ci.engines.docker import options
+from fa_ci.engines.docker.client import asking, follow, image_id
+from fa_ci.engines.docker.container import LABEL, Container, ContainerSpec
+from fa_ci.engines.log import Log
+from fa_ci.engines.pythons import LAYOUT, Workshop
+from fa_ci.errors import InfrastructureError, UsageError
+from fa_ci.records.survey import Survey
+from fa_ci.resources import bundled
+
+PREFIX = Path("/opt/fa-ci")
+COMMIT_LABEL = "fa-ci.triton.commit"
+
+
+class Images:
+    def __init__(self, api: Any, name: str, platform: Platform, cache: Cache, worker: Path) -> None:
+        assert platform.image
+        self._api = api
+        self._name = name
+        self._base = platform.image
+        self._platform = platform
+        self._cache = cache
+        self._worker = worker
+
+    def ensure(self, log: Log) -> Base:
+        base_id = image_id(self._api, self._base) or self.pull(self._base, log)
+        commit = triton_wheels.resolve(self._platform.triton, self._cache, log)
+        key = self._key(base_id, commit)
+        tag = f"fa-ci:{key}"
+        with self._cache.lock("images", key):
+            found = image_id(self._api, tag)
+            image = found or self._build(base_id, commit, tag, log)
+        log.line(f"{tag} is {image}")
+        survey = self._survey(image, log)
+        if survey.triton is None:
+            raise UsageError(f"{self._name} uses its image's own Triton, but {self._base} has none. Pin a release.")
+        env = PyEnv(digest(image), survey.executable, survey.path)
+        return Base(env, survey, image, tag, triton_commit=commit, built=found is None)
+
+    def pull(self, name: str, log: Log) -> str:
+        with asking(f"pull {name}"):
+            follow(self._api.pull(name, stream=True, decode=True), log, f"pull {name}")
+        pulled = image_id(self._api, name)
+        if pulled is None:
+            raise InfrastructureError(f"the pull of {name} ended early. Check the engine and the network.")
+        return pulled
+
+    def push(self, base: Base, repository: str, log: Log) -> str:
+        """Returns the image's name by digest."""
+        tag = str(base.image_tag).partition(":")[2]
+        action = f"push {repository}:{tag}"
+        with asking(action):
+            self._api.tag(base.image_id, repository, tag)
+            pushed = follow(self._api.push(repository, tag, stream=True, decode=True), log, action)
+            known = self._api.inspect_image(base.image_id)["RepoDigests"] if "Digest" not in pushed else []
+        names = [f"{repository}@{pushed['Digest']}"] if "Digest" in pushed else known
+        name = next((name for name in names if name.startswith(f"{repository}@")), None)
+        if name is None:
+            raise InfrastructureError(f"the push to {repository} ended with no digest. Check the registry.")
+        return name
+
+    def _key(self, base_id: str, commit: str | None) -> str:
+        folder = bundled("images")
+        recipe = trees.fingerprint(folder, trees.source_files(folder))
+        tools = (requirements.TOOLS, requirements.TORCH_RELEASE, _without_credentials(requirements.torch_index()))
+        platform = self._platform
+        return digest(
+            LAYOUT, base_id, recipe, tools, platform.vendor, platform.triton.release, commit, platform.requires
+        )
+
+    def _survey(self, image: str, log: Log) -> Survey:
+        def record(folder: Path) -> None:
+            mounts = {str(self._worker): self._worker}
+            with Container(
+                self._api, ContainerSpec(image, "0", {"network_mode": "none"}, readable=mounts)
+            ) as container:
+                survey = Workshop(container, log, self._worker, Path("/")).survey(f"{PREFIX}/env/bin/python", {})
+            if survey is None:
+                raise InfrastructureError(f"Python does not start in image {image}. Remove the image and run again.")
+            (folder / "survey.json").write_text(json.dumps(asdict(survey)))
+
+        folder = self._cache.ensure("surveys", digest(image, self._worker.name), record)
+        return Survey.parse((folder / "survey.json").read_text())
+
+    def _build(self, base_id: str, commit: str | None, tag: str, log: Log) -> str:
+        with self._cache.scratch() as scratch:
+            context = scratch / "context"
+            shutil.copytree(bundled("images"), context)
+            (context / "prefix").mkdir()
+            python = self._download(base_id, commit, scratch, context, log)
+            own = self._platform.triton.is_images_own
+            with asking(f"build {tag}"):
+                stream = self._api.build(
+                    path=str(context),
+                    dockerfile=f"{self._platform.vendor}.Dockerfile",
+                    tag=tag,
+                    buildargs={"BASE_IMAGE": base_id, "PYTHON": python, "TRITON": "image" if own else "pinned"},
+                    labels={LABEL: "image", "fa-ci.base": self._base, COMMIT_LABEL: commit or ""},
+                    network_mode="none",
+                    use_config_proxy=False,
+                    forcerm=True,
+                    rm=True,
+                    decode=True,
+                )
+                built = follow(stream, log, f"build {tag}")
+        if "ID" not in built:
+            raise InfrastructureError(f"the build of {tag} ended early. Was Docker restarted?")
+        return built["ID"]
+
+    def _download(self, base_id: str, commit: str | None, scratch: Path, context: Path, log: Log) -> str:
+        """Fills `context/prefix`, and returns the path of the image's Python."""
+        settings = pip_settings.for_container(requirements.torch_index())
+        wheels, downloads = self._cache.folder("triton-wheels"), self._cache.folder("triton-downloads")
+        spec = ContainerSpec(
+            base_id,
+            "0",
+            options.host_options(self._platform, ()),
+            {str(scratch): scratch, str(downloads): downloads, str(PREFIX): context / "prefix"},
+            {str(self._worker): self._worker, str(wheels): wheels} | settings.mounts,
+            settings.variables,
+        )
+        with Container(self._api, spec) as container:
+            workshop = Workshop(container, log, self._worker, scratch)
+            found = workshop.survey("python", {}) or workshop.survey("python3", {})
+            if found is None:
+                raise UsageError(f"{self._base} has no Python 3.10 or later on its PATH. Choose another `image`.")
+            self._provision(workshop, found, commit, context)
+        return found.executable
+
+    def _provision(self, workshop: Workshop, found: Survey, commit: str | None, context: Path) -> None:
+        pin = self._platform.triton
+        env = workshop.make_layer(PyEnv("", found.executable, found.path), PREFIX)
+        triton: str | Path | None = None if pin.is_images_own else pin.release
+        version = found.triton.version if pin.is_images_own and found.triton else triton
+        if commit:
+            toolchain = context / "install-toolchain.sh"
+            wheel = triton_wheels.wheel(
+                pin.repository, commit, found.abi, workshop, env, self._cache, toolchain=toolchain
+            )
+            triton, version = wheel.path, wheel.version
+        if found.torch is None:
+            workshop.pip(env, ["install", *requirements.torch_arguments()], "install torch, which the base image lacks")
+        torch = workshop.inspect(env).torch
+        assert torch
+        limits = [f"torch=={torch.version}", *requirements.limits(torch.version, str(version) if version else None)]
+        wanted = [*requirements.TOOLS, *self._platform.requires]
+        workshop.pip(env, ["install", *wanted], "install pytest and the platform's requirements", constraints=limits)
+        if triton:  # last, since what came before can bring a Triton of its own
+            outcome = workshop.run(env, ["sh", str(context / "remove-triton.sh"), env.python])
+            if outcome.code:
+                raise failures.explain("remove the image's Triton", outcome, InfrastructureError)
+            workshop.install_triton(env, triton)
+
+
+def _without_credentials(url: str | None) -> str | None:
+    return url and re.sub(r"://[^/@]+@", "://", url)

@@ -1,0 +1,57 @@
+"""A platform's container options, in the Docker API's terms."""
+
+import grp
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from docker.types import DeviceRequest, Ulimit
+
+from fa_ci.config.platforms import Platform
+from fa_ci.engines.gpus import Gpu
+
+_VISIBLE = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+
+
+def host_options(platform: Platform, gpus: Sequence[Gpu]) -> dict[str, Any]:
+    """With no `gpus`, all that exists to reach a GPU is left out."""
+    container = platform.container
+    options: dict[str, Any] = {"network_mode": platform.network, "shm_size": container.shm_size}
+    if not gpus:
+        return options
+    if container.gpus:
+        options["device_requests"] = [_device_request(gpus)]
+    if container.ipc == "host":
+        options["shm_size"] = None  # Docker ignores it beside the host's IPC, and Podman refuses it
+    return options | {
+        "devices": [f"{device}:{device}:rwm" for device in container.devices],
+        "group_add": group_ids(container.devices, container.groups),
+        "ipc_mode": container.ipc,
+        "ulimits": [Ulimit(name=name, soft=value, hard=value) for name, value in container.ulimits.items()],
+        "security_opt": list(container.security_opt),
+        "cap_add": list(container.cap_add),
+    }
+
+
+def variables(platform: Platform, gpus: Sequence[Gpu]) -> dict[str, str]:
+    if not gpus:
+        return {}
+    # An AMD container gets every device node, so the caller's choice of GPUs has to go with it.
+    chosen = {name: os.environ[name] for name in _VISIBLE if name in os.environ and platform.vendor == "rocm"}
+    return chosen | platform.container.env
+
+
+def _device_request(gpus: Sequence[Gpu]) -> Any:
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return DeviceRequest(device_ids=[gpu.uuid for gpu in gpus], capabilities=[["gpu"]])
+    return DeviceRequest(count=-1, capabilities=[["gpu"]])
+
+
+def group_ids(devices: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Numbers, since a name is looked up in the image, where it can be missing or stand for another group."""
+    nodes = [node for device in map(Path, devices) for node in (device.iterdir() if device.is_dir() else [device])]
+    ids = {node.stat().st_gid for node in nodes if node.is_char_device()} - {0}
+    known = {group.gr_name: group.gr_gid for group in grp.getgrall()}
+    ids |= {int(name) if name.isdigit() else known[name] for name in names if name.isdigit() or name in known}
+    return [str(number) for number in sorted(ids)]

@@ -1,0 +1,143 @@
+"""The host engine: cached Python environments on top of a torch that is already here, with no daemon."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from fa_ci.config.platforms import Platform
+from fa_ci.engines import requirements, triton_wheels
+from fa_ci.engines.base import Base, PyEnv, Session
+from fa_ci.engines.cache import Cache, digest
+from fa_ci.engines.log import Log
+from fa_ci.engines.processes import HostSession
+from fa_ci.engines.pythons import LAYOUT, Workshop, layer
+from fa_ci.errors import InfrastructureError, UsageError
+from fa_ci.records.survey import Survey
+
+PYTHON_VARIABLE = "FA_CI_PYTHON"
+
+
+class HostEngine:
+    name = "host"
+
+    def __init__(
+        self,
+        platform: Platform,
+        cache: Cache,
+        worker: Path,
+        *,
+        gpu_vendor: str | None = None,
+        python: str | None = None,
+    ) -> None:
+        """`gpu_vendor`: torch must be built for it. `python`: no other Python will do."""
+        self._platform = platform
+        self._cache = cache
+        self._worker = worker
+        self._gpu_vendor = gpu_vendor
+        self._python = python or os.environ.get(PYTHON_VARIABLE)
+        self._native = platform.vendor == "native"
+        pin = platform.triton
+        self._release = (None if pin.is_images_own else pin.release) or pin.stand_in
+        # Layers see the caller's PYTHONPATH last of all, so that it can supply torch and shadow nothing.
+        folders = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        self._python_path = os.pathsep.join(map(os.path.abspath, folders))
+
+    def session(
+        self, base: Base, folders: Sequence[Path], *, downloads: bool = False
+    ) -> AbstractContextManager[Session]:
+        return HostSession()
+
+    def prepare(self, log: Log) -> Base:
+        pin = self._platform.triton
+        with self._cache.scratch() as scratch, HostSession() as session:
+            workshop = Workshop(session, log, self._worker, scratch)
+            found = self._find_python(workshop)
+            log.line(f"Python {found.python} at {found.executable}, with {found.torch or 'no torch'}")
+            if not (self._native or self._release or pin.commit or found.triton):
+                raise UsageError(
+                    "the platform uses its image's own Triton, and the host has none. "
+                    "Write `triton: {release: image, stand_in: VERSION}`, or pass --triton."
+                )
+            commit = None if self._release else triton_wheels.resolve(pin, self._cache, log)
+            below = PyEnv(digest(LAYOUT, found.executable, found.fingerprint), found.executable, found.path)
+            if found.torch is None and not self._native:
+                below = self._with_torch(workshop, below)
+            key = digest(below.key, self._release, commit, self._native, self._platform.requires)
+            built = not self._cache.has("envs", key)
+            triton = self._triton_folder(commit or self._release, found)
+            folder = self._cache.ensure("envs", key, lambda at: self._build(workshop, below, at, found, commit, triton))
+            env = layer(below, folder)
+            stands_in_for = str(pin) if pin.stand_in and self._release == pin.stand_in != pin.release else None
+            return Base(env, workshop.inspect(env), triton_commit=commit, stands_in_for=stands_in_for, built=built)
+
+    def _find_python(self, workshop: Workshop) -> Survey:
+        """The first Python that suits the pin and has a suitable torch, or else the first that suits the pin."""
+        newest = requirements.newest_python(self._release) if self._release else None
+        usable = []
+        for python in self._candidates():
+            survey = workshop.survey(python, {"PYTHONPATH": self._python_path})
+            if survey and (newest is None or tuple(map(int, survey.python.split(".")[:2])) <= newest):
+                if survey.torch and self._gpu_vendor in (None, survey.torch_vendor):
+                    return survey
+                usable.append(survey)
+        where = f"{self._python} is" if self._python else "no Python on PATH is"
+        if not usable:
+            versions = (
+                f"3.10 to {newest[0]}.{newest[1]}, as Triton {self._release} needs" if newest else "3.10 or later"
+            )
+            negation = " not" if self._python else ""
+            raise InfrastructureError(f"{where}{negation} a Python {versions}. Set {PYTHON_VARIABLE} to one.")
+        if self._native and not self._python and not any(survey.torch for survey in usable):
+            raise InfrastructureError(
+                f"`native` installs nothing, and no Python on PATH has torch. Install it, or set {PYTHON_VARIABLE}."
+            )
+        # A torch for another device is of use only where none may be installed.
+        return min(usable, key=lambda survey: (survey.torch is None) == self._native)
+
+    def _candidates(self) -> Iterator[str]:
+        if self._python:
+            yield self._python
+            return
+        yield sys.executable
+        names = ("python", "python3", "python3.13", "python3.12", "python3.11", "python3.10")
+        found = {str(Path(path).parent): path for path in filter(None, map(shutil.which, names[:2]))}
+        yield from (path for folder, path in found.items() if folder != str(Path(sys.executable).parent))
+        if self._release and sys.version_info[:2] > (requirements.newest_python(self._release) or sys.version_info[:2]):
+            yield from filter(None, map(shutil.which, names[2:]))
+
+    def _with_torch(self, workshop: Workshop, below: PyEnv) -> PyEnv:
+        def build(folder: Path) -> None:
+            env = workshop.make_layer(below, folder, python_path=self._python_path)
+            # Compiling torch's thousands of unused modules would take as long as all the rest.
+            arguments = ["install", "--no-compile", *requirements.torch_arguments()]
+            workshop.pip(env, arguments, f"install torch {requirements.TORCH_RELEASE}")
+
+        key = digest(below.key, requirements.torch_arguments())
+        return layer(below, self._cache.ensure("torch", key, build))
+
+    def _triton_folder(self, name: str | None, found: Survey) -> Path | None:
+        if name is None or (found.triton and found.triton.version == name):
+            return None
+        return self._cache.root / "triton" / f"{name}-{found.abi}"
+
+    def _build(
+        self, workshop: Workshop, below: PyEnv, folder: Path, found: Survey, commit: str | None, triton: Path | None
+    ) -> None:
+        env = workshop.make_layer(below, folder, first=[triton] if triton else [], python_path=self._python_path)
+
+        def install_triton(target: Path) -> None:
+            repository = self._platform.triton.repository
+            wheel = triton_wheels.wheel(repository, commit, found.abi, workshop, env, self._cache) if commit else None
+            workshop.install_triton(env, wheel.path if wheel else str(self._release), "--target", str(target))
+
+        if triton:
+            self._cache.ensure("triton", triton.name, install_triton)
+        wanted = list(self._platform.requires)
+        if triton or not self._native:
+            wanted += requirements.TOOLS
+        if wanted:
+            limits = requirements.limits_of(workshop.inspect(env))
+            workshop.pip(env, ["install", *wanted], "install pytest and numpy", constraints=limits)

@@ -1,0 +1,100 @@
+"""Python environments as layers: each is a virtual environment that also sees the one below it.
+
+pip never removes anything from a lower layer, so the image and the user's environment stay as they are.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fa_ci.engines import failures, pip_settings
+from fa_ci.engines.base import Command, Outcome, PyEnv, Session, run_logged
+from fa_ci.engines.log import Log
+from fa_ci.errors import FaCiError, InfrastructureError, UsageError
+from fa_ci.records.survey import Survey
+
+LAYOUT = 1  # part of every layer's key: raise it when what a layer holds changes
+_PIP = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1", "PIP_USER": "0", "PIP_ROOT_USER_ACTION": "ignore"}
+
+
+def layer(parent: PyEnv, folder: Path) -> PyEnv:
+    """The layer in the cache entry `folder`, whether or not it is built yet."""
+    return PyEnv(folder.name, f"{folder}/env/bin/python", f"{folder}/env/bin:{parent.path}", (*parent.folders, folder))
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """Builds and inspects environments in one session."""
+
+    session: Session
+    log: Log
+    worker: Path
+    scratch: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def run(self, env: PyEnv, argv: Sequence[str], *, cwd: Path | None = None, **variables: str) -> Outcome:
+        command = Command(argv, cwd or self.scratch, _PIP | env.variables | dict(self.variables) | variables)
+        return run_logged(self.session, command, self.log)
+
+    def survey(self, python: str, variables: Mapping[str, str]) -> Survey | None:
+        """None if `python` does not start or is too old for the worker."""
+        chunks: list[str] = []
+        argv = [python, str(self.worker / "fa_ci/worker/survey.py")]
+        outcome = self.session.run(Command(argv, self.scratch, variables), chunks.append)
+        found = re.search(r'^\{"executable".*', "".join(chunks), re.MULTILINE)
+        if outcome.code or not found:
+            self.log.line(f"{python} cannot be used:\n{''.join(chunks)}")
+            return None
+        return Survey.parse(found[0])
+
+    def inspect(self, env: PyEnv) -> Survey:
+        survey = self.survey(env.python, env.variables)
+        if survey is None:
+            raise InfrastructureError(f"the environment of {env.python} does not start. Remove it from the cache.")
+        return survey
+
+    def make_layer(self, parent: PyEnv, folder: Path, *, first: Sequence[Path] = (), python_path: str = "") -> PyEnv:
+        """`first` are folders that shadow the parent's packages."""
+        script = self.worker / "fa_ci/worker/layer.py"
+        outcome = self.run(
+            parent, [parent.python, str(script), str(folder / "env"), *map(str, first)], PYTHONPATH=python_path
+        )
+        if outcome.code:
+            raise failures.explain(f"make a Python environment from {parent.python}", outcome, InfrastructureError)
+        return layer(parent, folder)
+
+    def pip(
+        self,
+        env: PyEnv,
+        arguments: Sequence[str],
+        action: str,
+        *,
+        constraints: Sequence[str] = (),
+        blame: type[FaCiError] = InfrastructureError,
+    ) -> None:
+        outcome = self.run(env, [env.python, "-m", "pip", *arguments], PIP_CONSTRAINT=self.constrain(constraints))
+        if outcome.code:
+            raise failures.explain(action, outcome, blame)
+
+    def constrain(self, constraints: Sequence[str]) -> str:
+        """A value for `PIP_CONSTRAINT`. It takes the place of an image's own, which can forbid the pin."""
+        lines = list(constraints)
+        for name in pip_settings.read().get("constraint", "").split():
+            if Path(name).is_file():
+                lines.append(Path(name).read_text())
+        file = self.scratch / "constraints.txt"
+        file.write_text("\n".join(lines) + "\n")
+        return file.as_uri()  # pip splits the variable at spaces
+
+    def install_triton(self, env: PyEnv, release_or_wheel: str | Path, *arguments: str) -> None:
+        is_wheel = isinstance(release_or_wheel, Path)
+        requirement = str(release_or_wheel) if is_wheel else f"triton=={release_or_wheel}"
+        pip = [env.python, "-m", "pip", "install", "--no-deps", "--ignore-installed", "--only-binary", ":all:"]
+        outcome = self.run(env, [*pip, *arguments, requirement], PIP_CONSTRAINT=self.constrain(()))
+        # pip lists the releases that exist only if it reached an index.
+        if known := re.search(r"\(from versions: (\d[^)]*)\)", outcome.tail):
+            usable = ", ".join(release for release in known[1].split(", ") if int(release.partition(".")[0]) >= 3)
+            raise UsageError(f"Triton {release_or_wheel} is not published for this Python. These are: {usable}.")
+        if outcome.code:
+            raise failures.explain(f"install {requirement}", outcome, InfrastructureError)

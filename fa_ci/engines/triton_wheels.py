@@ -1,0 +1,102 @@
+"""Builds a Triton commit once, into a wheel that outlives the downloads that its build needed."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from fa_ci.config.platforms import TritonPin
+from fa_ci.engines import failures, git
+from fa_ci.engines.base import PyEnv
+from fa_ci.engines.cache import Cache, remove
+from fa_ci.engines.log import Log
+from fa_ci.engines.pythons import Workshop
+from fa_ci.errors import InfrastructureError
+
+# The first host has refused every request since August 2024.
+_OLD_LLVM_HOST = "tritonlang.blob.core.windows.net/llvm-builds/"
+_NEW_LLVM_HOST = "oaitriton.blob.core.windows.net/public/llvm-builds/"
+_BYTES_PER_JOB = 3 << 30
+
+
+class UnbuildableError(InfrastructureError):
+    """This commit of Triton does not build, though nothing seems wrong with the machine."""
+
+
+@dataclass(frozen=True)
+class Wheel:
+    path: Path
+
+    @property
+    def version(self) -> str:
+        return self.path.name.split("-")[1]
+
+
+def resolve(pin: TritonPin, cache: Cache, log: Log) -> str | None:
+    """The full id of the pinned commit, if the pin is one."""
+    if pin.commit is None or git.FULL_ID.fullmatch(pin.commit):
+        return pin.commit
+    return git.Repository(pin.repository, cache, log).resolve(pin.commit)
+
+
+def wheel(
+    repository: str,
+    commit: str,
+    abi: str,
+    workshop: Workshop,
+    env: PyEnv,
+    cache: Cache,
+    *,
+    toolchain: Path | None = None,
+) -> Wheel:
+    """`toolchain` is a script that installs a compiler. Only a throw-away container is given one."""
+
+    def build(folder: Path) -> None:
+        checkout = workshop.scratch / "triton"
+        source = git.Repository(repository, cache, workshop.log)
+        source.check_out(source.resolve(commit), checkout, submodules=True)
+        project = _project_folder(checkout, commit)
+        if toolchain and (checkout / "CMakeLists.txt").exists():
+            outcome = workshop.run(env, ["sh", str(toolchain)])
+            if outcome.code:
+                raise failures.explain("install a C++ compiler to build Triton with", outcome, InfrastructureError)
+        built = workshop.scratch / "wheel"
+        outcome = workshop.run(
+            env,
+            [env.python, "-m", "pip", "wheel", "--verbose", "--no-deps", "--wheel-dir", str(built), str(project)],
+            PIP_CONSTRAINT=workshop.constrain(()),
+            MAX_JOBS=os.environ.get("MAX_JOBS") or str(_jobs()),
+            TRITON_HOME=str(cache.folder("triton-downloads")),
+            CMAKE_POLICY_VERSION_MINIMUM="3.5",  # CMake 4 refuses the dependencies of older commits otherwise
+        )
+        if outcome.code:
+            raise failures.explain(f"build Triton at {commit[:12]}", outcome, UnbuildableError)
+        for file in built.glob("*.whl"):
+            shutil.copyfile(file, folder / file.name)
+        remove(checkout)
+        remove(built)
+
+    return Wheel(next(cache.ensure("triton-wheels", f"{commit}-{abi}", build).glob("*.whl")))
+
+
+def _project_folder(checkout: Path, commit: str) -> Path:
+    """`setup.py` is in `python/` up to Triton 3.3, and at the root from 3.4."""
+    for folder in (checkout, checkout / "python"):
+        setup = folder / "setup.py"
+        if setup.exists():
+            text = setup.read_text(encoding="utf-8")
+            if _OLD_LLVM_HOST in text:
+                setup.write_text(text.replace(_OLD_LLVM_HOST, _NEW_LLVM_HOST), encoding="utf-8")
+            return folder
+    project = checkout / "pyproject.toml"
+    if project.exists() and re.search(r"^\[project\]", project.read_text(encoding="utf-8"), re.MULTILINE):
+        return checkout
+    raise UnbuildableError(
+        f"commit {commit[:12]} has neither setup.py nor python/setup.py. Is the repository Triton's?"
+    )
+
+
+def _jobs() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB))

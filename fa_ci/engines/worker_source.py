@@ -1,0 +1,20 @@
+"""Puts the worker's source where an environment can import it, without the rest of fa-ci's environment."""
+
+import shutil
+from pathlib import Path
+
+from fa_ci.engines import trees
+from fa_ci.engines.cache import Cache
+from fa_ci.resources import PACKAGE
+
+
+def stage(cache: Cache) -> Path:
+    """A folder for `PYTHONPATH`. It also holds the `sitecustomize` that starts emulation."""
+    modules = [path for part in ("records", "worker") for path in sorted((PACKAGE / part).rglob("*.py"))]
+    files = [path.relative_to(PACKAGE) for path in (PACKAGE / "__init__.py", *modules)]
+
+    def build(folder: Path) -> None:
+        trees.copy(PACKAGE, files, folder / "fa_ci")
+        shutil.copy(PACKAGE / "worker" / "site_hook.py", folder / "sitecustomize.py")
+
+    return cache.ensure("worker", trees.fingerprint(PACKAGE, files), build)

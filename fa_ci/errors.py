@@ -1,0 +1,53 @@
+"""The errors that fa-ci reports, each with the exit code that it ends in."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class FaCiError(Exception):
+    """Its message names the cause, the place and the next step."""
+
+    exit_code = 3
+
+
+class PackageError(FaCiError):
+    """The package under test is at fault."""
+
+    exit_code = 1
+
+
+class UsageError(FaCiError):
+    """The command line or the configuration is wrong."""
+
+    exit_code = 2
+
+
+class InfrastructureError(FaCiError):
+    """The engine, the GPU, a download or the disk failed. Never blamed on the package."""
+
+    exit_code = 3
+
+
+class Interrupted(BaseException):
+    """SIGINT or SIGTERM arrived. Not an `Exception`, so that no library swallows it."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(f"interrupted by signal {signal_number}")
+        self.exit_code = 128 + signal_number
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest of `choices`, or all of them."""
+    names = sorted(choices)
+    close = difflib.get_close_matches(word.lower(), names, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
+
+
+def describe(error: Exception) -> FaCiError:
+    """Any error as one of fa-ci's own. One that nobody foresaw is never the package's."""
+    if isinstance(error, FaCiError):
+        return error
+    if isinstance(error, OSError):
+        place = f" ({error.filename})" if error.filename else ""
+        return InfrastructureError(f"{error.strerror or error}{place}. Check the disk and its permissions.")
+    return InfrastructureError(f"a fault in fa-ci itself: {error!r}. Please report it with its traceback.")

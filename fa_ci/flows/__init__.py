@@ -1,0 +1,1 @@
+"""What strings stages and runs together."""

@@ -1,0 +1,107 @@
+"""The main job: a package through the stages, on one platform."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from fa_ci.config.model import Config
+from fa_ci.engines import pip_settings, worker_source
+from fa_ci.engines.cache import Cache
+from fa_ci.engines.log import Log, Redactor
+from fa_ci.errors import InfrastructureError, Interrupted
+from fa_ci.flows.placement import place
+from fa_ci.flows.recording import Recording
+from fa_ci.planning.job import Job
+from fa_ci.records.result import FORMAT, SETUP_STAGES, STAGES, Device, Result, StageName
+from fa_ci.reports.folder import ResultFolder
+from fa_ci.reports.progress import Progress
+from fa_ci.stages import bench, image, install, test, verify
+from fa_ci.stages.context import Placement, Run, Skip
+
+
+def _nothing_to_compile(run: Run) -> str:
+    raise Skip("the package names no commands to compile")
+
+
+WORK: dict[StageName, Callable[[Run], str]] = {
+    "image": image.run,
+    "install": install.run,
+    "verify": verify.run,
+    "compile": _nothing_to_compile,
+    "test": test.run,
+    "bench": bench.run,
+}
+
+
+def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> Recording:
+    cache = Cache()
+    worker = worker_source.stage(cache)
+    try:
+        placement: Placement | InfrastructureError = place(config, job, cache, worker)
+    except InfrastructureError as error:
+        placement = error
+    result = blank_result(job, placement if isinstance(placement, Placement) else None)
+    recording = Recording(result, ResultFolder.at(out, cache.root, result), progress, redactor(job))
+    progress.heading(result)
+    try:
+        if isinstance(placement, Placement):
+            with open_run(job, placement, cache, worker, result, progress) as run:
+                _run_stages(run, recording)
+        else:
+            recording.stage("image", partial(_raise, placement))
+    except Interrupted as interrupt:
+        recording.stop(interrupt)
+    for name in STAGES[len(result.stages) :]:
+        recording.skip(name, "the run had stopped")
+    recording.finish(job.stages)
+    return recording
+
+
+@contextmanager
+def open_run(
+    job: Job, placement: Placement, cache: Cache, worker: Path, result: Result, progress: Progress
+) -> Iterator[Run]:
+    with cache.scratch() as scratch, ExitStack() as resources:
+        yield Run(job, placement, cache, worker, scratch, result, progress, resources)
+
+
+def redactor(job: Job) -> Redactor:
+    return Redactor(pip_settings.read(), job.platform.env, job.package.env)
+
+
+def work(run: Run, name: StageName, log: Log) -> str:
+    run.log = log
+    return WORK[name](run)
+
+
+def _run_stages(run: Run, recording: Recording) -> None:
+    blocked = ""
+    for name in STAGES:
+        if blocked or name not in run.job.stages:
+            recording.skip(name, blocked or "not asked for")
+            continue
+        stage = recording.stage(name, partial(work, run, name))
+        if recording.is_stopped or (stage.status == "failed" and name in SETUP_STAGES):
+            blocked = f"{name} did not pass"
+
+
+def _raise(error: InfrastructureError, log: Log) -> str:
+    raise error
+
+
+def blank_result(job: Job, placement: Placement | None) -> Result:
+    """With no placement, it names the engine and device that were asked for and could not be had."""
+    request = job.request
+    asked: Device = "gpu" if request.device == "gpu" else "cpu" if job.platform.vendor == "cpu" else "emulated"
+    return Result(
+        FORMAT,
+        "error",
+        job.platform_name,
+        job.package_name,
+        engine=placement.engine.name if placement else "docker" if request.engine == "docker" else "host",
+        device=placement.device if placement else asked,
+        archs=[target.arch for target in (placement or job).targets],
+        tier=request.tier,
+        repeat=request.command(),
+    )

@@ -1,0 +1,1 @@
+"""What crosses between the host and the worker. Standard library only."""

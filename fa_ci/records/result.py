@@ -1,0 +1,116 @@
+"""The contents of `result.json`. Every field added after format 1's first release needs a default."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FORMAT = 1
+
+StageName = Literal["image", "install", "verify", "compile", "test", "bench"]
+SETUP_STAGES: tuple[StageName, ...] = ("image", "install", "verify")
+CHECK_STAGES: tuple[StageName, ...] = ("compile", "test", "bench")
+STAGES = SETUP_STAGES + CHECK_STAGES
+
+Verdict = Literal["passed", "failed", "error"]
+Device = Literal["gpu", "cpu", "emulated"]
+StageStatus = Literal["passed", "failed", "error", "skipped"]
+CaseStatus = Literal["passed", "failed", "crashed", "timeout", "unsupported", "skipped", "not-run"]
+KernelStatus = Literal["fits", "overflows", "error"]
+
+BROKEN: tuple[CaseStatus, ...] = ("failed", "crashed", "timeout")
+
+
+@dataclass
+class Environment:
+    """Measured in the run, never copied from the configuration. None: there is none, or the run ended first."""
+
+    python: str | None = None
+    torch: str | None = None
+    numpy: str | None = None
+    triton: str | None = None
+    triton_commit: str | None = None
+    triton_stands_in_for: str | None = None
+    gpu: str | None = None
+    gpu_arch: str | None = None
+    gpu_uuid: str | None = None
+    power_limit_watts: float | None = None
+    driver: str | None = None
+    image_id: str | None = None
+    package_version: str | None = None
+    package_commit: str | None = None
+    package_edited: bool = False
+
+
+@dataclass
+class Stage:
+    name: StageName
+    status: StageStatus
+    seconds: float = 0.0
+    reason: str = ""
+    log_tail: str = ""
+
+
+@dataclass
+class Case:
+    """One test. `id` is unique within its suite."""
+
+    id: str
+    status: CaseStatus
+    suite: str = ""
+    seconds: float = 0.0
+    message: str = ""
+    repeat: str = ""
+
+
+@dataclass
+class Benchmark:
+    id: str
+    backend: str
+    metric: str
+    unit: str
+    higher_is_better: bool
+    samples: list[float]
+
+
+@dataclass
+class BenchOutput:
+    """What one of the package's benchmark commands printed."""
+
+    name: str
+    text: str
+
+
+@dataclass
+class Kernel:
+    """One compiled configuration of one kernel, for one architecture."""
+
+    name: str
+    arch: str
+    triton: str
+    shared_bytes: int | None
+    limit_bytes: int
+    status: KernelStatus
+
+
+@dataclass
+class Result:
+    format: int
+    verdict: Verdict
+    platform: str
+    package: str
+    engine: str
+    device: Device
+    reason: str = ""
+    archs: list[str] = field(default_factory=list)
+    tier: str = "quick"
+    started: str = ""
+    seconds: float = 0.0
+    repeat: str = ""
+    left_out: list[str] = field(default_factory=list)
+    environment: Environment = field(default_factory=Environment)
+    stages: list[Stage] = field(default_factory=list)
+    tests: list[Case] = field(default_factory=list)
+    kernels: list[Kernel] = field(default_factory=list)
+    benchmarks: list[Benchmark] = field(default_factory=list)
+    bench_outputs: list[BenchOutput] = field(default_factory=list)

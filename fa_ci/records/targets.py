@@ -1,0 +1,60 @@
+"""A GPU architecture, and what the worker is to pretend about it."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from fa_ci.records.events import EMULATION_VARIABLE
+
+# interpret: kernels run in Triton's interpreter. compile: they are compiled and not run.
+# time: a benchmark on the CPU, which must stop rather than time the interpreter.
+Mode = Literal["interpret", "compile", "time"]
+
+
+@dataclass(frozen=True)
+class Target:
+    arch: str
+    shared_bytes: int
+    warp_size: int
+    first_triton: str
+    device_name: str
+    processors: int
+    tensor_memory_columns: int = 0
+
+    @property
+    def vendor(self) -> str:
+        return vendor_of(self.arch)
+
+    @property
+    def capability(self) -> tuple[int, int]:
+        """What `torch.cuda.get_device_capability` says: sm_90 is (9, 0), gfx942 is (9, 4)."""
+        if self.vendor == "cuda":
+            return int(self.arch[3:-1]), int(self.arch[-1])
+        return int(self.arch[3:-2]), int(self.arch[-2], 16)
+
+
+def vendor_of(arch: str) -> str:
+    return "rocm" if arch.startswith("gfx") else "cuda"
+
+
+@dataclass(frozen=True)
+class Emulation:
+    """With no target, nothing is pretended: the CPU is the device."""
+
+    mode: Mode
+    target: Target | None
+
+    def variables(self) -> dict[str, str]:
+        variables = {EMULATION_VARIABLE: json.dumps(asdict(self)), "CUDA_VISIBLE_DEVICES": ""}
+        return variables | {"TRITON_INTERPRET": "0" if self.mode == "compile" else "1"}
+
+    @classmethod
+    def current(cls) -> Emulation | None:
+        text = os.environ.get(EMULATION_VARIABLE)
+        if not text:
+            return None
+        fields = json.loads(text)
+        return cls(fields["mode"], Target(**fields["target"]) if fields["target"] else None)

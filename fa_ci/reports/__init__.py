@@ -1,0 +1,1 @@
+"""Everything that people and other programs read, rendered from a result alone."""

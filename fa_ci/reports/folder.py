@@ -1,0 +1,112 @@
+"""The folder that a run leaves: `result.json`, the reports that are rendered from it, and a log per stage."""
+
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from fa_ci.errors import UsageError
+from fa_ci.records.result import FORMAT, STAGES, Result
+from fa_ci.reports import html, junit, markdown
+
+RESULT = "result.json"
+MAX_BYTES = 512 << 20
+_RENDERERS: dict[str, Callable[[Result], str]] = {
+    "junit.xml": junit.render,
+    "summary.md": markdown.render,
+    "report.html": html.render,
+}
+
+
+@dataclass(frozen=True)
+class ResultFolder:
+    path: Path
+
+    @classmethod
+    def at(cls, out: Path | None, cache_root: Path, result: Result) -> "ResultFolder":
+        """With no `out`, a new folder in the cache: the user's checkout is never written to unasked."""
+        if out is None:
+            (cache_root / "results").mkdir(exist_ok=True)
+            name = re.sub(r"[^\w.-]+", "-", f"{time.strftime('%Y%m%d-%H%M%S')}-{result.platform}-{result.package}")
+            return cls(Path(tempfile.mkdtemp(prefix=f"{name[:80]}-", dir=cache_root / "results")))
+        folder = cls(out.absolute())
+        in_the_way = [file.name for file in folder._files() if file.exists()]
+        if in_the_way and not folder._is_ours():
+            raise UsageError(f"{out} holds a {in_the_way[0]} that is not fa-ci's. Choose another folder for --out.")
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise UsageError(f"cannot use {out} for --out: {error.strerror}.") from None
+        return folder
+
+    def log(self, stage: str) -> Path:
+        return self.path / f"{stage}.log"
+
+    def begin(self, result: Result) -> None:
+        """Replaces an earlier run's files, so that none of its reports can pass for this run's."""
+        self.finish(result)
+        for stage in STAGES:
+            self.log(stage).unlink(missing_ok=True)
+
+    def save(self, result: Result) -> None:
+        write(self.path / RESULT, json.dumps(result, default=vars, indent=1) + "\n")
+
+    def finish(self, result: Result) -> None:
+        self.save(result)
+        for name, render in _RENDERERS.items():
+            write(self.path / name, render(result))
+
+    def _files(self) -> list[Path]:
+        return [*(self.path / name for name in (RESULT, *_RENDERERS)), *map(self.log, STAGES)]
+
+    def _is_ours(self) -> bool:
+        try:
+            load(self.path)
+        except UsageError:
+            return False
+        return True
+
+
+def write(file: Path, text: str) -> None:
+    """Whole or not at all."""
+    draft = file.with_name(f".{file.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8", errors="replace")
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: Path) -> Result:
+    file = path / RESULT if path.is_dir() else path
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise UsageError(f"{file} is larger than the limit of {MAX_BYTES:,} bytes.")
+        fields = json.loads(file.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {file}: {error.strerror}. Name a folder that fa-ci wrote.") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{file} is not valid JSON: {error}.") from None
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if version != FORMAT:
+        newer = isinstance(version, int) and version > FORMAT
+        raise UsageError(
+            f"{file} is in format {version}. Upgrade fa-ci." if newer else f"{file} is no result of fa-ci."
+        )
+    try:
+        return _adapter().validate_python(fields)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UsageError(f"{file}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
+
+
+@cache
+def _adapter() -> TypeAdapter[Result]:
+    return TypeAdapter(Result)

@@ -1,0 +1,78 @@
+"""JUnit XML: written for CI systems, and read from test runners other than pytest."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+import defusedxml.ElementTree
+
+from fa_ci.errors import PackageError
+from fa_ci.records.events import clip
+from fa_ci.records.result import Case, CaseStatus, Result
+from fa_ci.reports import wording
+
+MAX_BYTES = 256 << 20
+_TAGS = {"failed": "failure", "crashed": "error", "timeout": "error", "error": "error", "passed": None}
+_STATUSES: dict[str, CaseStatus] = {"failure": "failed", "error": "failed", "skipped": "skipped"}
+
+
+def render(*results: Result) -> str:
+    root = Element("testsuites", name="fa-ci")
+    for result in results:
+        suites: dict[str, list[Case]] = defaultdict(list)
+        for case in result.tests:
+            suites[case.suite].append(case)
+        # The stages and the verdict are cases too: a run that fails with no failed test must not look green.
+        steps = [(stage.name, stage.status, stage.seconds, stage.reason) for stage in result.stages]
+        _add_suite(root, result, "stages", [*steps, ("verdict", result.verdict, 0.0, result.reason)])
+        for name, cases in suites.items():
+            _add_suite(root, result, name, [(case.id, case.status, case.seconds, case.message) for case in cases])
+    for total in ("tests", "failures", "errors", "skipped"):
+        root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))
+    return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def _add_suite(root: Element, result: Result, name: str, cases: Sequence[tuple[str, str, float, str]]) -> None:
+    # The device is in every name, so that an emulated test never shares a history with one on a GPU.
+    title = wording.printable(f"{result.package}.{result.platform}.{result.device}.{name}")
+    suite = SubElement(root, "testsuite", name=title, tests=str(len(cases)))
+    properties = SubElement(suite, "properties")
+    for key, value in {"engine": result.engine, "device": result.device, **wording.environment(result)}.items():
+        SubElement(properties, "property", name=key, value=wording.printable(value))
+    tags = [_TAGS.get(status, "skipped") for _, status, _, _ in cases]
+    for (case, status, seconds, message), tag in zip(cases, tags, strict=True):
+        element = SubElement(suite, "testcase", classname=title, name=wording.printable(case), time=f"{seconds:.3f}")
+        if tag:
+            detail = SubElement(element, tag, type=status, message=wording.first_line(message) or status)
+            detail.text = wording.printable(message)
+    for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(total, str(tags.count(tag)))
+
+
+def read(file: Path) -> Iterator[Case]:
+    if file.stat().st_size > MAX_BYTES:
+        raise PackageError(f"{file.name} is larger than the limit of {MAX_BYTES:,} bytes.")
+    try:
+        for _, element in defusedxml.ElementTree.iterparse(file):
+            if element.tag == "testcase":
+                yield _case(element)
+                element.clear()
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise PackageError(f"{file.name} is no JUnit report that fa-ci can read: {error}.") from None
+
+
+def _case(element: Element) -> Case:
+    name = "::".join(filter(None, (element.get("classname"), element.get("name"))))
+    detail = next((child for tag in _STATUSES for child in element.findall(tag)), None)
+    try:
+        seconds = float(element.get("time", "0").replace(",", ""))
+    except ValueError:
+        seconds = 0.0
+    seconds = seconds if math.isfinite(seconds) else 0.0
+    if detail is None:
+        return Case(name, "skipped" if element.get("status") in ("notrun", "disabled") else "passed", seconds=seconds)
+    message = f"{detail.get('message', '')}\n\n{detail.text or ''}".strip()
+    return Case(name, _STATUSES[detail.tag], seconds=seconds, message=clip(message))

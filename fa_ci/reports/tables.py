@@ -1,0 +1,49 @@
+"""The tables of a result as plain text cells, for every format to draw in its own way."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+
+from fa_ci.records.result import Benchmark, Result
+from fa_ci.reports import wording
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def of(result: Result) -> list[Table]:
+    return benchmarks(result)
+
+
+def benchmarks(result: Result) -> list[Table]:
+    """A table per metric: a row per case, a column per back end."""
+    groups: dict[tuple[str, str], list[Benchmark]] = defaultdict(list)
+    for each in result.benchmarks:
+        groups[each.metric, each.unit].append(each)
+    where = wording.gpu(result) or "the CPU"
+    return [_benchmark_table(f"{metric} in {unit}, on {where}", group) for (metric, unit), group in groups.items()]
+
+
+def _benchmark_table(title: str, group: list[Benchmark]) -> Table:
+    medians = {(each.id, each.backend): statistics.median(each.samples) for each in group if each.samples}
+    cases = list(dict.fromkeys(each.id for each in group))
+    backends = list(dict.fromkeys(each.backend for each in group))
+    rows = [[case, *(_figure(medians.get((case, backend))) for backend in backends)] for case in cases]
+    ratios = []
+    for backend in backends[1:]:
+        pairs = [(medians.get((case, backends[0])), medians.get((case, backend))) for case in cases]
+        each = [ours / theirs for ours, theirs in pairs if ours and theirs and min(ours, theirs) > 0]
+        ratios.append(f"{statistics.geometric_mean(each):.2f}" if each else "-")
+    if ratios:
+        rows.append([f"{backends[0]} / each (geometric mean)", "", *ratios])
+    return Table(title, ["case", *backends], rows)
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

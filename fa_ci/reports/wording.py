@@ -1,0 +1,87 @@
+"""Phrases that every report uses, so that all of them say the same."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Result
+
+_UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Without terminal escapes, and without what XML forbids."""
+    return _UNPRINTABLE.sub("", text)
+
+
+def first_line(text: str, limit: int = 300) -> str:
+    line = printable(text).strip().partition("\n")[0]
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def counts(by_status: Mapping[Any, int]) -> str:
+    return ", ".join(f"{by_status[status]:,} {status}" for status in get_args(CaseStatus) if by_status.get(status))
+
+
+def device(result: Result) -> str:
+    if result.device == "emulated":
+        return "emulated (no GPU)"
+    return f"gpu ({result.environment.gpu})" if result.environment.gpu else result.device
+
+
+def subject(result: Result) -> str:
+    return f"{result.package} on {result.platform}, {result.engine} engine, {device(result)}"
+
+
+def outcome(result: Result) -> str:
+    """What follows the verdict and the subject on the last line."""
+    if result.verdict != "passed":
+        return first_line(result.reason, 600)
+    parts = []
+    if result.tests:
+        parts.append(f"tests: {counts(Counter(case.status for case in result.tests))}")
+    if skipped := [stage.name for stage in result.stages if stage.status == "skipped" and stage.name in CHECK_STAGES]:
+        parts.append(f"skipped: {', '.join(skipped)}")
+    return "; ".join(parts) or "nothing was skipped"
+
+
+def left_out(result: Result) -> list[str]:
+    skipped = [stage for stage in result.stages if stage.status == "skipped"]
+    reasons = {stage.reason: [each.name for each in skipped if each.reason == stage.reason] for stage in skipped}
+    return result.left_out + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
+
+
+def broken(result: Result) -> list[Case]:
+    return [case for case in result.tests if case.status in BROKEN]
+
+
+def environment(result: Result) -> dict[str, str]:
+    found = result.environment
+    triton = found.triton and " ".join(
+        [found.triton]
+        + [f"(commit {found.triton_commit})"] * bool(found.triton_commit)
+        + [f"(a stand-in for {found.triton_stands_in_for})"] * bool(found.triton_stands_in_for)
+    )
+    commit = found.package_commit and f"{found.package_commit}{' with edits' if found.package_edited else ''}"
+    rows = {
+        "Python": found.python,
+        "torch": found.torch,
+        "Triton": triton,
+        "numpy": found.numpy,
+        "GPU": gpu(result),
+        "Driver": found.driver,
+        "Image": found.image_id,
+        "Package version": found.package_version,
+        "Package commit": commit,
+    }
+    return {name: value for name, value in rows.items() if value}
+
+
+def gpu(result: Result) -> str | None:
+    found = result.environment
+    return f"{found.gpu}, {found.power_limit_watts:g} W" if found.gpu and found.power_limit_watts else found.gpu

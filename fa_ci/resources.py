@@ -1,0 +1,11 @@
+"""Finds the folders that ship with fa-ci."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+def bundled(name: str) -> Path:
+    """`matrices` or `images`: inside the package in a wheel, beside it in a checkout."""
+    installed = PACKAGE / "bundled" / name
+    return installed if installed.is_dir() else PACKAGE.parent / name

@@ -1,0 +1,1 @@
+"""A module per stage, and what they share."""

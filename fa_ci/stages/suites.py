@@ -1,0 +1,94 @@
+"""Runs one test suite to its end: a test that crashes or hangs costs that test, and the rest still run."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fa_ci.engines import failures
+from fa_ci.engines.base import Outcome
+from fa_ci.engines.log import Log
+from fa_ci.records.events import Event
+from fa_ci.records.result import BROKEN, Case, CaseStatus
+from fa_ci.records.suites import SuiteOrders
+from fa_ci.records.targets import Emulation
+from fa_ci.reports.progress import Progress
+from fa_ci.stages.launcher import Launcher
+
+MAX_RESTARTS = 25
+NO_TESTS_COLLECTED = 5  # pytest's exit code
+PYTEST = {"PYTEST_PLUGINS": "fa_ci.worker.pytest_plugin"}
+
+
+@dataclass
+class Tracker:
+    """Turns a suite's events into cases. They go into `sink` at once, so an interrupted run keeps them."""
+
+    suite: str
+    sink: list[Case]
+    log: Log
+    progress: Progress
+    cases: dict[str, Case] = field(default_factory=dict)
+    running: dict[str, float] = field(default_factory=dict)
+    finished: set[str] = field(default_factory=set)
+
+    def __call__(self, event: Event) -> None:
+        if event["event"] == "collected":
+            for name in event["ids"]:
+                self._case(name)
+        elif event["event"] == "start":
+            self.running[event["id"]] = event["time"]
+        elif event["event"] == "finish":
+            self.finish(event["id"], event["status"], event["seconds"], event["message"])
+
+    def finish(self, name: str, status: CaseStatus, seconds: float, message: str) -> None:
+        self.running.pop(name, None)
+        case = self._case(name)
+        if case.status not in BROKEN:  # one command can run a test twice, and a pass does not undo a failure
+            case.status, case.seconds, case.message = status, round(seconds, 3), self.log.redact(message)
+        self.finished.add(name)
+        self.progress.count(self.suite, len(self.finished), len(self.cases), case)
+
+    def _case(self, name: str) -> Case:
+        if name not in self.cases:
+            self.cases[name] = Case(self.log.redact(name), "not-run", self.suite)
+            self.sink.append(self.cases[name])
+        return self.cases[name]
+
+
+def supervise(
+    launcher: Launcher, argv: Sequence[str], emulation: Emulation | None, tracker: Tracker, timeout: float
+) -> Outcome:
+    """The outcome of the last attempt."""
+    for _ in range(MAX_RESTARTS + 1):
+        orders = SuiteOrders(str(launcher.cwd), timeout, sorted(tracker.finished))
+        variables = PYTEST | orders.write(launcher.new_file(".json"))
+        outcome = launcher.run(argv, emulation, tracker.log, tracker, variables)
+        if not tracker.running:
+            break
+        for name, started in list(tracker.running.items()):
+            seconds = time.time() - started
+            late = seconds >= timeout
+            cause = f"no result after {timeout:g} s" if late else f"the process {outcome.ending}"
+            tracker.finish(name, "timeout" if late else "crashed", seconds, f"{cause}\n\n{_last_words(outcome)}")
+    return outcome
+
+
+def _last_words(outcome: Outcome) -> str:
+    """Python's dump of the stack, innermost call first, if there is one."""
+    start = max(outcome.tail.rfind("Fatal Python error"), outcome.tail.rfind("Timeout ("))
+    return outcome.tail[start:][:1500] if start >= 0 else outcome.tail[-1500:]
+
+
+def problem(cases: Sequence[Case], outcome: Outcome) -> str | None:
+    """Why the suite has not passed."""
+    counts = Counter(case.status for case in cases)
+    if bad := [f"{counts[status]} {status}" for status in (*BROKEN, "not-run") if counts[status]]:
+        return ", ".join(bad)
+    if outcome.code not in (0, NO_TESTS_COLLECTED) or (outcome.code and counts["passed"]):
+        return f"the command failed: {failures.last_error(outcome)}"
+    if not cases:
+        return "no test ran. Use pytest, or name the runner's report with `junit`"
+    if not counts["passed"]:
+        return f"no test ran: all {len(cases)} were skipped or unsupported"
+    return None

@@ -1,0 +1,36 @@
+"""Imported at the start of every Python process of a run, children included. Arranges emulation if it is on."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import traceback
+from types import ModuleType
+
+from fa_ci.records.events import emit
+from fa_ci.records.targets import Emulation
+from fa_ci.worker.hooks import after_import
+
+
+def _patch(after: str, patcher: str, emulation: Emulation) -> None:
+    def hook(module: ModuleType) -> None:
+        try:
+            importlib.import_module(f"fa_ci.worker.{patcher}").install(module, emulation)
+        except Exception:
+            emit("fault", message=f"fa-ci cannot adapt this version of {after}:\n{traceback.format_exc()}")
+            raise
+
+    after_import(after, hook)
+
+
+def start(emulation: Emulation) -> None:
+    if emulation.target:
+        _patch("torch", "fake_gpu", emulation)
+    _patch("triton", "compat.driver", emulation)
+    if emulation.mode != "compile":
+        os.environ["TRITON_INTERPRET"] = "1"
+        _patch("triton.runtime.interpreter", "compat.interpreter", emulation)
+
+
+if current := Emulation.current():
+    start(current)

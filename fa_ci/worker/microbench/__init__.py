@@ -1,0 +1,1 @@
+"""Times a package beside PyTorch's own attention back ends."""

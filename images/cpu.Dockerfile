@@ -1,0 +1,16 @@
+# A CPU image for fa-ci.
+# `fa-ci build` supplies the arguments and `prefix/`: a Python environment, made in a container of the
+# same base image, that adds the pinned Triton and the test tools to the base image's packages.
+# The build needs no network, and keeps to what Docker's classic builder understands.
+ARG BASE_IMAGE
+FROM $BASE_IMAGE
+USER root
+
+ARG PYTHON=python
+ARG TRITON=pinned
+COPY remove-triton.sh /opt/fa-ci/
+RUN if [ "$TRITON" = pinned ]; then sh /opt/fa-ci/remove-triton.sh "$PYTHON"; fi
+
+COPY prefix/ /opt/fa-ci/
+ENV PATH=/opt/fa-ci/env/bin:$PATH \
+    TRITON_INTERPRET=1

@@ -1,0 +1,16 @@
+# A ROCm image for fa-ci. torch stays the vendor's own.
+# `fa-ci build` supplies the arguments and `prefix/`: a Python environment, made in a container of the
+# same base image, that adds the pinned Triton and the test tools to the base image's packages.
+# The build needs no network, and keeps to what Docker's classic builder understands.
+ARG BASE_IMAGE
+FROM $BASE_IMAGE
+USER root
+
+ARG PYTHON=python
+ARG TRITON=pinned
+COPY remove-triton.sh /opt/fa-ci/
+RUN if [ "$TRITON" = pinned ]; then sh /opt/fa-ci/remove-triton.sh "$PYTHON"; fi
+
+COPY prefix/ /opt/fa-ci/
+# Triton up to 3.4 links with ROCm's ld.lld, and packages look for hipcc and rocminfo.
+ENV PATH=/opt/fa-ci/env/bin:$PATH:/opt/rocm/bin:/opt/rocm/llvm/bin

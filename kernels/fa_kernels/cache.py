@@ -1,0 +1,104 @@
+"""Decoding: new keys and values go into the cache, rotated if asked, and then the queries attend to it.
+
+`_place` moves one token's heads per program. It writes the keys and the values into the cache, and the
+rotated queries into a tensor of their own.
+"""
+
+import torch
+import triton
+import triton.language as tl
+
+from fa_kernels import device, tiles
+from fa_kernels.forward import Decoding, forward
+from fa_kernels.pieces import inside
+from fa_kernels.problem import Problem, count, strides
+
+_HEADS = 8  # per program
+
+# fmt: off
+
+
+@triton.jit(do_not_specialize=["length", "heads", "capacity", "angles", "advance", "table_batch", "page_size"])
+def _place(
+    Source: tl.tensor, Target: tl.tensor,
+    s_batch: tl.tensor, s_row: tl.tensor, s_head: tl.tensor, t_batch: tl.tensor, t_row: tl.tensor, t_head: tl.tensor,
+    length: tl.tensor, heads: tl.tensor, capacity: tl.tensor, Filled: tl.tensor, Slots: tl.tensor, Table: tl.tensor,
+    table_batch: tl.tensor, page_size: tl.tensor, Cos: tl.tensor, Sin: tl.tensor, angles: tl.tensor, advance: tl.tensor,
+    PAIRS: tl.constexpr, INTERLEAVED: tl.constexpr, APPEND: tl.constexpr,
+    DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_H: tl.constexpr,
+) -> None:
+    token = (tl.program_id(0) % length).to(tl.int64)
+    batch = (tl.program_id(0) // length).to(tl.int64)
+    position = tl.load(Filled + batch) + token * advance
+    head = (tl.program_id(1) * BLOCK_H + tl.arange(0, BLOCK_H)).to(tl.int64)
+    dims = tl.arange(0, BLOCK_D)
+    own = inside(head < heads, DIM, BLOCK_D)
+    rows = Source + batch * s_batch + token * s_row + head[:, None] * s_head
+    values = tl.load(rows + dims[None, :], mask=own, other=0.0)
+    if Cos is not None:
+        if INTERLEAVED:
+            pair, leads, partner = dims // 2, dims % 2 == 0, dims ^ 1
+        else:
+            pair, leads, partner = dims % PAIRS, dims < PAIRS, (dims + PAIRS) % (2 * PAIRS)
+        turned = (dims < 2 * PAIRS) & (position < angles)
+        cos = tl.load(Cos + position * PAIRS + pair, mask=turned, other=0.0).to(tl.float32)
+        sin = tl.load(Sin + position * PAIRS + pair, mask=turned, other=0.0).to(tl.float32)
+        others = tl.load(rows + partner[None, :], mask=own & turned[None, :], other=0.0).to(tl.float32)
+        rotated = values.to(tl.float32) * cos[None, :] + others * tl.where(leads, -sin, sin)[None, :]
+        values = tl.where(turned[None, :], rotated.to(values.dtype), values)
+    slot, row = batch, token
+    if APPEND:
+        # The lengths are on the GPU and cannot be checked without waiting for it, so a full cache drops the token.
+        own = own & (position < capacity)
+        row = position
+        if Slots is not None:
+            slot = tl.load(Slots + batch).to(tl.int64)
+        if Table is not None:
+            slot = tl.load(Table + batch * table_batch + row // page_size, mask=row < capacity, other=0).to(tl.int64)
+            row = row % page_size
+    tl.store(Target + slot * t_batch + row * t_row + head[:, None] * t_head + dims[None, :], values, mask=own)
+
+
+# fmt: on
+
+
+def attend(
+    q: torch.Tensor,
+    k_cache: torch.Tensor,
+    v_cache: torch.Tensor,
+    k: torch.Tensor | None,
+    v: torch.Tensor | None,
+    cos: torch.Tensor | None,
+    sin: torch.Tensor | None,
+    filled: torch.Tensor | None,
+    slots: torch.Tensor | None,
+    padding: torch.Tensor | None,
+    interleaved: bool,
+    advance_queries: bool,
+    splits: int,
+    problem: Problem,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    table = problem.block_table
+
+    def place(source: torch.Tensor, target: torch.Tensor, *, rotate: bool, append: bool) -> None:
+        batch, length, heads, dim = source.shape
+        angles, pairs = cos.shape if rotate and cos is not None else (0, 0)
+        paging = (table, table.stride(0), target.shape[1]) if append and table is not None else (None, 0, 0)
+        if source.numel():
+            _place[batch * length, count(heads, _HEADS)](
+                *(source, target, *strides(source), *strides(target), length, heads, problem.len_k, filled),
+                *(slots if append else None, *paging, *((cos, sin) if pairs else (None, None))),
+                *(angles, int(append or advance_queries), pairs, bool(pairs and interleaved), append),
+                *(dim, tiles.padded(dim), _HEADS),
+            )
+
+    with device.current(q):
+        if k is not None and v is not None:
+            place(k, k_cache, rotate=True, append=True)
+            place(v, v_cache, rotate=False, append=True)
+        if cos is not None:
+            plain, q = q, q.new_empty(q.shape)
+            place(plain, q, rotate=True, append=False)
+    return forward(
+        q, k_cache, v_cache, problem, Decoding(filled, slots, padding, 0 if k is None else k.shape[1], splits)
+    )

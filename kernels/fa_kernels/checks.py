@@ -1,0 +1,142 @@
+"""Refuses bad arguments by name. Values that live on the GPU are not read: that would wait for it."""
+
+from typing import Any
+
+import torch
+
+from fa_kernels import device, tiles
+from fa_kernels.problem import UNBOUNDED
+
+MAX_HEAD_DIM = 256
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+def tensor(name: str, value: Any, shape: tuple[Any, ...], dtypes: tuple[Any, ...], like: torch.Tensor | None) -> None:
+    """In `shape`, a number must match and a word is free."""
+    if not isinstance(value, torch.Tensor):
+        raise ValueError(f"{name} must be a tensor, not {type(value).__name__}")
+    if value.dim() != len(shape) or any(
+        not isinstance(want, str) and want != value.shape[at] for at, want in enumerate(shape)
+    ):
+        raise ValueError(f"{name} must have the shape ({', '.join(map(str, shape))}), not {tuple(value.shape)}")
+    if value.dtype not in dtypes:
+        raise ValueError(f"{name} must be {' or '.join(map(str, dtypes))}, not {value.dtype}")
+    if like is not None and value.device != like.device:
+        raise ValueError(f"{name} must be on {like.device} like the other tensors, not on {value.device}")
+
+
+def first(name: str, value: Any, shape: tuple[Any, ...]) -> None:
+    """The tensor that sets the dtype, the device and the head dim for the others."""
+    tensor(name, value, shape, _HALVES, None)
+    if not (value.is_cuda or (device.INTERPRETED and value.device.type == "cpu")):
+        raise ValueError(f"{name} must be on a GPU, not on {value.device}")
+    if not 1 <= value.shape[-1] <= MAX_HEAD_DIM:
+        raise ValueError(f"{name} must have a head dim from 1 to {MAX_HEAD_DIM}, not {value.shape[-1]}")
+
+
+def keys(name: str, value: Any, leading: tuple[Any, ...], q: torch.Tensor) -> None:
+    tensor(name, value, (*leading, "kv_heads", q.shape[-1]), (q.dtype,), q)
+    if value.shape[-2] == 0 or q.shape[-2] % value.shape[-2]:
+        raise ValueError(f"{name} has {value.shape[-2]} heads, which does not divide the {q.shape[-2]} heads of q")
+
+
+def same(name: str, value: Any, like: torch.Tensor) -> None:
+    tensor(name, value, tuple(like.shape), (like.dtype,), like)
+
+
+def indices(name: str, value: Any, shape: tuple[Any, ...], q: torch.Tensor) -> torch.Tensor | None:
+    if value is None:
+        return None
+    tensor(name, value, shape, (torch.int32,), q)
+    return value.contiguous()
+
+
+def offsets(name: str, value: Any, size: int | str, q: torch.Tensor) -> torch.Tensor:
+    tensor(name, value, (size,), (torch.int32,), q)
+    if value.shape[0] == 0:
+        raise ValueError(f"{name} must hold at least the leading 0")
+    return value.contiguous()
+
+
+def count(name: str, value: Any) -> int:
+    if isinstance(value, torch.Tensor) and value.numel() == 1 and not value.is_floating_point():
+        value = int(value)
+    if not (isinstance(value, (int, torch.SymInt)) or hasattr(type(value), "__index__")) or value < 0:
+        raise ValueError(f"{name} must be a whole number of 0 or more, not {value!r}")
+    return value if isinstance(value, (int, torch.SymInt)) else int(value)
+
+
+def window(window_size: Any, causal: bool) -> tuple[int, int]:
+    if not isinstance(window_size, (tuple, list)) or len(window_size) != 2:
+        raise ValueError(f"window_size must be (left, right), not {window_size!r}")
+    left, right = (UNBOUNDED if side == -1 else min(count("window_size", side), UNBOUNDED) for side in window_size)
+    return left, 0 if causal else right
+
+
+def slopes(value: Any, batch: int, q: torch.Tensor) -> torch.Tensor | None:
+    if value is None:
+        return None
+    per_batch = isinstance(value, torch.Tensor) and value.dim() == 2
+    tensor("alibi_slopes", value, (batch, q.shape[-2]) if per_batch else (q.shape[-2],), (torch.float32,), q)
+    return value.detach().contiguous()
+
+
+def numbers(dropout_p: float, softcap: float) -> None:
+    if not 0 <= dropout_p < 1:
+        raise ValueError(f"dropout_p must be at least 0 and below 1, not {dropout_p}")
+    if not softcap >= 0:
+        raise ValueError(f"softcap must be 0 (off) or more, not {softcap}")
+
+
+def pages(name: str, value: torch.Tensor) -> None:
+    if value.shape[1] == 0 or value.shape[1] % tiles.SMALLEST_SIDE:
+        raise ValueError(f"{name} must have pages of a multiple of {tiles.SMALLEST_SIDE} keys, not {value.shape[1]}")
+
+
+def caches(q: torch.Tensor, k_cache: Any, v_cache: Any, table: Any, slots: Any, padding: Any) -> int:
+    """How many keys a sequence can hold."""
+    keys("k_cache", k_cache, ("slots", "capacity") if table is None else ("pages", "page_size"), q)
+    same("v_cache", v_cache, k_cache)
+    for name, cache in (("k_cache", k_cache), ("v_cache", v_cache)):
+        if cache.stride(-1) != 1 and cache.shape[-1] > 1:
+            raise ValueError(f"{name} must be contiguous in its last dimension, since it is used in place")
+    if table is None:
+        if slots is None and k_cache.shape[0] < q.shape[0]:
+            raise ValueError(f"k_cache has {k_cache.shape[0]} slots for a batch of {q.shape[0]}")
+        return k_cache.shape[1]
+    if slots is not None or padding is not None:
+        raise ValueError("block_table does not go with cache_batch_idx or cache_leftpad")
+    pages("k_cache", k_cache)
+    return table.shape[1] * k_cache.shape[1]
+
+
+def new_tokens(k: Any, v: Any, k_cache: torch.Tensor, batch: int) -> int:
+    if k is None and v is None:
+        return 0
+    tensor("k", k, (batch, "new", *k_cache.shape[2:]), (k_cache.dtype,), k_cache)
+    same("v", v, k)
+    return k.shape[1]
+
+
+def filled(value: Any, appending: bool, appended: int, capacity: int, q: torch.Tensor) -> torch.Tensor | None:
+    if value is None and appending:
+        raise ValueError("cache_seqlens is needed to know where k and v go")
+    if appended > capacity:
+        raise ValueError(f"k has {appended} tokens, and the cache holds {capacity}")
+    if value is None or isinstance(value, torch.Tensor):
+        return indices("cache_seqlens", value, (q.shape[0],), q)
+    if count("cache_seqlens", value) + appended > capacity:
+        raise ValueError(f"cache_seqlens of {value} and {appended} new tokens exceed the cache's {capacity}")
+    return torch.full((q.shape[0],), value, dtype=torch.int32, device=q.device)
+
+
+def rotary(cos: Any, sin: Any, appending: bool, q: torch.Tensor) -> tuple[torch.Tensor | None, torch.Tensor | None]:
+    if cos is None and sin is None:
+        return None, None
+    tensor("rotary_cos", cos, ("positions", "rotary_dim / 2"), (q.dtype, torch.float32), q)
+    same("rotary_sin", sin, cos)
+    if not appending:
+        raise ValueError("rotary_cos applies only together with new k and v")
+    if not 0 < 2 * cos.shape[1] <= q.shape[-1]:
+        raise ValueError(f"rotary_cos turns {2 * cos.shape[1]} dims, and the head dim is {q.shape[-1]}")
+    return cos.contiguous(), sin.contiguous()

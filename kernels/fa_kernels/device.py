@@ -1,0 +1,29 @@
+"""Which GPU a tensor is on."""
+
+import contextlib
+import functools
+import os
+from typing import Any
+
+import torch
+
+from fa_kernels.tiles import Gpu
+
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+
+
+@functools.cache
+def gpu_of(device: torch.device) -> Gpu:
+    if device.type != "cuda":
+        return Gpu("cpu", "cpu", 1)
+    found = torch.cuda.get_device_properties(device)
+    if torch.version.hip:  # its capability can equal an NVIDIA GPU's: gfx90a says (9, 0), as an H100 does
+        return Gpu("rocm", getattr(found, "gcnArchName", "").partition(":")[0], found.multi_processor_count)
+    return Gpu("cuda", f"sm_{found.major}{found.minor}", found.multi_processor_count)
+
+
+def current(tensor: torch.Tensor) -> Any:
+    """Triton launches on the current device, whichever the tensors are on."""
+    if tensor.is_cuda and tensor.device.index != torch.cuda.current_device():
+        return torch.cuda.device(tensor.device)
+    return contextlib.nullcontext()

@@ -1,0 +1,116 @@
+"""The kernels under autograd and `torch.compile`.
+
+Eager calls go straight to the kernels. While torch traces, they go through custom operators, which it
+does not look into. Those exist from torch 2.4.
+"""
+
+from typing import Any
+
+import torch
+
+from fa_kernels import cache, probabilities
+from fa_kernels.backward import backward
+from fa_kernels.forward import forward
+from fa_kernels.problem import Problem, rows_like
+
+_HAS_OPERATORS = hasattr(torch.library, "custom_op")
+_TENSORS = 5  # Problem's leading fields
+_PROBLEM = (
+    "Tensor? slopes, Tensor? seed, Tensor? cu_q, Tensor? cu_k, Tensor? block_table, SymInt len_q, SymInt len_k, "
+    "float scale, SymInt left, SymInt right, float softcap, float dropout"
+)
+_DECODE = (
+    "Tensor q, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor? k, Tensor? v, Tensor? cos, Tensor? sin, "
+    "Tensor? filled, Tensor? slots, Tensor? padding, bool interleaved, bool advance_queries, int splits"
+)
+
+
+def _is_traced() -> bool:
+    return _HAS_OPERATORS and torch.compiler.is_compiling()
+
+
+def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
+    if _is_traced():
+        return torch.ops.fa_kernels.forward(q, k, v, *problem)
+    if torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad):
+        return _Attention.apply(q, k, v, *problem)
+    return forward(q, k, v, problem)
+
+
+def dropout_mask(q: torch.Tensor, k: torch.Tensor, lse: torch.Tensor, problem: Problem) -> torch.Tensor:
+    if _is_traced():
+        return torch.ops.fa_kernels.probabilities(q.detach(), k.detach(), lse.detach(), *problem)
+    return probabilities.probabilities(q, k, lse, problem)
+
+
+def decode(*arguments: Any, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
+    """Takes the arguments of `cache.attend`."""
+    if _is_traced():
+        return torch.ops.fa_kernels.decode(*arguments, *problem)
+    return cache.attend(*arguments, problem=problem)  # type: ignore[misc]
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, torch.Tensor]) -> None:
+    ctx.save_for_backward(*inputs[:3], *output, *inputs[3 : 3 + _TENSORS])
+    ctx.scalars = inputs[3 + _TENSORS :]
+    ctx.mark_non_differentiable(output[1])
+
+
+def _gradients(ctx: Any, d_out: torch.Tensor, *, traced: bool) -> tuple[torch.Tensor | None, ...]:
+    q, k, v, out, lse, *tensors = ctx.saved_tensors
+    problem = Problem(*tensors, *ctx.scalars)
+    if traced:
+        gradients = torch.ops.fa_kernels.backward(d_out, q, k, v, out, lse, *problem)
+    else:
+        gradients = backward(d_out, q, k, v, out, lse, problem)
+    return (*gradients, *(None for _ in problem))
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *problem: Any) -> tuple[torch.Tensor, ...]:
+        output = forward(q, k, v, Problem(*problem))
+        _remember(ctx, (q, k, v, *problem), output)
+        return output
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, d_out: torch.Tensor, d_lse: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return _gradients(ctx, d_out, traced=False)
+
+
+def _define(name: str, schema: str, real: Any, fake: Any, mutates: tuple[str, ...] = ()) -> Any:
+    """`real` and `fake` take the operator's arguments with the last ones gathered into a Problem."""
+
+    def flat(function: Any) -> Any:
+        fields = len(Problem._fields)
+        return lambda *arguments: function(*arguments[:-fields], Problem(*arguments[-fields:]))
+
+    leading, results = schema.split(" -> ")
+    full = f"({leading}, {_PROBLEM}) -> {results}"
+    operator = torch.library.custom_op(f"fa_kernels::{name}", flat(real), mutates_args=mutates, schema=full)
+    operator.register_fake(flat(fake))
+    return operator
+
+
+def _fake_outputs(q: torch.Tensor, *_: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    return q.new_empty(q.shape), rows_like(q)
+
+
+if _HAS_OPERATORS:
+    _define("forward", "Tensor q, Tensor k, Tensor v -> (Tensor, Tensor)", forward, _fake_outputs).register_autograd(
+        lambda ctx, d_out, d_lse: _gradients(ctx, d_out, traced=True), setup_context=_remember
+    )
+    _define(
+        "backward",
+        "Tensor d_out, Tensor q, Tensor k, Tensor v, Tensor out, Tensor lse -> (Tensor, Tensor, Tensor)",
+        backward,
+        lambda d_out, q, k, v, *_: tuple(each.new_empty(each.shape) for each in (q, k, v)),
+    )
+    _define(
+        "probabilities",
+        "Tensor q, Tensor k, Tensor lse -> Tensor",
+        probabilities.probabilities,
+        lambda q, k, lse, problem: probabilities.zeros(q, problem),
+    )
+    _define("decode", f"{_DECODE} -> (Tensor, Tensor)", cache.attend, _fake_outputs, ("k_cache", "v_cache"))

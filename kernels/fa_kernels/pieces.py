@@ -1,0 +1,88 @@
+"""The steps that the forward and backward kernels share.
+
+Scores are kept in base 2. A query at position p = i + len_k - len_q sees the keys from p - left to
+p + right, so one mask serves full, causal and windowed attention. Arguments that are broadcast against
+each other can come in either orientation: the key gradients work on transposed scores.
+"""
+
+import triton
+import triton.language as tl
+
+# fmt: off
+
+
+@triton.jit
+def sequence(Cu: tl.tensor, batch: tl.tensor, length: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """Where a sequence's rows start, and how many there are."""
+    first = batch * 0
+    if Cu is not None:
+        first = tl.load(Cu + batch)
+        length = tl.load(Cu + batch + 1) - first
+    return first.to(tl.int64), length
+
+
+@triton.jit
+def reach(
+    first: tl.tensor, last: tl.tensor, before: tl.tensor, after: tl.tensor, length: tl.tensor, BLOCK: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+    """The tiles [lo, hi) that positions `first` to `last` see. Those in [clear_lo, clear_hi) need no mask."""
+    lo = tl.maximum(first - before, 0) // BLOCK
+    hi = (tl.maximum(tl.minimum(last + after + 1, length), 0) + BLOCK - 1) // BLOCK
+    clear_lo = (tl.maximum(last - before, 0) + BLOCK - 1) // BLOCK
+    clear_hi = tl.maximum(tl.minimum(first + after + 1, length), 0) // BLOCK
+    return lo, hi, clear_lo, clear_hi
+
+
+@triton.jit
+def offsets(stride: tl.tensor, ROWS: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr) -> tl.tensor:
+    rows = tl.arange(0, ROWS)
+    if WIDE:
+        rows = rows.to(tl.int64)
+    return rows[:, None] * stride + tl.arange(0, BLOCK_D)[None, :]
+
+
+@triton.jit
+def inside(rows: tl.tensor, DIM: tl.constexpr, BLOCK_D: tl.constexpr) -> tl.tensor:
+    """The mask of a tile's loads and stores, from that of its rows."""
+    mask = rows[:, None]
+    if DIM != BLOCK_D:
+        mask = mask & (tl.arange(0, BLOCK_D)[None, :] < DIM)
+    return mask
+
+
+@triton.jit
+def slope_of(Slopes: tl.tensor, batch: tl.tensor, slopes_batch: tl.tensor, head: tl.tensor) -> tl.tensor:
+    slope = head * 0.0
+    if Slopes is not None:
+        slope = tl.load(Slopes + batch * slopes_batch + head) * 1.4426950408889634
+    return slope
+
+
+@triton.jit
+def squash(products: tl.tensor, cap_gain: tl.tensor, CAPPED: tl.constexpr) -> tl.tensor:
+    """tanh, written with exp2 so that it also runs in the interpreter."""
+    if CAPPED:
+        products = 1.0 - 2.0 / (tl.exp2(products * cap_gain) + 1.0)
+    return products
+
+
+@triton.jit
+def biased(scores: tl.tensor, positions: tl.tensor, keys: tl.tensor, slope: tl.tensor, Slopes: tl.tensor) -> tl.tensor:
+    if Slopes is not None:
+        scores -= slope * tl.abs(positions.to(tl.float32) - keys.to(tl.float32))
+    return scores
+
+
+@triton.jit
+def visible(positions: tl.tensor, keys: tl.tensor, left: tl.tensor, right: tl.tensor, len_k: tl.tensor) -> tl.tensor:
+    return (keys >= positions - left) & (keys <= tl.minimum(positions + right, len_k - 1))
+
+
+@triton.jit
+def kept(
+    Seed: tl.tensor, batch: tl.tensor, head: tl.tensor, positions: tl.tensor, keys: tl.tensor, drop_below: tl.tensor
+) -> tl.tensor:
+    """Dropout's choice. It depends on an element's place alone, so every kernel and tiling agrees on it."""
+    zero = positions * 0 + keys * 0
+    bits, _, _, _ = tl.philox(tl.load(Seed), zero + keys, zero + positions, zero + head, zero + batch, 7)
+    return (bits >> 8).to(tl.int32) >= drop_below

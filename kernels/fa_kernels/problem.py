@@ -1,0 +1,88 @@
+"""What to compute, apart from q, k and v, and its translation into the arguments that all kernels share."""
+
+import math
+from typing import Any, NamedTuple
+
+import torch
+
+from fa_kernels import tiles
+
+UNBOUNDED = 1 << 30
+LOG2_E = math.log2(math.e)
+_WIDE_STRIDE = (1 << 31) // 256  # from here on, offsets within one tile no longer fit 32 bits
+
+# Lengths and counts would otherwise get a kernel each for 1, for multiples of 16 and for the rest.
+UNSPECIALISED = [
+    "len_q",
+    "len_k",
+    "heads",
+    "group",
+    "left",
+    "right",
+    "slopes_batch",
+    "drop_below",
+    "lse_batch",
+    "lse_head",
+]
+
+
+class Problem(NamedTuple):
+    """Flat, since it is also the signature of a custom operator."""
+
+    slopes: torch.Tensor | None
+    seed: torch.Tensor | None
+    cu_q: torch.Tensor | None  # with these two, the tensors have no batch axis
+    cu_k: torch.Tensor | None
+    block_table: torch.Tensor | None
+    len_q: int  # the longest, if lengths vary
+    len_k: int
+    scale: float
+    left: int
+    right: int
+    softcap: float
+    dropout: float
+
+    def batch(self, q: torch.Tensor) -> int:
+        return q.shape[0] if self.cu_q is None else self.cu_q.shape[0] - 1
+
+    def arguments(self, q: torch.Tensor, k: torch.Tensor, *others: torch.Tensor) -> dict[str, Any]:
+        slopes, capped = self.slopes, self.softcap > 0
+        return {
+            "CuQ": self.cu_q,
+            "CuK": self.cu_k,
+            "Slopes": slopes,
+            "Seed": self.seed,
+            "len_q": self.len_q,
+            "len_k": self.len_k,
+            "heads": q.shape[-2],
+            "group": q.shape[-2] // k.shape[-2],
+            "left": self.left,
+            "right": self.right,
+            "slopes_batch": slopes.stride(0) if slopes is not None and slopes.dim() == 2 else 0,
+            "drop_below": round(self.dropout * (1 << 24)),
+            "gain": (self.softcap if capped else self.scale) * LOG2_E,
+            "cap_gain": 2 * LOG2_E * self.scale / self.softcap if capped else 0.0,
+            "keep_gain": 1 / (1 - self.dropout),
+            "CAPPED": capped,
+            "DIM": q.shape[-1],
+            "BLOCK_D": tiles.padded(q.shape[-1]),
+            "WIDE": max(each.stride(-3) for each in (q, k, *others)) >= _WIDE_STRIDE,
+        }
+
+
+def strides(tensor: torch.Tensor) -> tuple[int, ...]:
+    """Of batch, position and head. A tensor with no batch axis gets 0 for it."""
+    return tensor.stride()[:3] if tensor.dim() == 4 else (0, *tensor.stride()[:2])
+
+
+def row_strides(lse: torch.Tensor) -> tuple[int, ...]:
+    """Of batch and head, for a tensor that holds one number per query."""
+    return lse.stride()[:2] if lse.dim() == 3 else (0, lse.stride(0))
+
+
+def rows_like(q: torch.Tensor) -> torch.Tensor:
+    return q.new_empty((*q.shape[:-3], q.shape[-2], q.shape[-3]), dtype=torch.float32)
+
+
+def count(length: int, block: int) -> int:
+    return (length + block - 1) // block

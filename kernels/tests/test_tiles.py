@@ -1,0 +1,23 @@
+import pytest
+
+from fa_kernels import tiles
+from fa_kernels.tiles import Gpu
+
+KERNELS = ("forward", "dq", "dkdv")
+H100, MI250 = Gpu("cuda", "sm_90", 132), Gpu("rocm", "gfx90a", 110)
+
+
+@pytest.mark.parametrize("arch", ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", ""])
+def test_amd_gets_one_stage(arch):
+    gpu = Gpu("rocm", arch, 100)
+    assert {tiles.choose(gpu, kernel, dim).stages for kernel in KERNELS for dim in range(1, 257)} == {1}
+
+
+def test_a_gpu_with_the_capability_of_an_h100_does_not_get_its_tiles():
+    assert tiles.choose(MI250, "forward", 128) != tiles.choose(H100, "forward", 128)
+
+
+def test_keys_are_split_only_where_the_gpu_would_idle():
+    assert tiles.choose_splits(H100, programs=8, keys=32768) > 8
+    assert tiles.choose_splits(H100, programs=512, keys=32768) == 1
+    assert tiles.choose_splits(H100, programs=8, keys=100) == 1

@@ -1,0 +1,77 @@
+# What is checked. flash-attention's switch and paths differ by commit, and a wrong switch
+# silently selects another back end, so each era has its own entry.
+version: 1
+packages:
+  fa-kernels:
+    description: The bundled Triton kernels
+    source: {path: ../kernels}
+    module: fa_kernels
+    api: flash-attn
+    tests:
+      kernels: pytest tests
+
+  rocm-flash-attention:
+    description: ROCm/flash-attention as its AMD workflow ran it
+    source: {git: "https://github.com/ROCm/flash-attention", ref: 6e2ed2ca764147209519a5875e931cc6dbf3336d}
+    requires: [einops, matplotlib, ninja, packaging, pandas, psutil, wheel]
+    module: flash_attn
+    env:
+      FLASH_ATTENTION_USE_TRITON_ROCM: TRUE
+      FLASH_ATTENTION_FORCE_BUILD: TRUE      # else a release wheel is fetched, by version and not by commit
+      FLASH_ATTENTION_SKIP_CUDA_BUILD: TRUE  # the Triton back end has no extension, whatever torch is at hand
+    tests:
+      api:
+        run: pytest tests/test_flash_attn_triton.py
+        emulate: false                       # hours on a GPU
+      kernels:
+        run: pytest flash_attn/flash_attn_triton_amd/test.py
+        emulate: >-
+          pytest flash_attn/flash_attn_triton_amd/test.py
+          -k "_impl and not thd and (1-1-4-4-16 or 2-2-4-4-16 or 1-1-128-64-16 or 1-1-64-128-32)"
+    benches:
+      kernels: {run: python flash_attn/flash_attn_triton_amd/bench.py, parser: triton}
+
+  flash-attn-2.7.2:
+    extends: rocm-flash-attention
+    description: The published flash-attn 2.7.2.post1, on its Triton back end for AMD
+    source: {pypi: flash-attn==2.7.2.post1}
+    env: {FLASH_ATTENTION_TRITON_AMD_ENABLE: TRUE}
+    tests:
+      api: null                              # not in the source release
+
+  flash-attention-rocm:
+    description: Today's flash-attention on ROCm, with AITER's Triton kernels
+    source: {git: "https://github.com/Dao-AILab/flash-attention", ref: main, submodules: true}
+    requires: [einops, ninja, packaging, pandas, psutil, wheel]
+    module: flash_attn
+    env:
+      FLASH_ATTENTION_TRITON_AMD_ENABLE: TRUE
+      FLASH_ATTENTION_TRITON_AMD_AUTOTUNE: 0
+      FLASH_ATTENTION_FORCE_BUILD: TRUE
+      BUILD_TARGET: rocm
+      AITER_USE_SYSTEM_TRITON: 1             # else installing it replaces the pinned Triton
+      AITER_TRITON_ONLY: 1
+    tests:
+      api:
+        run: pytest tests/test_flash_attn_triton_amd.py
+        emulate: false                       # hours on a GPU
+    benches:
+      mha: {run: cd third_party/aiter && python op_tests/op_benchmarks/triton/bench_mha.py, parser: triton}
+
+  flash-attention-cute:
+    description: The CuTe DSL benchmark as PyTorch's B200 workflow ran it
+    # v2.8.3: this CuTe DSL suits only commits of mid 2025.
+    source: {git: "https://github.com/Dao-AILab/flash-attention", ref: 060c9188beec3a8b62b33a3bfa6d5d2d44975fab, submodules: true}
+    requires: [einops, nvidia-cutlass-dsl==4.1.0]
+    install: false
+    module: flash_attn.cute
+    benches:
+      attention: {run: nvidia-smi && python benchmarks/benchmark_attn.py, parser: flash-attn}
+
+  flash-attention-cute-main:
+    extends: flash-attention-cute
+    description: The CuTe DSL benchmark on today's flash-attention
+    source: {git: "https://github.com/Dao-AILab/flash-attention", ref: main, submodules: true}
+    requires: [einops, "nvidia-cutlass-dsl>=4.6.2"]
+    install: pip install ./flash_attn/cute
+    env: {PYTHONPATH: .}
