@@ -28,6 +28,10 @@ class InfrastructureError(FaCiError):
     exit_code = 3
 
 
+class UnusableTritonError(InfrastructureError):
+    """This Triton does not build, load or emulate, though nothing seems wrong with the machine."""
+
+
 class Interrupted(BaseException):
     """SIGINT or SIGTERM arrived. Not an `Exception`, so that no library swallows it."""
 

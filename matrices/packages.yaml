@@ -7,6 +7,7 @@ packages:
     source: {path: ../kernels}
     module: fa_kernels
     api: flash-attn
+    compile: python tests/launches.py
     tests:
       kernels: pytest tests
 
@@ -19,6 +20,13 @@ packages:
       FLASH_ATTENTION_USE_TRITON_ROCM: TRUE
       FLASH_ATTENTION_FORCE_BUILD: TRUE      # else a release wheel is fetched, by version and not by commit
       FLASH_ATTENTION_SKIP_CUDA_BUILD: TRUE  # the Triton back end has no extension, whatever torch is at hand
+    compile: &forward-and-backward |
+      python -c '
+      import torch
+      from flash_attn import flash_attn_func
+      for dim in (64, 128, 256):
+          q, k, v = torch.randn(3, 1, 1024, 4, dim, device="cuda", dtype=torch.float16, requires_grad=True)
+          flash_attn_func(q, k, v, causal=True).backward(torch.randn_like(q))'
     tests:
       api:
         run: pytest tests/test_flash_attn_triton.py
@@ -51,6 +59,7 @@ packages:
       BUILD_TARGET: rocm
       AITER_USE_SYSTEM_TRITON: 1             # else installing it replaces the pinned Triton
       AITER_TRITON_ONLY: 1
+    compile: *forward-and-backward
     tests:
       api:
         run: pytest tests/test_flash_attn_triton_amd.py

@@ -11,7 +11,7 @@ from types import FrameType
 import click
 
 from fa_ci import __version__
-from fa_ci.cli import build, init, listing, run, shell
+from fa_ci.cli import bisect, build, check, compare, init, listing, run, shell, upgrade
 from fa_ci.cli.options import remember_config
 from fa_ci.errors import FaCiError, Interrupted, describe
 
@@ -28,7 +28,17 @@ def cli() -> None:
     """
 
 
-for command in (run.run, build.build, init.init, listing.listing, shell.shell):
+for command in (
+    run.run,
+    check.check,
+    upgrade.upgrade,
+    bisect.bisect,
+    compare.compare,
+    build.build,
+    init.init,
+    listing.listing,
+    shell.shell,
+):
     cli.add_command(command)
 
 

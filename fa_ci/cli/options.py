@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from fa_ci.records.result import STAGES
+
 if TYPE_CHECKING:
     from fa_ci.config.model import Config
     from fa_ci.planning.job import Job
@@ -38,6 +40,9 @@ device = click.option(
     type=click.Choice(["auto", "gpu", "emulate"]),
     default="auto",
     help="auto: the vendor's GPU if one is here, else emulation.",
+)
+stages = click.option(
+    "--stage", "stages", type=click.Choice(STAGES), multiple=True, help="Only this and what it needs; repeatable."
 )
 out = click.option("--out", type=FOLDER, help="Where to leave the results.  [default: a new folder in the cache]")
 verbose = click.option("-v", "--verbose", is_flag=True, help="Show the commands' output as it comes.")

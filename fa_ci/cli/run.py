@@ -5,13 +5,12 @@ from typing import Any
 import click
 
 from fa_ci.cli import options
-from fa_ci.records.result import STAGES
 
 
 @click.command()
 @options.job
 @options.triton
-@click.option("--stage", "stages", type=click.Choice(STAGES), multiple=True, help="Only this, and what it needs.")
+@options.stages
 @options.out
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and do none of it.")
 def run(out: Path | None, dry_run: bool, verbose: bool, **request: Any) -> None:

@@ -35,6 +35,9 @@ def load(file: Path | None = None) -> Config:
             raise root.find(path).error(_dotted(path), str(error)) from None
     for layer in own:
         config._own_packages = tuple(layer.plain().get("packages", ()))
+        platforms = layer.entries["platforms"].entries if "platforms" in layer.entries else {}
+        pins = {name: node.entries.get("triton") for name, node in platforms.items()}
+        config._own_pins = {name: f"{pin.file}:{pin.line}" for name, pin in pins.items() if pin}
     return config
 
 

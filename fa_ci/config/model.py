@@ -29,6 +29,7 @@ class Config(Model):
     runners: tuple[RunnerRule, ...] = ()
     matrices: dict[Name, tuple[MatrixRow, ...]] = Field(default_factory=dict)
     _own_packages: tuple[str, ...] = ()
+    _own_pins: dict[str, str] = {}  # noqa: RUF012  # pydantic copies it
 
     def platform(self, name: str) -> Platform:
         return look_up("platform", name, self.platforms)
@@ -40,6 +41,10 @@ class Config(Model):
         if len(self._own_packages) > 1:
             raise UsageError(f"there are several packages. Name one with --package: {', '.join(self._own_packages)}.")
         return self._own_packages[0] if self._own_packages else BUNDLED_KERNELS
+
+    def pin_place(self, platform: str) -> str | None:
+        """The file and line where the user pins this platform's Triton."""
+        return self._own_pins.get(platform)
 
     def target(self, name: str) -> Target:
         """By architecture, however it is spelled, or by product."""

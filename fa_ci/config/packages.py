@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from fa_ci.config.fields import (
     Command,
@@ -84,8 +84,17 @@ class Package(Model):
     module: Annotated[str, matching(r"[^\W\d]\w*(\.[^\W\d]\w*)*", "an importable name")] | None = None
     api: Literal["flash-attn", "sdpa"] | None = None
     env: Variables = Field(default_factory=dict)
+    compile: Many[Command] = ()  # the word `tests` stands for the test suites
     tests: dict[Name, Suite] = Field(default_factory=dict)
     benches: dict[Name, Bench] = Field(default_factory=dict)
+
+    @field_validator("compile", mode="before")
+    @classmethod
+    def _compile_forms(cls, value: Any) -> Any:
+        if isinstance(value, dict):  # commands by name, as `tests` has them
+            return list(value.values())
+        switched_on = isinstance(value, str) and value.lower() in ("true", "yes", "on")
+        return "tests" if switched_on else off_or_text(value) or ()
 
     @model_validator(mode="after")
     def _api_needs_module(self) -> "Package":

@@ -12,16 +12,12 @@ from fa_ci.engines.base import PyEnv
 from fa_ci.engines.cache import Cache, remove
 from fa_ci.engines.log import Log
 from fa_ci.engines.pythons import Workshop
-from fa_ci.errors import InfrastructureError
+from fa_ci.errors import InfrastructureError, UnusableTritonError
 
 # The first host has refused every request since August 2024.
 _OLD_LLVM_HOST = "tritonlang.blob.core.windows.net/llvm-builds/"
 _NEW_LLVM_HOST = "oaitriton.blob.core.windows.net/public/llvm-builds/"
 _BYTES_PER_JOB = 3 << 30
-
-
-class UnbuildableError(InfrastructureError):
-    """This commit of Triton does not build, though nothing seems wrong with the machine."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +66,13 @@ def wheel(
             TRITON_HOME=str(cache.folder("triton-downloads")),
             CMAKE_POLICY_VERSION_MINIMUM="3.5",  # CMake 4 refuses the dependencies of older commits otherwise
         )
+        if outcome.code and re.search(r"HTTP Error (404|409|410)", outcome.tail):
+            raise UnusableTritonError(
+                f"cannot build Triton at {commit[:12]}: a download that it needs, such as its LLVM, was withdrawn. "
+                "Pin a nearby commit."
+            )
         if outcome.code:
-            raise failures.explain(f"build Triton at {commit[:12]}", outcome, UnbuildableError)
+            raise failures.explain(f"build Triton at {commit[:12]}", outcome, UnusableTritonError)
         for file in built.glob("*.whl"):
             shutil.copyfile(file, folder / file.name)
         remove(checkout)
@@ -92,7 +93,7 @@ def _project_folder(checkout: Path, commit: str) -> Path:
     project = checkout / "pyproject.toml"
     if project.exists() and re.search(r"^\[project\]", project.read_text(encoding="utf-8"), re.MULTILINE):
         return checkout
-    raise UnbuildableError(
+    raise UnusableTritonError(
         f"commit {commit[:12]} has neither setup.py nor python/setup.py. Is the repository Triton's?"
     )
 

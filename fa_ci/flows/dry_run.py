@@ -10,7 +10,7 @@ from fa_ci.flows.run import blank_result, redactor
 from fa_ci.planning.job import Job
 from fa_ci.records.result import StageName
 from fa_ci.reports import wording
-from fa_ci.stages import test
+from fa_ci.stages import compilation, test
 from fa_ci.stages.context import Placement
 from fa_ci.stages.install import DEFAULT_COMMAND
 
@@ -36,6 +36,8 @@ def _steps(job: Job, placement: Placement, name: StageName) -> Iterator[str]:
         yield f"$ {package.install or DEFAULT_COMMAND}" if package.is_built else "imported with no build"
     elif name == "verify":
         yield ", ".join(filter(None, ["torch", "Triton", "numpy", package.module]))
+    elif name == "compile" and placement.targets:
+        yield from (f"$ {wording.first_line(command)}" for command in compilation.commands(job))
     elif name == "test":
         commands, notes = test.select(job, placement.device)
         yield from (f"{suite}: $ {command}" for suite, command in commands.items())

@@ -19,6 +19,7 @@ packages:
     {module}
     # api: flash-attn  # or sdpa: turns on the built-in checks of that interface
     # env: {{MY_BACKEND: TRUE}}
+    # compile: tests  # or commands: compiles the Triton kernels that they launch, for each architecture
     tests:
       unit:
         run: {tests}

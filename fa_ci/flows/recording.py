@@ -24,7 +24,7 @@ class Recording:
         self.exit_code = EXIT_CODES["error"]
         self._progress = progress
         self._redact = redact
-        self._stopped_by: FaCiError | Interrupted | None = None
+        self.stopped_by: FaCiError | Interrupted | None = None
         self._start = time.monotonic()
         result.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         result.verdict, result.reason = "error", "the run did not finish"
@@ -33,7 +33,7 @@ class Recording:
     @property
     def is_stopped(self) -> bool:
         """By anything but a fault of the package."""
-        return self._stopped_by is not None
+        return self.stopped_by is not None
 
     def stage(self, name: StageName, work: Callable[[Log], str]) -> Stage:
         stage = Stage(name, "error", reason="the stage did not finish")
@@ -49,10 +49,10 @@ class Recording:
         except PackageError as error:
             stage.reason, stage.status = str(error), "failed"
         except (FaCiError, Interrupted) as error:
-            stage.reason, self._stopped_by = str(error), error
+            stage.reason, self.stopped_by = str(error), error
         except Exception as error:
-            self._stopped_by = describe(error)
-            stage.reason = str(self._stopped_by)
+            self.stopped_by = describe(error)
+            stage.reason = str(self.stopped_by)
             with suppress(OSError):
                 log.line(traceback.format_exc())
         stage.seconds, stage.reason = round(time.monotonic() - start, 2), self._redact(stage.reason)
@@ -69,13 +69,13 @@ class Recording:
 
     def stop(self, error: FaCiError | Interrupted) -> None:
         """For what happens outside a stage."""
-        self._stopped_by = self._stopped_by or error
+        self.stopped_by = self.stopped_by or error
 
     def finish(self, asked: Sequence[StageName]) -> None:
         result = self.result
         result.seconds = round(time.monotonic() - self._start, 2)
         result.verdict, result.reason = judge(result.stages, asked)
-        if self._stopped_by and result.verdict != "error":
-            result.verdict, result.reason = "error", self._redact(str(self._stopped_by))
-        self.exit_code = self._stopped_by.exit_code if self._stopped_by else EXIT_CODES[result.verdict]
+        if self.stopped_by and result.verdict != "error":
+            result.verdict, result.reason = "error", self._redact(str(self.stopped_by))
+        self.exit_code = self.stopped_by.exit_code if self.stopped_by else EXIT_CODES[result.verdict]
         self.folder.finish(result)

@@ -16,19 +16,14 @@ from fa_ci.planning.job import Job
 from fa_ci.records.result import FORMAT, SETUP_STAGES, STAGES, Device, Result, StageName
 from fa_ci.reports.folder import ResultFolder
 from fa_ci.reports.progress import Progress
-from fa_ci.stages import bench, image, install, test, verify
-from fa_ci.stages.context import Placement, Run, Skip
-
-
-def _nothing_to_compile(run: Run) -> str:
-    raise Skip("the package names no commands to compile")
-
+from fa_ci.stages import bench, compilation, image, install, test, verify
+from fa_ci.stages.context import Placement, Run
 
 WORK: dict[StageName, Callable[[Run], str]] = {
     "image": image.run,
     "install": install.run,
     "verify": verify.run,
-    "compile": _nothing_to_compile,
+    "compile": compilation.run,
     "test": test.run,
     "bench": bench.run,
 }

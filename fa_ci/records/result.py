@@ -91,6 +91,32 @@ class Kernel:
     shared_bytes: int | None
     limit_bytes: int
     status: KernelStatus
+    source: str = ""  # file:line
+    launch: str = ""  # the types and shapes of the first launch that needed it
+    settings: dict[str, str] = field(default_factory=dict)  # constexprs and launch options
+    tensor_memory_columns: int | None = None
+    tensor_memory_limit: int | None = None
+    registers: int | None = None  # per thread; on AMD, the vector registers
+    spills: int | None = None  # 32-bit values per thread
+    code: str = ""  # a digest of the assembly, without debug information
+    message: str = ""
+    tolerated: bool = False  # an autotuner skips it, and has a configuration that fits
+    fix: dict[str, str] = field(default_factory=dict)  # the nearest settings that fit
+    fix_shared_bytes: int | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return self.status != "fits" and not self.tolerated
+
+
+@dataclass
+class Incomplete:
+    """A program or a test that stopped early while its launches were being compiled."""
+
+    what: str
+    arch: str
+    triton: str
+    message: str
 
 
 @dataclass
@@ -101,6 +127,7 @@ class Result:
     package: str
     engine: str
     device: Device
+    command: str = "run"
     reason: str = ""
     archs: list[str] = field(default_factory=list)
     tier: str = "quick"
@@ -112,5 +139,6 @@ class Result:
     stages: list[Stage] = field(default_factory=list)
     tests: list[Case] = field(default_factory=list)
     kernels: list[Kernel] = field(default_factory=list)
+    incomplete: list[Incomplete] = field(default_factory=list)
     benchmarks: list[Benchmark] = field(default_factory=list)
     bench_outputs: list[BenchOutput] = field(default_factory=list)

@@ -9,7 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from fa_ci.records.result import Result
-from fa_ci.reports import tables, wording
+from fa_ci.reports import kernels, tables, wording
 from fa_ci.reports.progress import STYLES
 
 MAX_FAILURES = 10
@@ -17,13 +17,13 @@ MAX_ROWS = 60
 
 
 def show(console: Console, result: Result, folder: Path | None = None) -> None:
-    for table in tables.of(result):
+    for table in tables.of(result, brief=result.command == "run"):
         show_table(console, table)
     for output in result.bench_outputs:
-        _section(console, f"Output of {output.name}, on {wording.gpu(result) or 'the CPU'}", output.text)
+        section(console, f"Output of {output.name}, on {wording.gpu(result) or 'the CPU'}", output.text)
     _failures(console, result)
     if notes := wording.left_out(result):
-        _section(console, "Left out", "\n".join(f"- {note}" for note in notes))
+        section(console, "Left out", "\n".join(f"- {note}" for note in notes))
     console.print()
     if folder:
         console.print(f"Results: {folder}")
@@ -46,17 +46,19 @@ def show_table(console: Console, table: tables.Table, max_rows: int | None = MAX
 
 
 def _failures(console: Console, result: Result) -> None:
+    problems = kernels.problems(result)
+    for title, text in problems[:MAX_FAILURES]:
+        section(console, title, text)
     broken = wording.broken(result)
     for case in broken[:MAX_FAILURES]:
         cause = "\n".join(case.message.partition("\n\n")[0].splitlines()[:8])
-        _section(console, f"{case.status}: {case.id}", f"{cause}\nRepeat: {case.repeat}" if case.repeat else cause)
-    if len(broken) > MAX_FAILURES:
-        console.print(f"\nand {len(broken) - MAX_FAILURES:,} more in report.html")
-    for stage in result.stages:
-        if stage.log_tail and not (stage.name == "test" and broken):
-            _section(console, f"End of the {stage.name} log", stage.log_tail)
+        section(console, f"{case.status}: {case.id}", f"{cause}\nRepeat: {case.repeat}" if case.repeat else cause)
+    if more := len(broken[MAX_FAILURES:]) + len(problems[MAX_FAILURES:]):
+        console.print(f"\nand {more:,} more in report.html")
+    for stage in wording.unexplained(result):
+        section(console, f"End of the {stage.name} log", stage.log_tail)
 
 
-def _section(console: Console, title: str, text: str) -> None:
+def section(console: Console, title: str, text: str) -> None:
     console.print(Text(f"\n{wording.first_line(title)}", "bold"))
     console.print(textwrap.indent(wording.printable(text).rstrip(), "  "))

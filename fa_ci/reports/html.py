@@ -5,7 +5,7 @@ from pathlib import Path
 import jinja2
 
 from fa_ci.records.result import Result
-from fa_ci.reports import tables, wording
+from fa_ci.reports import kernels, tables, wording
 
 
 def render(result: Result) -> str:
@@ -16,5 +16,7 @@ def render(result: Result) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template("report.html").render(result=result, wording=wording, tables=tables.of(result))
+    page = environment.get_template("report.html").render(
+        result=result, wording=wording, tables=tables.of(result), problems=kernels.problems(result)
+    )
     return wording.printable(page)

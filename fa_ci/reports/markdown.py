@@ -3,7 +3,7 @@
 import re
 
 from fa_ci.records.result import Result
-from fa_ci.reports import tables, wording
+from fa_ci.reports import kernels, tables, wording
 
 MAX_FAILURES = 25
 MAX_ROWS = 200
@@ -49,12 +49,13 @@ def render(result: Result) -> str:
 def _failures(result: Result) -> list[str]:
     broken = wording.broken(result)
     parts = []
+    for title, details in kernels.problems(result)[:MAX_FAILURES]:
+        parts += [f"### {text(title)}", block(details)]
     for case in broken[:MAX_FAILURES]:
         parts += [f"### {case.status}: {text(case.id)}", block(case.message)]
         parts += [block(case.repeat)] * bool(case.repeat)
     if len(broken) > MAX_FAILURES:
         parts.append(f"And {len(broken) - MAX_FAILURES:,} more in report.html.")
-    for stage in result.stages:
-        if stage.log_tail and not (stage.name == "test" and broken):
-            parts += [f"### End of the {stage.name} log", block(stage.log_tail)]
+    for stage in wording.unexplained(result):
+        parts += [f"### End of the {stage.name} log", block(stage.log_tail)]
     return parts

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from fa_ci.records.result import Benchmark, Result
-from fa_ci.reports import wording
+from fa_ci.reports import kernels, wording
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,26 @@ class Table:
     rows: list[list[str]]
 
 
-def of(result: Result) -> list[Table]:
-    return benchmarks(result)
+def of(result: Result, *, brief: bool = False) -> list[Table]:
+    return compiled(result, brief=brief) + benchmarks(result)
+
+
+def compiled(result: Result, *, brief: bool) -> list[Table]:
+    groups = kernels.by_target(result.kernels)
+    if not brief:
+        return [
+            Table(f"{arch}, Triton {triton}: {each[0].limit_bytes:,} bytes of shared memory", *kernels.rows(each))
+            for (arch, triton), each in groups.items()
+        ]
+    rows = []
+    for (arch, _), each in groups.items():
+        most = [
+            max((getattr(k, name) for k in each if getattr(k, name) is not None), default=None)
+            for name in ("shared_bytes", "spills")
+        ]
+        fitting = sum(kernel.status == "fits" for kernel in each)
+        rows.append([arch, f"{fitting} of {len(each)}", *map(kernels.number, (most[0], each[0].limit_bytes, most[1]))])
+    return [Table("Compiled kernels", ["arch", "fit", "most shared bytes", "limit", "most spills"], rows)] * bool(rows)
 
 
 def benchmarks(result: Result) -> list[Table]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Result
+from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Result, Stage
 
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -43,6 +43,7 @@ def outcome(result: Result) -> str:
     if result.verdict != "passed":
         return first_line(result.reason, 600)
     parts = []
+    parts += [stage.reason for stage in result.stages if stage.name == "compile" and stage.status == "passed"]
     if result.tests:
         parts.append(f"tests: {counts(Counter(case.status for case in result.tests))}")
     if skipped := [stage.name for stage in result.stages if stage.status == "skipped" and stage.name in CHECK_STAGES]:
@@ -58,6 +59,14 @@ def left_out(result: Result) -> list[str]:
 
 def broken(result: Result) -> list[Case]:
     return [case for case in result.tests if case.status in BROKEN]
+
+
+def unexplained(result: Result) -> list[Stage]:
+    """The stages that did not pass, and for which only the log says why."""
+    explained = {"test": bool(broken(result)), "compile": any(kernel.blocks for kernel in result.kernels)}
+    return [
+        each for each in result.stages if each.log_tail and not (each.status == "failed" and explained.get(each.name))
+    ]
 
 
 def environment(result: Result) -> dict[str, str]:

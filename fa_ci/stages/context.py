@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 
 from fa_ci.engines.base import Base, Engine, PyEnv
-from fa_ci.engines.cache import Cache, digest
+from fa_ci.engines.cache import Cache
 from fa_ci.engines.gpus import Gpu
 from fa_ci.engines.log import Log
 from fa_ci.planning.job import Job
 from fa_ci.records.result import Device, Result
 from fa_ci.records.targets import Emulation, Mode, Target
 from fa_ci.reports.progress import Progress
-from fa_ci.stages.launcher import Launcher
+from fa_ci.stages.launcher import Launcher, kernel_cache
 
 
 class Skip(Exception):
@@ -68,11 +68,7 @@ class Run:
     @cached_property
     def launcher(self) -> Launcher:
         """Opened on first use, and shared by all stages after the install."""
-        triton = self.base.survey.triton
-        # One per build of Triton, so that a kernel of one is never taken for another's.
-        compiled = self.cache.folder(
-            "kernels", digest(triton and (triton.version, triton.digest), self.base.triton_commit)
-        )
+        compiled = kernel_cache(self.cache, self.base)
         installed = self.installed
         folders = [self.scratch, compiled, *installed.env.folders]
         session = self.resources.enter_context(self.placement.engine.session(self.base, folders))

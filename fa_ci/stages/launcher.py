@@ -9,13 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fa_ci.engines.base import Command, Outcome, PyEnv, Session, run_logged
+from fa_ci.engines.base import Base, Command, Outcome, PyEnv, Session, run_logged
+from fa_ci.engines.cache import Cache, digest
 from fa_ci.engines.log import Log
-from fa_ci.errors import InfrastructureError
+from fa_ci.errors import UnusableTritonError
 from fa_ci.records.events import EVENTS_VARIABLE, WORKER_VARIABLE, Event, EventReader
 from fa_ci.records.targets import Emulation
 
 POLL_SECONDS = 0.2
+
+
+def kernel_cache(cache: Cache, base: Base) -> Path:
+    """Triton's cache: one per build of Triton, so that a kernel of one is never taken for another's."""
+    triton = base.survey.triton
+    return cache.folder("kernels", digest(triton and (triton.version, triton.digest), base.triton_commit))
 
 
 def shell(text: str) -> list[str]:
@@ -46,6 +53,8 @@ class Launcher:
     def command(self, argv: Sequence[str], emulation: Emulation | None, variables: Mapping[str, str] = {}) -> Command:
         own = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", "TRITON_CACHE_DIR": str(self.compiled / "runs")}
         given = own | dict(self.variables) | dict(variables)
+        if emulation and emulation.mode == "compile":  # its AMD kernels are not linked, so no GPU may ever load them
+            given["TRITON_CACHE_DIR"] = str(self.compiled / "checks")
         python_path = [str(self.worker), *map(str, self.import_from), *filter(None, [given.get("PYTHONPATH")])]
         path = [os.path.dirname(self.env.python), given["PATH"]] if "PATH" in given else [self.env.path]
         given |= {"PATH": ":".join(path), "PYTHONPATH": ":".join(python_path), WORKER_VARIABLE: str(self.worker)}
@@ -85,5 +94,5 @@ class Launcher:
         if faults:
             log.line(faults[0])
             lines = faults[0].strip().splitlines()
-            raise InfrastructureError(log.redact(" ".join(dict.fromkeys([lines[0], lines[-1]]))))
+            raise UnusableTritonError(log.redact(" ".join(dict.fromkeys([lines[0], lines[-1]]))))
         return outcome

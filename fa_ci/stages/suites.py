@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from fa_ci.engines import failures
@@ -27,7 +27,8 @@ class Tracker:
     suite: str
     sink: list[Case]
     log: Log
-    progress: Progress
+    progress: Progress | None
+    on_other: Callable[[Event], None] = lambda event: None
     cases: dict[str, Case] = field(default_factory=dict)
     running: dict[str, float] = field(default_factory=dict)
     finished: set[str] = field(default_factory=set)
@@ -40,6 +41,8 @@ class Tracker:
             self.running[event["id"]] = event["time"]
         elif event["event"] == "finish":
             self.finish(event["id"], event["status"], event["seconds"], event["message"])
+        else:
+            self.on_other(event)
 
     def finish(self, name: str, status: CaseStatus, seconds: float, message: str) -> None:
         self.running.pop(name, None)
@@ -47,7 +50,8 @@ class Tracker:
         if case.status not in BROKEN:  # one command can run a test twice, and a pass does not undo a failure
             case.status, case.seconds, case.message = status, round(seconds, 3), self.log.redact(message)
         self.finished.add(name)
-        self.progress.count(self.suite, len(self.finished), len(self.cases), case)
+        if self.progress:
+            self.progress.count(self.suite, len(self.finished), len(self.cases), case)
 
     def _case(self, name: str) -> Case:
         if name not in self.cases:

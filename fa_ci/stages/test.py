@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 
 from fa_ci.config.packages import Suite
-from fa_ci.errors import InfrastructureError, PackageError
+from fa_ci.errors import PackageError, UnusableTritonError
 from fa_ci.planning.job import Job
 from fa_ci.records.result import BROKEN, Device
 from fa_ci.reports import junit, wording
@@ -22,7 +22,7 @@ def run(run: Run) -> str:
         )
     if run.interpreter_fault:
         environment = run.result.environment
-        raise InfrastructureError(
+        raise UnusableTritonError(
             f"Triton {environment.triton}'s interpreter fails its known-answer test on numpy {environment.numpy}: "
             f"{run.interpreter_fault}. Triton 3.0 and 3.1 need numpy<2."
         )

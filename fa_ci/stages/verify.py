@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from fa_ci.engines import requirements
 from fa_ci.engines.cache import digest
-from fa_ci.errors import InfrastructureError, PackageError
+from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError
 from fa_ci.records.events import Event
 from fa_ci.records.survey import TRITON_DISTRIBUTIONS, Survey
 from fa_ci.stages.context import Run
@@ -48,8 +48,12 @@ def _probe(run: Run) -> list[Event]:
     if events and events[-1]["event"] == "done":
         return events
     culprit = next((event["name"] for event in reversed(events) if event["event"] == "importing"), "the worker")
-    error = PackageError if culprit == run.job.package.module else InfrastructureError
-    raise error(f"Python {outcome.ending} while loading {culprit}.")
+    blame = {
+        "triton": UnusableTritonError,
+        "the interpreter": UnusableTritonError,
+        run.job.package.module: PackageError,
+    }
+    raise blame.get(culprit, InfrastructureError)(f"Python {outcome.ending} while loading {culprit}.")
 
 
 def _memo(run: Run) -> Path | None:
@@ -122,7 +126,8 @@ def _check_import(name: str, modules: dict[str, Event]) -> None:
             f"{name} is imported from {module['origin']}, not from {module['shadows']}. Remove the former."
         )
     if "error" in module:
-        raise InfrastructureError(f"{name} cannot be imported: {module['error']}")
+        error = UnusableTritonError if name == "triton" else InfrastructureError
+        raise error(f"{name} cannot be imported: {module['error']}")
 
 
 def _check_numpy(before: Survey, after: Survey) -> None:

@@ -27,7 +27,11 @@ def start(emulation: Emulation) -> None:
     if emulation.target:
         _patch("torch", "fake_gpu", emulation)
     _patch("triton", "compat.driver", emulation)
-    if emulation.mode != "compile":
+    if emulation.mode == "compile":
+        _patch("triton", "compat.launches", emulation)
+        for library in ("torch", "numpy.testing", "numpy", "triton.testing"):
+            _patch(library, "comparisons", emulation)
+    else:
         os.environ["TRITON_INTERPRET"] = "1"
         _patch("triton.runtime.interpreter", "compat.interpreter", emulation)
 

@@ -95,12 +95,16 @@ def _in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
 def _patch_tensor() -> None:
     device, gpu = torch.Tensor.device, torch.device("cuda", 0)
 
+    def real_device(tensor: Any) -> Any:
+        with torch._C.DisableTorchFunction():  # a mode would route the question back to the property below
+            return device.__get__(tensor)
+
     def seen_device(tensor: Any) -> Any:
-        real = device.__get__(tensor)
+        real = real_device(tensor)
         return gpu if real.type == "cpu" and fake_cuda.is_package(sys._getframe(1)) else real
 
     def is_cuda(tensor: Any) -> bool:
-        return device.__get__(tensor).type == "cpu" and fake_cuda.is_package(sys._getframe(1))
+        return real_device(tensor).type == "cpu" and fake_cuda.is_package(sys._getframe(1))
 
     torch.Tensor.device = property(seen_device)
     torch.Tensor.is_cuda = property(is_cuda)

@@ -34,7 +34,7 @@ def prepare(
     attention: Attention, shape: Shape, inputs: list[torch.Tensor], d_out: torch.Tensor, expected: list[torch.Tensor]
 ) -> dict[str, Callable[[], object]]:
     """The calls to time, by direction."""
-    forward = functools.partial(attention, *inputs, shape.causal)
+    forward = functools.partial(attention, inputs[0], inputs[1], inputs[2], shape.causal)
     out = forward()
     calls: dict[str, Callable[[], object]] = {"forward": forward}
     results = [out.detach()]

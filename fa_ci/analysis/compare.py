@@ -1,0 +1,160 @@
+"""What differs between two results."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from fa_ci.records.result import BROKEN, Benchmark, Case, Kernel, Result, Stage
+from fa_ci.records.targets import vendor_of
+
+T = TypeVar("T")
+
+FIGURES = ("shared_bytes", "tensor_memory_columns", "registers", "spills")
+
+
+@dataclass(frozen=True)
+class KernelChange:
+    before: Kernel | None
+    after: Kernel | None
+
+    @property
+    def kernel(self) -> Kernel:
+        kernel = self.after or self.before
+        assert kernel
+        return kernel
+
+    @property
+    def is_regression(self) -> bool:
+        return bool(self.after and self.after.blocks and not (self.before and self.before.blocks))
+
+
+@dataclass(frozen=True)
+class CaseChange:
+    before: Case | None
+    after: Case | None
+
+    @property
+    def is_regression(self) -> bool:
+        return bool(self.after and self.after.status in BROKEN and not (self.before and self.before.status in BROKEN))
+
+
+@dataclass(frozen=True)
+class TimeChange:
+    benchmark: Benchmark
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: Result
+    head: Result
+    kernels: dict[str, list[KernelChange]]  # by vendor, with an empty list for one where nothing changed
+    compared: dict[str, int]  # configurations by vendor
+    one_sided_archs: list[str]
+    tests: list[CaseChange]
+    stages: list[tuple[Stage, Stage]]
+    times: list[TimeChange]
+
+    @property
+    def regressions(self) -> int:
+        changes: list[KernelChange | CaseChange] = [*self.tests, *(c for each in self.kernels.values() for c in each)]
+        found = sum(change.is_regression for change in changes)
+        return found or int(self.base.verdict == "passed" and self.head.verdict == "failed")
+
+    @property
+    def has_common_ground(self) -> bool:
+        ran = [{(case.suite, case.id) for case in result.tests} for result in (self.base, self.head)]
+        return bool(self.compared or self.times or ran[0] & ran[1])
+
+
+def compare(base: Result, head: Result) -> Comparison:
+    archs = [{kernel.arch for kernel in result.kernels} for result in (base, head)]
+    pairs = list(_pair_kernels(base.kernels, head.kernels, archs[0] & archs[1]))
+    # What blocks is news even where the other run has nothing to set against it.
+    pairs += [KernelChange(None, kernel) for kernel in head.kernels if kernel.arch not in archs[0] and kernel.blocks]
+    by_vendor = _grouped(pairs, lambda pair: vendor_of(pair.kernel.arch))
+    stages = {stage.name: stage for stage in base.stages}
+    return Comparison(
+        base,
+        head,
+        {str(vendor): list(filter(_differs, each)) for vendor, each in by_vendor.items()},
+        {str(vendor): len(each) for vendor, each in by_vendor.items()},
+        sorted(archs[0] ^ archs[1]),
+        _tests(base, head),
+        [(stages[each.name], each) for each in head.stages if stages.get(each.name, each).status != each.status],
+        _times(base, head),
+    )
+
+
+def _grouped(items: Sequence[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _pair_kernels(base: list[Kernel], head: list[Kernel], archs: set[str]) -> Iterator[KernelChange]:
+    """A patch changes the very settings that would identify a configuration, so each gets its closest."""
+    same_tritons = {kernel.triton for kernel in base} == {kernel.triton for kernel in head}
+
+    def family(kernel: Kernel) -> Hashable:
+        return kernel.arch, kernel.name, kernel.triton * same_tritons
+
+    before, after = (_grouped([each for each in side if each.arch in archs], family) for side in (base, head))
+    for key in {**after, **before}:
+        waiting = _grouped(before.get(key, []), _identity)
+        unmatched = []
+        for kernel in after.get(key, []):
+            if twins := waiting.get(_identity(kernel)):
+                yield KernelChange(twins.pop(0), kernel)
+            else:
+                unmatched.append(kernel)
+        yield from _closest([kernel for each in waiting.values() for kernel in each], unmatched)
+
+
+def _identity(kernel: Kernel) -> Hashable:
+    return kernel.launch, frozenset(kernel.settings.items())
+
+
+def _closest(before: list[Kernel], after: list[Kernel]) -> Iterator[KernelChange]:
+    def distance(old: int, new: int) -> tuple[bool, int]:
+        return before[old].launch != after[new].launch, len(before[old].settings.items() ^ after[new].settings.items())
+
+    olds, news = set(range(len(before))), set(range(len(after)))
+    for old, new in sorted(((old, new) for old in olds for new in news), key=lambda pair: (distance(*pair), pair)):
+        if old in olds and new in news:
+            olds.remove(old)
+            news.remove(new)
+            yield KernelChange(before[old], after[new])
+    yield from (KernelChange(None, after[new]) for new in sorted(news))
+    yield from (KernelChange(before[old], None) for old in sorted(olds))
+
+
+def _differs(change: KernelChange) -> bool:
+    before, after = change.before, change.after
+    if before is None or after is None:
+        return True
+    # Another Triton nearly always gives other instructions, which is no news by itself.
+    fields = ("status", "tolerated", "settings", *FIGURES, *["code"] * (before.triton == after.triton))
+    return any(getattr(before, name) != getattr(after, name) for name in fields)
+
+
+def _tests(base: Result, head: Result) -> list[CaseChange]:
+    before, after = ({(case.suite, case.id): case for case in result.tests} for result in (base, head))
+    changes = [CaseChange(before.get(key), after.get(key)) for key in {**after, **before}]
+    changed = [c for c in changes if c.before is None or c.after is None or c.before.status != c.after.status]
+    return [change for change in changed if (before and after) or change.is_regression]
+
+
+def _times(base: Result, head: Result) -> list[TimeChange]:
+    if (base.device, base.environment.gpu) != (head.device, head.environment.gpu):
+        return []
+    before = {(each.id, each.backend, each.metric, each.unit): each.samples for each in base.benchmarks}
+    return [
+        TimeChange(each, statistics.median(samples), statistics.median(each.samples))
+        for each in head.benchmarks
+        if each.samples and (samples := before.get((each.id, each.backend, each.metric, each.unit)))
+    ]

@@ -1,0 +1,126 @@
+"""Finds the first Triton release or commit on which a package fails."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from fa_ci.analysis.bisect import Finding, first_bad
+from fa_ci.config.model import Config
+from fa_ci.config.platforms import TritonPin
+from fa_ci.engines import git, sources, triton_history
+from fa_ci.engines.cache import Cache, digest
+from fa_ci.engines.log import Log
+from fa_ci.errors import InfrastructureError, UnusableTritonError, UsageError
+from fa_ci.flows import run as run_flow
+from fa_ci.flows.placement import place
+from fa_ci.planning.job import Job, parse_pin, plan
+from fa_ci.records.result import StageName
+from fa_ci.reports import folder, wording
+from fa_ci.reports.progress import Progress
+
+
+@dataclass(frozen=True)
+class Step:
+    finding: Finding
+    reason: str
+    failed_stages: list[StageName]
+    results: str
+
+
+@dataclass(frozen=True)
+class Culprit:
+    suspects: list[str]  # more than one where skipped candidates hide which
+    kind: str
+    title: str  # a commit's subject
+    evidence: Step
+
+
+class Bisection:
+    """Each judged step is written down at once, so the same command goes on after an interruption."""
+
+    def __init__(self, config: Config, job: Job, out: Path | None, progress: Progress) -> None:
+        self._config = config
+        self._job = job
+        self._out = out
+        self._progress = progress
+        self._cache = Cache()
+        self._log = Log(None, run_flow.redactor(job), progress.echo)
+        self._stages = job.request.stages or ("compile", "test")
+        self._steps: dict[str, Step] = {}
+        self._notes = Path()
+        self.subject = wording.subject(run_flow.blank_result(job, place(config, job, self._cache, Path())))
+
+    def run(self, good_ref: str, bad_ref: str) -> Culprit:
+        url = self._job.platform.triton.repository
+        pins = parse_pin(good_ref, url), parse_pin(bad_ref, url)
+        if any(pin.is_images_own for pin in pins):
+            raise UsageError("--good and --bad are releases or commits.")
+        repository = git.Repository(url, self._cache, self._log) if any(pin.commit for pin in pins) else None
+        good, bad = (_commit(repository, pin) if repository else str(pin.release) for pin in pins)
+        if good == bad:
+            raise UsageError("--good and --bad are the same Triton.")
+        self._progress.note(f"fa-ci: bisecting {self.subject}")
+        self._resume(good, bad)
+        self._check_ends(good, bad)
+        if repository:
+            with self._cache.scratch() as scratch:
+                suspects = triton_history.first_bad_commit(repository, good, bad, self._judge, scratch, self._log)
+        else:
+            suspects = first_bad(triton_history.releases(good, bad), self._judge)
+        self._notes.unlink()
+        known = next(each for each in suspects if self._steps[each].finding == "bad")
+        title = git.ask(repository.folder, "log", "-1", "--format=%s", known) if repository else None
+        return Culprit(suspects, "commit" if repository else "release", title or "", self._steps[known])
+
+    def _resume(self, good: str, bad: str) -> None:
+        job = self._job
+        source = job.package.source
+        contents = source.pypi or sources.from_folder_or_git(source, self._cache, self._log).key
+        key = digest(
+            self.subject, job.platform, job.package, job.request.tier, job.targets, self._stages, contents, good, bad
+        )
+        self._notes = self._cache.folder("bisections") / f"{key}.json"
+        if self._notes.exists():
+            self._steps = {ref: Step(**step) for ref, step in json.loads(self._notes.read_text()).items()}
+
+    def _check_ends(self, good: str, bad: str) -> None:
+        for option, ref in (("bad", bad), ("good", good)):
+            finding = self._judge(ref)
+            step = self._steps[ref]
+            if finding != option or (option == "bad" and not step.failed_stages):
+                self._notes.unlink()
+            if finding == "skip":
+                raise InfrastructureError(f"--{option} {ref} cannot be judged: {step.reason}")
+            if finding != option:
+                state = f"fails too ({step.reason})" if option == "good" else "passes"
+                raise UsageError(f"--{option} {ref} {state}, so there is nothing to bisect. Results: {step.results}")
+            if option == "bad" and not step.failed_stages:
+                raise UsageError(f"there is nothing to bisect: {step.reason}")
+            if option == "bad":
+                self._stages = tuple(step.failed_stages)  # the others cost time, and could fail for other reasons
+
+    def _judge(self, ref: str) -> Finding:
+        remembered = ref in self._steps
+        if not remembered:
+            self._steps[ref] = self._try(ref)
+            folder.write(self._notes, json.dumps({name: asdict(step) for name, step in self._steps.items()}))
+        step = self._steps[ref]
+        reason = f": {wording.first_line(step.reason)}" * bool(step.reason)
+        self._progress.note(f"Triton {ref[:12]}: {step.finding}{' (from the interrupted run)' * remembered}{reason}")
+        return step.finding
+
+    def _try(self, ref: str) -> Step:
+        job = plan(self._config, replace(self._job.request, triton=ref, stages=self._stages))
+        # A stand-in is the same for every commit, so each has to be built.
+        pin = job.platform.triton.model_copy(update={"stand_in": None})
+        job = replace(job, platform=job.platform.model_copy(update={"triton": pin}))
+        run = run_flow.execute(self._config, job, self._out and self._out / ref[:12], self._progress)
+        if run.stopped_by and not isinstance(run.stopped_by, UnusableTritonError):
+            raise run.stopped_by
+        failed = [stage.name for stage in run.result.stages if stage.status == "failed"]
+        finding: Finding = "bad" if failed or run.result.verdict == "failed" else "skip" if run.stopped_by else "good"
+        return Step(finding, run.result.reason, failed, str(run.folder.path))
+
+
+def _commit(repository: git.Repository, pin: TritonPin) -> str:
+    return repository.resolve(pin.commit or f"v{pin.release}")

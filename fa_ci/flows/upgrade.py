@@ -1,0 +1,43 @@
+"""Runs a job on the platform's Triton and on another, and compares the two."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fa_ci.analysis.compare import Comparison, compare
+from fa_ci.config.model import Config
+from fa_ci.config.platforms import TRITON_REPOSITORY
+from fa_ci.errors import UsageError
+from fa_ci.flows.recording import Recording
+from fa_ci.flows.run import execute
+from fa_ci.planning.job import Job, plan
+from fa_ci.reports.progress import Progress
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    runs: list[Recording]
+    comparison: Comparison | None  # None: one of the runs was stopped
+
+
+def upgrade(config: Config, new: Job, out: Path | None, progress: Progress) -> Upgrade:
+    current = plan(config, replace(new.request, triton=None))
+    if current.platform.triton == new.platform.triton:
+        raise UsageError(f"{new.platform_name} is pinned to {new.platform.triton} already. Name another with --triton.")
+    runs: list[Recording] = []
+    for name, job in (("current", current), ("new", new)):
+        runs.append(execute(config, job, out and out / name, progress))
+        if runs[-1].is_stopped:
+            return Upgrade(runs, None)
+    return Upgrade(runs, compare(runs[0].result, runs[1].result))
+
+
+def change_to_make(config: Config, new: Job, commit: str | None) -> str:
+    """The line of configuration that adopts the new pin, and where it goes."""
+    pin = new.platform.triton
+    kept = [f"repository: {json.dumps(pin.repository)}"] * (pin.repository != TRITON_REPOSITORY)
+    fields = [f"commit: {commit}" if pin.commit else f"release: {pin.release}", *kept]
+    line = f"triton: {{{', '.join(fields)}}}" if kept or pin.commit else f"triton: {pin.release}"
+    if place := config.pin_place(new.platform_name):
+        return f"change {place} to `{line}`"
+    return f"add `{line}` under platforms.{new.platform_name} in {new.request.config_file or 'fa-ci.yaml'}"

@@ -1,0 +1,115 @@
+"""A comparison of two results, for the terminal and as Markdown."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+
+from fa_ci.analysis.compare import FIGURES, Comparison, KernelChange
+from fa_ci.reports import console as console_report
+from fa_ci.reports import kernels, markdown, wording
+from fa_ci.reports.tables import Table
+
+VENDORS = {"rocm": "AMD", "cuda": "NVIDIA"}
+_LABELS = {"shared_bytes": "shared", "tensor_memory_columns": "tensor memory"}
+
+
+def show(console: Console, comparison: Comparison) -> None:
+    for table in _tables(comparison):
+        console_report.show_table(console, table, max_rows=200)
+    for title, text in _new_findings(comparison)[: console_report.MAX_FAILURES]:
+        console_report.section(console, title, text)
+    console_report.section(console, "Summary", "\n".join(_summary(comparison)))
+
+
+def as_markdown(comparison: Comparison) -> str:
+    parts = [f"## {markdown.text(wording.subject(comparison.head))}"]
+    parts.append("\n".join(f"- {markdown.text(line)}" for line in _summary(comparison)))
+    for title, text in _new_findings(comparison)[: markdown.MAX_FAILURES]:
+        parts += [f"### {markdown.text(title)}", markdown.block(text)]
+    return "\n\n".join([*parts, *map(markdown.table, _tables(comparison))]) + "\n"
+
+
+def _new_findings(comparison: Comparison) -> list[tuple[str, str]]:
+    new = [change.kernel for each in comparison.kernels.values() for change in each if change.is_regression]
+    return [(f"New: {kernels.finding(kernel)}", kernels.details(kernel)) for kernel in new]
+
+
+def _summary(comparison: Comparison) -> Iterator[str]:
+    base, head = comparison.base, comparison.head
+    yield f"Verdict: {_arrow(base.verdict, head.verdict)}{f' ({wording.first_line(head.reason)})' * bool(head.reason)}"
+    measured = wording.environment(base), wording.environment(head)
+    for part in ("Triton", "torch", "GPU", "Package commit"):
+        if measured[0].get(part) != measured[1].get(part):
+            yield f"{part}: {_arrow(*(each.get(part, 'none') for each in measured))}"
+    if base.device != head.device:
+        yield f"Device: {_arrow(base.device, head.device)}"
+    for vendor, changes in comparison.kernels.items():
+        total = wording.plural(comparison.compared[vendor], "configuration")
+        broken = sum(change.is_regression for change in changes)
+        news = f"{len(changes)} of {total} changed{f', {broken} newly failing' * bool(broken)}"
+        yield f"{VENDORS[vendor]}: {news if changes else f'unchanged ({total})'}"
+    if comparison.one_sided_archs:
+        yield f"Not compared, since only one run compiled for them: {', '.join(comparison.one_sided_archs)}"
+    if base.tests and head.tests:
+        broken = sum(change.is_regression for change in comparison.tests)
+        news = f"{len(comparison.tests)} changed, {broken} newly failing" if comparison.tests else "unchanged"
+        yield f"Tests ({wording.device(head)}): {news}"
+    yield from (f"Stage {after.name}: {_arrow(before.status, after.status)}" for before, after in comparison.stages)
+    if not comparison.times:
+        yield "Times were not compared: that takes benchmarks from the same kind of device in both runs"
+
+
+def _tables(comparison: Comparison) -> Iterator[Table]:
+    for vendor, changes in comparison.kernels.items():
+        worst_first = sorted(changes, key=lambda change: not change.is_regression)
+        rows = [[c.kernel.arch, c.kernel.name, c.kernel.launch, _kernel_change(c)] for c in worst_first]
+        if rows:
+            yield Table(f"Kernels on {VENDORS[vendor]}", ["arch", "kernel", "launch", "change"], rows)
+    if comparison.tests:
+        rows = [
+            [case.id, _arrow(*(each.status if each else "absent" for each in (change.before, change.after)))]
+            for change in sorted(comparison.tests, key=lambda change: not change.is_regression)
+            if (case := change.after or change.before)
+        ]
+        yield Table("Tests", ["test", "change"], rows)
+    if comparison.times:
+        rows = [
+            [
+                each.id,
+                each.backend,
+                f"{each.metric} ({each.unit})",
+                f"{t.before:.4g}",
+                f"{t.after:.4g}",
+                _percent(t.before, t.after),
+            ]
+            for t in comparison.times
+            for each in [t.benchmark]
+        ]
+        yield Table(
+            "Medians, from separate runs: noise is not judged",
+            ["case", "back end", "metric", "base", "head", "change"],
+            rows,
+        )
+
+
+def _kernel_change(change: KernelChange) -> str:
+    before, after = change.before, change.after
+    if before is None or after is None:
+        figures = f"shared {kernels.number(change.kernel.shared_bytes)}"
+        return f"{'new' if after else 'no longer launched'}: {kernels.status(change.kernel)}, {figures}"
+    parts = [_arrow(kernels.status(before), kernels.status(after))] * (kernels.status(before) != kernels.status(after))
+    for name in {**after.settings, **before.settings}:
+        old, new = before.settings.get(name, "unset"), after.settings.get(name, "unset")
+        parts += [f"{name} {_arrow(old, new)}"] * (old != new)
+    for name in FIGURES:
+        old, new = (kernels.number(getattr(each, name)) for each in (before, after))
+        parts += [f"{_LABELS.get(name, name)} {_arrow(old, new)}"] * (old != new)
+    return ", ".join(parts) or "other instructions, the same figures"
+
+
+def _arrow(before: str, after: str) -> str:
+    return before if before == after else f"{before} -> {after}"
+
+
+def _percent(before: float, after: float) -> str:
+    return f"{after / before - 1:+.1%}" if before else "-"

@@ -1,0 +1,90 @@
+"""Compiled kernels in words and table cells."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from fa_ci.records.result import Kernel, Result
+from fa_ci.reports import wording
+
+_ALWAYS_SHOWN = re.compile(r"^num_(warps|stages)$|block|tile", re.IGNORECASE)
+
+
+def settings(values: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items())
+
+
+def finding(kernel: Kernel) -> str:
+    verb = "does not compile: " * (kernel.status == "error")
+    return f"{kernel.name} on {kernel.arch} with Triton {kernel.triton} {verb}{wording.first_line(kernel.message, 200)}"
+
+
+def details(kernel: Kernel) -> str:
+    lines = [f"at {kernel.source}, launched on {kernel.launch or 'no tensor'}", settings(kernel.settings)]
+    if kernel.fix:
+        lines.append(f"Fits with {settings(kernel.fix)}: {kernel.fix_shared_bytes:,} bytes.")
+    elif kernel.status == "overflows":
+        lines.append("No setting with fewer stages or smaller tiles was found to fit.")
+    return "\n".join([*lines, *kernel.message.splitlines()[1:]])
+
+
+def summary(kernels: Sequence[Kernel]) -> str:
+    fitting = sum(kernel.status == "fits" for kernel in kernels)
+    archs = ", ".join(dict.fromkeys(kernel.arch for kernel in kernels))
+    skipped = sum(kernel.tolerated for kernel in kernels)
+    warning = f"; warning: {skipped} more do not, and an autotuner skips them" * bool(skipped)
+    return f"{wording.plural(fitting, 'configuration')} fit{'s' * (fitting == 1)} on {archs}{warning}"
+
+
+def problems(result: Result) -> list[tuple[str, str]]:
+    """A title and a text for each kernel that blocks the run, and each program that stopped early."""
+    found = [(finding(kernel), details(kernel)) for kernel in result.kernels if kernel.blocks]
+    advice = "Launches after this point were not seen."
+    return found + [
+        (f"incomplete on {each.arch}: {each.what}", f"{each.message.partition(chr(10) * 2)[0]}\n{advice}")
+        for each in result.incomplete
+    ]
+
+
+def status(kernel: Kernel) -> str:
+    return f"{kernel.status}{' (warning)' * kernel.tolerated}"
+
+
+def number(value: int | None) -> str:
+    return "-" if value is None else f"{value:,}"
+
+
+def by_target(kernels: Sequence[Kernel]) -> dict[tuple[str, str], list[Kernel]]:
+    groups = defaultdict(list)
+    for kernel in kernels:
+        groups[kernel.arch, kernel.triton].append(kernel)
+    return groups
+
+
+def rows(kernels: Sequence[Kernel]) -> tuple[list[str], list[list[str]]]:
+    """The columns and rows for one target. Of the settings, the tiles and those that differ are shown."""
+    values = defaultdict(set)
+    for kernel in kernels:
+        for name, value in kernel.settings.items():
+            values[kernel.name, name].add(value)
+    has_tensor_memory = any(kernel.tensor_memory_limit for kernel in kernels)
+    table = []
+    for kernel in kernels:
+        shown = {k: v for k, v in kernel.settings.items() if _ALWAYS_SHOWN.search(k) or len(values[kernel.name, k]) > 1}
+        spare = None if kernel.shared_bytes is None else kernel.limit_bytes - kernel.shared_bytes
+        figures = [kernel.shared_bytes, spare, *[kernel.tensor_memory_columns] * has_tensor_memory]
+        verdict = status(kernel) + f"; fits with {settings(kernel.fix)}" * bool(kernel.fix)
+        cells = map(number, [*figures, kernel.registers, kernel.spills])
+        table.append([kernel.name, kernel.source, settings(shown), *cells, verdict])
+    columns = [
+        "kernel",
+        "source",
+        "settings",
+        "shared",
+        "spare",
+        *["tmem"] * has_tensor_memory,
+        "regs",
+        "spills",
+        "status",
+    ]
+    return columns, table

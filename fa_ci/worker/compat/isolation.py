@@ -1,0 +1,95 @@
+"""Compiles in a forked child, so that a crash of the compiler is a finding and the program goes on.
+
+The child leaves its work in Triton's cache, from where the parent loads it.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib
+import json
+import os
+import re
+import resource
+import signal
+import tempfile
+import warnings
+from collections.abc import Callable
+from typing import IO, Any, NoReturn
+
+from fa_ci.records.events import clip, emit
+
+# The errors for which Triton's autotuner skips a configuration.
+_SKIPPABLE = ("CompileTimeAssertionFailure", "PTXASError", "OutOfResources")
+
+
+class CompileError(Exception):
+    def __init__(self, message: str, skippable: bool = False) -> None:
+        super().__init__(message)
+        self.skippable = skippable
+
+
+def isolated(compile_kernel: Callable[..., Any]) -> Callable[..., Any]:
+    failures: dict[str, tuple[str, bool]] = {}
+
+    def compile_safely(source: Any, *args: Any, **kwargs: Any) -> Any:
+        key = f"{source if isinstance(source, str) else source.hash()}{args}{kwargs}"
+        if key not in failures and (failure := _in_child(lambda: compile_kernel(source, *args, **kwargs))):
+            failures[key] = failure
+        if key in failures:
+            raise CompileError(*failures[key])
+        return compile_kernel(source, *args, **kwargs)
+
+    return compile_safely
+
+
+def _hash_triton() -> None:
+    """Triton hashes its own files once per process. Done here, no child has to."""
+    for name in ("triton.compiler.compiler", "triton.runtime.cache"):
+        getattr(importlib.import_module(name), "triton_key", str)()
+
+
+def _in_child(work: Callable[[], object]) -> tuple[str, bool] | None:
+    """The failure, if any, and whether an autotuner would skip it."""
+    _hash_triton()
+    with tempfile.TemporaryFile("w+") as report, tempfile.TemporaryFile("w+", errors="replace") as output:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # about threads, none of which the child needs
+            child = os.fork()
+        if child == 0:
+            _be_child(work, report, output)
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        report.seek(0)
+        output.seek(0)
+        written, printed = report.read(), clip(output.read(), 1500).strip()
+    if code == 0 and not written:
+        return None
+    ending = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+    message, skippable = json.loads(written) if written else (f"the compiler {ending}", False)
+    if code == -signal.SIGKILL or re.search("No space left on device", message + printed):
+        emit("fault", message="the machine ran out of memory or disk while a kernel was compiled.")
+    return f"{message}\n{printed}".strip(), skippable
+
+
+def _be_child(work: Callable[[], object], report: IO[str], output: IO[str]) -> NoReturn:
+    try:
+        faulthandler.disable()
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
+        work()
+    except BaseException as error:
+        causes = [error]
+        while (cause := causes[-1].__cause__) is not None:
+            causes.append(cause)
+        json.dump([describe(causes[-1]), any(type(each).__name__ in _SKIPPABLE for each in causes)], report)
+        report.flush()
+    finally:
+        os._exit(0)
+
+
+def describe(error: BaseException) -> str:
+    """The cause on the first line. Triton puts it after an excerpt of the source."""
+    cause = getattr(error, "error_message", None)
+    text = f"{cause}\n{str(error).removesuffix(str(cause))}" if cause else str(error)
+    return clip(f"{type(error).__name__}: {text.strip()}", 2000)
