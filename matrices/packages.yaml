@@ -7,6 +7,7 @@ packages:
     source: {path: ../kernels}
     module: fa_kernels
     api: flash-attn
+    required: all
     compile: python tests/launches.py
     tests:
       kernels: pytest tests
@@ -84,3 +85,12 @@ packages:
     requires: [einops, "nvidia-cutlass-dsl>=4.6.2"]
     install: pip install ./flash_attn/cute
     env: {PYTHONPATH: .}
+
+  sdpa-flash:
+    description: PyTorch's flash back end
+    source: {path: adapters}
+    module: torch_backends.flash
+    api: sdpa
+  sdpa-efficient: {extends: sdpa-flash, description: PyTorch's memory-efficient back end, module: torch_backends.efficient}
+  sdpa-cudnn: {extends: sdpa-flash, description: PyTorch's cuDNN back end, module: torch_backends.cudnn}
+  sdpa-flex: {extends: sdpa-flash, description: Compiled FlexAttention, module: torch_backends.flex}

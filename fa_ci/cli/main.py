@@ -11,7 +11,7 @@ from types import FrameType
 import click
 
 from fa_ci import __version__
-from fa_ci.cli import bisect, build, check, compare, init, listing, run, shell, upgrade
+from fa_ci.cli import bisect, build, check, compare, conform, init, listing, run, shell, upgrade
 from fa_ci.cli.options import remember_config
 from fa_ci.errors import FaCiError, Interrupted, describe
 
@@ -31,6 +31,7 @@ def cli() -> None:
 for command in (
     run.run,
     check.check,
+    conform.conform,
     upgrade.upgrade,
     bisect.bisect,
     compare.compare,

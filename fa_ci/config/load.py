@@ -101,7 +101,7 @@ def _message(problem: Any, path: KeyPath) -> str:
         choices = problem["ctx"]["expected"].split("'")[1::2]
         return f"'{given}' is not allowed. {suggest(str(given), choices)}"
     if kind == "value_error":
-        return f"{problem['ctx']['error']}."
+        return f"{problem['ctx']['error']}.".replace("?.", "?")
     if kind in ("model_type", "dict_type"):
         return "expected a map of `key: value` lines."
     if kind == "tuple_type":

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from fa_ci.config.fields import (
     Command,
@@ -18,9 +18,17 @@ from fa_ci.config.fields import (
     matching,
     off_or_text,
 )
+from fa_ci.errors import suggest
+from fa_ci.records.conformance import FEATURES, SUITE
 
 Tier = Literal["quick", "full"]
 CommandOrOff = Annotated[Literal[False] | Command | None, BeforeValidator(off_or_text)]
+
+
+def known_feature(name: str) -> str:
+    if name not in (*FEATURES, "all"):
+        raise ValueError(f"unknown feature '{name}'. {suggest(name, FEATURES).rstrip('.')}")
+    return name
 
 
 class Source(Model):
@@ -83,6 +91,8 @@ class Package(Model):
     install: CommandOrOff = None
     module: Annotated[str, matching(r"[^\W\d]\w*(\.[^\W\d]\w*)*", "an importable name")] | None = None
     api: Literal["flash-attn", "sdpa"] | None = None
+    required: Many[Annotated[str, AfterValidator(known_feature)]] = ()
+    unsupported: Many[Annotated[str, AfterValidator(known_feature)]] = ()
     env: Variables = Field(default_factory=dict)
     compile: Many[Command] = ()  # the word `tests` stands for the test suites
     tests: dict[Name, Suite] = Field(default_factory=dict)
@@ -100,6 +110,8 @@ class Package(Model):
     def _api_needs_module(self) -> "Package":
         if self.api and not self.module:
             raise ValueError("`api` needs `module`, the name to import")
+        if self.api and SUITE in self.tests:
+            raise ValueError(f"with `api`, the built-in suite is named '{SUITE}'. Give yours another name")
         return self
 
     @property

@@ -111,8 +111,7 @@ class HostEngine:
     def _with_torch(self, workshop: Workshop, below: PyEnv) -> PyEnv:
         def build(folder: Path) -> None:
             env = workshop.make_layer(below, folder, python_path=self._python_path)
-            # Compiling torch's thousands of unused modules would take as long as all the rest.
-            arguments = ["install", "--no-compile", *requirements.torch_arguments()]
+            arguments = ["install", *requirements.torch_arguments()]
             workshop.pip(env, arguments, f"install torch {requirements.TORCH_RELEASE}")
 
         key = digest(below.key, requirements.torch_arguments())

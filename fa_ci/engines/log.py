@@ -2,7 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -43,6 +46,7 @@ class Log:
         self._file = path.open("a", encoding="utf-8", errors="replace") if path else None
         self._echo = echo
         self._partial = ""
+        self._lock = threading.Lock()
 
     def write(self, text: str) -> None:
         """Holds back an unfinished line, since a secret can be split between two chunks."""
@@ -56,6 +60,20 @@ class Log:
     def line(self, text: str) -> None:
         self.flush()
         self._keep(text + "\n")
+
+    @contextmanager
+    def apart(self, title: str) -> Iterator["Log"]:
+        """A log for one of several threads. It joins this one in one piece."""
+        with tempfile.NamedTemporaryFile("r", encoding="utf-8") as spool:
+            part = Log(Path(spool.name), self.redact)
+            try:
+                yield part
+            finally:
+                part.close()
+                with self._lock, suppress(ValueError):  # after an interrupt, this log is closed already
+                    self.line(f"--- {title}")
+                    while text := spool.read(1 << 16):
+                        self.write(text)
 
     def flush(self) -> None:
         if self._partial:

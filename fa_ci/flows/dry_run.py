@@ -41,6 +41,7 @@ def _steps(job: Job, placement: Placement, name: StageName) -> Iterator[str]:
     elif name == "test":
         commands, notes = test.select(job, placement.device)
         yield from (f"{suite}: $ {command}" for suite, command in commands.items())
+        yield from [f"the conformance suite for {package.api}"] * bool(package.api)
         yield from notes
     elif name == "bench":
         skipped = "skipped under emulation: " * (placement.device == "emulated")

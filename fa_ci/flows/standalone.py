@@ -1,6 +1,7 @@
 """The frame of commands that need no configuration: the caller's folder, and the caller's Python."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -63,7 +64,12 @@ class Standalone:
         # A command can start the caller's Python by its path, so a pinned Triton has to be on PYTHONPATH.
         triton = Path(base.survey.triton.site) if base.survey.triton else None
         pinned = [triton] if triton and triton.is_relative_to(self._cache.root / "triton") else []
-        variables = {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+        variables = {
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+            # The command runs in the caller's own folder, which is to stay as it is.
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTEST_ADDOPTS": shlex.join(["-o", f"cache_dir={scratch / 'pytest'}"]),
+        }
         return Launcher(
             session, base.env, self._worker, scratch, kernel_cache(self._cache, base), Path.cwd(), variables, pinned
         )

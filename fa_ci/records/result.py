@@ -61,6 +61,7 @@ class Case:
     seconds: float = 0.0
     message: str = ""
     repeat: str = ""
+    features: list[str] = field(default_factory=list)  # of a conformance case
 
 
 @dataclass

@@ -4,6 +4,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
+from fa_ci.analysis.features import by_feature
 from fa_ci.records.result import Benchmark, Result
 from fa_ci.reports import kernels, wording
 
@@ -16,7 +17,20 @@ class Table:
 
 
 def of(result: Result, *, brief: bool = False) -> list[Table]:
-    return compiled(result, brief=brief) + benchmarks(result)
+    return compiled(result, brief=brief) + features(result, brief=brief) + benchmarks(result)
+
+
+def features(result: Result, *, brief: bool) -> list[Table]:
+    """In brief, only those that did not simply pass."""
+    found = by_feature([case for case in result.tests if case.features])
+    statuses = ["passed", "failed", "crashed", "timeout", "unsupported"]
+    rows = [[each.name, each.status, *(str(each.counts[status]) for status in statuses)] for each in found]
+    if brief and (passed := [row for row in rows if row[1] == "passed"]):
+        rest = [row for row in rows if row[1] != "passed"]
+        rows = [*rest, [f"{'the other' if rest else 'all'} {len(passed)}", "passed", *"-" * len(statuses)]]
+    return [Table(f"Conformance by feature, {wording.device(result)}", ["feature", "status", *statuses], rows)] * bool(
+        rows
+    )
 
 
 def compiled(result: Result, *, brief: bool) -> list[Table]:

@@ -4,8 +4,8 @@ import os
 import shlex
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from packaging.version import Version
 
@@ -71,12 +71,8 @@ class Compilation:
     def run(self, launcher: Launcher, triton: str, targets: Sequence[Target], argvs: Sequence[Sequence[str]]) -> None:
         """A process per target and command: programs choose their vendor's branch at import."""
         first = len(self.result.kernels)
-        pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-        try:
-            for job in [pool.submit(self._one, launcher, triton, target, argv) for argv in argvs for target in targets]:
-                job.result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)  # closing the session ends what still runs
+        jobs = [partial(self._one, launcher, triton, target, argv) for argv in argvs for target in targets]
+        suites.in_parallel(len(os.sched_getaffinity(0)), jobs)
         order = [target.arch for target in targets]
         self.result.kernels[first:] = sorted(self.result.kernels[first:], key=lambda kernel: order.index(kernel.arch))
 
@@ -103,13 +99,9 @@ class Compilation:
                 launches += 1
                 self._add(event["key"], Kernel(**event["record"] | {"triton": triton}))
 
-        log = Log(None, self.log.redact)
-        tracker = suites.Tracker("", [], log, None, on_event)
-        try:
+        with self.log.apart(f"{target.arch}, Triton {triton}") as log:
+            tracker = suites.Tracker("", [], log, None, on_event)
             outcome = suites.supervise(launcher, argv, Emulation("compile", target), tracker, TEST_SECONDS)
-        finally:
-            with self._lock:
-                self.log.write(f"--- {target.arch}, Triton {triton}\n{log.tail}")
         stopped = {
             case.id: case.message or case.status for case in tracker.sink if case.status not in ("passed", "skipped")
         }

@@ -1,9 +1,12 @@
 """Runs one test suite to its end: a test that crashes or hangs costs that test, and the rest still run."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from fa_ci.engines import failures
 from fa_ci.engines.base import Outcome
@@ -15,7 +18,8 @@ from fa_ci.records.targets import Emulation
 from fa_ci.reports.progress import Progress
 from fa_ci.stages.launcher import Launcher
 
-MAX_RESTARTS = 25
+T = TypeVar("T")
+
 NO_TESTS_COLLECTED = 5  # pytest's exit code
 PYTEST = {"PYTEST_PLUGINS": "fa_ci.worker.pytest_plugin"}
 
@@ -32,11 +36,13 @@ class Tracker:
     cases: dict[str, Case] = field(default_factory=dict)
     running: dict[str, float] = field(default_factory=dict)
     finished: set[str] = field(default_factory=set)
+    lock: threading.Lock = field(default_factory=threading.Lock)  # processes can share all but `running`
 
     def __call__(self, event: Event) -> None:
         if event["event"] == "collected":
-            for name in event["ids"]:
-                self._case(name)
+            with self.lock:
+                for name in event["ids"]:
+                    self._case(name)
         elif event["event"] == "start":
             self.running[event["id"]] = event["time"]
         elif event["event"] == "finish":
@@ -46,12 +52,14 @@ class Tracker:
 
     def finish(self, name: str, status: CaseStatus, seconds: float, message: str) -> None:
         self.running.pop(name, None)
-        case = self._case(name)
-        if case.status not in BROKEN:  # one command can run a test twice, and a pass does not undo a failure
+        with self.lock:
+            case = self._case(name)
+            if case.status in BROKEN:  # one command can run a test twice, and a pass does not undo a failure
+                return
             case.status, case.seconds, case.message = status, round(seconds, 3), self.log.redact(message)
-        self.finished.add(name)
-        if self.progress:
-            self.progress.count(self.suite, len(self.finished), len(self.cases), case)
+            self.finished.add(name)
+            if self.progress:
+                self.progress.count(self.suite, len(self.finished), len(self.cases), case)
 
     def _case(self, name: str) -> Case:
         if name not in self.cases:
@@ -64,18 +72,28 @@ def supervise(
     launcher: Launcher, argv: Sequence[str], emulation: Emulation | None, tracker: Tracker, timeout: float
 ) -> Outcome:
     """The outcome of the last attempt."""
-    for _ in range(MAX_RESTARTS + 1):
-        orders = SuiteOrders(str(launcher.cwd), timeout, sorted(tracker.finished))
+    culprits: set[str] = set()
+    while True:
+        with tracker.lock:
+            orders = SuiteOrders(str(launcher.cwd), timeout, sorted(tracker.finished))
         variables = PYTEST | orders.write(launcher.new_file(".json"))
         outcome = launcher.run(argv, emulation, tracker.log, tracker, variables)
-        if not tracker.running:
-            break
+        if tracker.running.keys() <= culprits:  # none, or a runner that ignores what is done
+            return outcome
+        culprits |= tracker.running.keys()
         for name, started in list(tracker.running.items()):
             seconds = time.time() - started
             late = seconds >= timeout
             cause = f"no result after {timeout:g} s" if late else f"the process {outcome.ending}"
             tracker.finish(name, "timeout" if late else "crashed", seconds, f"{cause}\n\n{_last_words(outcome)}")
-    return outcome
+
+
+def in_parallel(threads: int, jobs: Sequence[Callable[[], T]]) -> list[T]:
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return [job.result() for job in [pool.submit(job) for job in jobs]]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # after an error, closing the session ends what still runs
 
 
 def _last_words(outcome: Outcome) -> str:

@@ -2,58 +2,42 @@
 
 import json
 import os
-import re
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from fa_ci.engines import requirements
 from fa_ci.engines.cache import digest
-from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError
+from fa_ci.errors import PackageError
 from fa_ci.records.events import Event
 from fa_ci.records.survey import TRITON_DISTRIBUTIONS, Survey
+from fa_ci.stages import probing
 from fa_ci.stages.context import Run
 
 _COPY = "<copy>"  # stands for the run's copy of the source in what is remembered
 
 
 def run(run: Run) -> str:
-    memo = _memo(run)
+    memo, module = _memo(run), run.job.package.module
     remembered = memo is not None and memo.exists()
-    events = _recall(run, memo) if memo and remembered else _probe(run)
-    found = {event["event"]: event for event in events}
-    modules = {event["name"]: event for event in events if event["event"] == "module"}
-    before, after = run.base.survey, Survey.parse(found["survey"]["survey"])
-    _record(run, after, modules, found)
-    _check_torch(before, after, modules)
-    _check_triton(before, after, modules)
-    _check_numpy(before, after)
-    if error := found.get("gpu", {}).get("error"):
-        raise InfrastructureError(run.log.redact(f"the GPU cannot be used: {error}. Is this torch built for it?"))
-    if "package" in found:
-        _check_package(run, found["package"])
-    run.interpreter_fault = found.get("interpreter", {}).get("error")
+    if memo and remembered:
+        events = _recall(run, memo)
+    else:
+        events = probing.ask(run.launcher, run.placement.device, run.placement.emulation(), module, run.log)
+    probe = probing.Probe(events)
+    probe.record(run.result.environment, run.placement.gpus)
+    for check in (_check_torch, _check_triton, _check_numpy):
+        check(run.base.survey, probe.survey)
+    probe.check_imports()
+    if module:
+        _check_place(run, probe.package)
+    run.interpreter_fault = probe.interpreter_fault
     if memo and not remembered and not run.interpreter_fault:
         _remember(run, memo, events)
-    names = [f"{name} {module['version']}" for name, module in modules.items() if module.get("version")]
-    summary = ", ".join([*names, *filter(None, [run.job.package.module])])
+    names = [f"{name} {each['version']}" for name, each in probe.modules.items() if each.get("version")]
+    summary = ", ".join([*names, *filter(None, [module])])
     run.log.line(f"verified{' earlier, and nothing has changed since' if remembered else ''}: {summary}")
     return summary
-
-
-def _probe(run: Run) -> list[Event]:
-    events: list[Event] = []
-    argv = run.launcher.worker_module("probe", run.placement.device, *filter(None, [run.job.package.module]))
-    outcome = run.launcher.run(argv, run.placement.emulation(), run.log, events.append)
-    if events and events[-1]["event"] == "done":
-        return events
-    culprit = next((event["name"] for event in reversed(events) if event["event"] == "importing"), "the worker")
-    blame = {
-        "triton": UnusableTritonError,
-        "the interpreter": UnusableTritonError,
-        run.job.package.module: PackageError,
-    }
-    raise blame.get(culprit, InfrastructureError)(f"Python {outcome.ending} while loading {culprit}.")
 
 
 def _memo(run: Run) -> Path | None:
@@ -76,31 +60,15 @@ def _recall(run: Run, memo: Path) -> list[Event]:
     return json.loads(memo.read_text().replace(_COPY, json.dumps(str(run.installed.copy))[1:-1]))
 
 
-def _record(run: Run, survey: Survey, modules: dict[str, Event], found: dict[str, Event]) -> None:
-    environment = run.result.environment
-    environment.torch, environment.numpy = (modules.get(name, {}).get("version") for name in ("torch", "numpy"))
-    # A source build's `__version__` is a literal; the distribution's can carry the commit.
-    environment.triton = survey.triton.version if survey.triton else modules.get("triton", {}).get("version")
-    if built_from := re.search(r"git([0-9a-f]{7,40})", environment.triton or ""):
-        environment.triton_commit = environment.triton_commit or built_from[1]
-    environment.package_version = found.get("package", {}).get("version")
-    if "name" in found.get("gpu", {}):
-        gpu = run.placement.gpus[0]
-        environment.gpu, environment.gpu_arch = found["gpu"]["name"], found["gpu"]["arch"] or gpu.arch
-        environment.gpu_uuid, environment.driver = gpu.uuid, gpu.driver
-        environment.power_limit_watts = gpu.power_limit_watts
-
-
-def _check_torch(before: Survey, after: Survey, modules: dict[str, Event]) -> None:
+def _check_torch(before: Survey, after: Survey) -> None:
     if after.torch != before.torch:
         raise PackageError(
             f"the install changed torch: {before.torch} became {after.torch or 'none'}. "
             "Install with --no-deps, and list what is needed under `requires`."
         )
-    _check_import("torch", modules)
 
 
-def _check_triton(before: Survey, after: Survey, modules: dict[str, Event]) -> None:
+def _check_triton(before: Survey, after: Survey) -> None:
     pinned = before.triton
     owners = [each for each in after.distributions if each.name in TRITON_DISTRIBUTIONS]
     # What the pin shadowed before the install is no conflict. Anything new is, and so is a shared folder.
@@ -116,18 +84,6 @@ def _check_triton(before: Survey, after: Survey, modules: dict[str, Event]) -> N
         raise PackageError(
             f"Triton is doubled: {names} provide `import triton`. Keep all but the pin from being installed."
         )
-    _check_import("triton", modules)
-
-
-def _check_import(name: str, modules: dict[str, Event]) -> None:
-    module = modules.get(name, {})
-    if module.get("shadows"):
-        raise PackageError(
-            f"{name} is imported from {module['origin']}, not from {module['shadows']}. Remove the former."
-        )
-    if "error" in module:
-        error = UnusableTritonError if name == "triton" else InfrastructureError
-        raise error(f"{name} cannot be imported: {module['error']}")
 
 
 def _check_numpy(before: Survey, after: Survey) -> None:
@@ -139,16 +95,12 @@ def _check_numpy(before: Survey, after: Survey) -> None:
             raise PackageError(f"the install brought {numpy}, but this torch and Triton need {limit}.")
 
 
-def _check_package(run: Run, module: Event) -> None:
-    if "error" in module:
-        raise PackageError(run.log.redact(f"{module['name']} cannot be imported: {module['error']}"))
-    if not _inside(module["places"], run.installed.own_folders):
+def _check_place(run: Run, module: Event) -> None:
+    if not any(
+        Path(place).is_relative_to(folder) for place in module["places"] for folder in run.installed.own_folders
+    ):
         place = next(iter(module["places"]), "Python itself")
         raise PackageError(
             f"{module['name']} is imported from {place}, which is not what was installed from the package's source. "
             "Check `module` and `install`."
         )
-
-
-def _inside(places: list[str], folders: tuple[Path, ...]) -> bool:
-    return any(Path(place).is_relative_to(folder) for place in places for folder in folders)

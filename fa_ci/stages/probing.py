@@ -1,0 +1,61 @@
+"""Asks the worker what an environment really imports, and reads its answer."""
+
+import re
+from collections.abc import Sequence
+
+from fa_ci.engines.gpus import Gpu
+from fa_ci.engines.log import Log
+from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError
+from fa_ci.records.events import Event
+from fa_ci.records.result import Device, Environment
+from fa_ci.records.survey import Survey
+from fa_ci.records.targets import Emulation
+from fa_ci.stages.launcher import Launcher
+
+
+def ask(launcher: Launcher, device: Device, emulation: Emulation | None, module: str | None, log: Log) -> list[Event]:
+    events: list[Event] = []
+    argv = launcher.worker_module("probe", device, *filter(None, [module]))
+    outcome = launcher.run(argv, emulation, log, events.append)
+    if events and events[-1]["event"] == "done":
+        return events
+    culprit = next((event["name"] for event in reversed(events) if event["event"] == "importing"), "the worker")
+    blame = {"triton": UnusableTritonError, "the interpreter": UnusableTritonError, module: PackageError}
+    raise blame.get(culprit, InfrastructureError)(f"Python {outcome.ending} while loading {culprit}.")
+
+
+class Probe:
+    def __init__(self, events: list[Event]) -> None:
+        found = {event["event"]: event for event in events}
+        self.survey = Survey.parse(found["survey"]["survey"])
+        self.modules = {event["name"]: event for event in events if event["event"] == "module"}
+        self.package = found.get("package", {})
+        self.gpu = found.get("gpu", {})
+        self.interpreter_fault: str | None = found.get("interpreter", {}).get("error")
+
+    def record(self, environment: Environment, gpus: Sequence[Gpu]) -> None:
+        versions = {name: module.get("version") for name, module in self.modules.items()}
+        environment.torch, environment.numpy = versions.get("torch"), versions.get("numpy")
+        # A source build's `__version__` is a literal; the distribution's can carry the commit.
+        environment.triton = self.survey.triton.version if self.survey.triton else versions.get("triton")
+        if built_from := re.search(r"git([0-9a-f]{7,40})", environment.triton or ""):
+            environment.triton_commit = environment.triton_commit or built_from[1]
+        environment.package_version = self.package.get("version")
+        if "name" in self.gpu:
+            environment.gpu, environment.gpu_arch = self.gpu["name"], self.gpu["arch"] or gpus[0].arch
+            environment.gpu_uuid, environment.driver = gpus[0].uuid, gpus[0].driver
+            environment.power_limit_watts = gpus[0].power_limit_watts
+
+    def check_imports(self) -> None:
+        if "torch" not in self.modules:
+            raise InfrastructureError(f"{self.survey.executable} has no torch. Install it, or set FA_CI_PYTHON.")
+        for name, module in self.modules.items():
+            if module.get("shadows"):
+                raise PackageError(f"{name} is imported from {module['origin']}, not from {module['shadows']}.")
+            if "error" in module:
+                error = UnusableTritonError if name == "triton" else InfrastructureError
+                raise error(f"{name} cannot be imported: {module['error']}")
+        if "error" in self.gpu:
+            raise InfrastructureError(f"the GPU cannot be used: {self.gpu['error']}. Is this torch built for it?")
+        if "error" in self.package:
+            raise PackageError(f"{self.package['name']} cannot be imported: {self.package['error']}")

@@ -1,0 +1,81 @@
+"""A case's values, on the CPU and with all sequences laid end to end: (position, head, dim)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from fa_ci.records.conformance import Spec
+
+
+@dataclass
+class Inputs:
+    q: torch.Tensor
+    k: torch.Tensor
+    v: torch.Tensor
+    d_out: torch.Tensor
+    new_k: torch.Tensor
+    new_v: torch.Tensor
+    slopes: torch.Tensor | None  # (head,) or (sequence, head)
+    cos: torch.Tensor
+    sin: torch.Tensor
+    mask: torch.Tensor | None  # broadcasts to (sequence, head, query, key)
+
+
+def dtype_of(spec: Spec) -> torch.dtype:
+    return torch.bfloat16 if spec.bf16 else torch.float16
+
+
+def padding(spec: Spec) -> list[int]:
+    """The keys at the start of each cache that do not count."""
+    return [length * (at % 2 + 1) // 3 * spec.leftpad for at, length in enumerate(spec.k)]
+
+
+def capacity(spec: Spec) -> int:
+    needed = max(spec.k) + spec.new
+    if spec.page:
+        return (needed // spec.page + 1) * spec.page
+    return needed if spec.lengths == "none" else needed + 7
+
+
+def make(spec: Spec) -> Inputs:
+    generator = torch.Generator().manual_seed(0)
+
+    def randn(*shape: int) -> torch.Tensor:
+        return torch.randn(shape, generator=generator)
+
+    def rand(*shape: int) -> torch.Tensor:
+        return torch.rand(shape, generator=generator)
+
+    batch, heads, v_dim = len(spec.q), spec.heads * spec.group, spec.v_dim or spec.dim
+    q, d_out = randn(sum(spec.q), heads, spec.dim), randn(sum(spec.q), heads, v_dim)
+    k, v = randn(sum(spec.k), spec.heads, spec.dim), randn(sum(spec.k), spec.heads, v_dim)
+    new_k, new_v = randn(2, batch * spec.new, spec.heads, spec.dim)
+    _shape_scores(spec, q, k, new_k)
+    if spec.layout == "shared":  # one sequence's keys serve all, through a stride of 0
+        k, v = (each[: spec.k[0]].repeat(batch, 1, 1) for each in (k, v))
+    angles = rand(capacity(spec) + max(spec.q), spec.rotary // 2) * 2 * math.pi
+    slopes = rand(*[batch] * (spec.alibi == "batch"), heads) * 0.3 + 0.02 if spec.alibi else None
+    mask = None
+    if spec.mask:
+        shape = (batch, 1, 1, spec.k[0]) if spec.mask == "broadcast" else (batch, heads, spec.q[0], spec.k[0])
+        mask = (2 * randn(*shape)).to(dtype_of(spec)) if spec.mask == "float" else rand(*shape) < 0.6
+        mask[..., -1] = 1  # implementations differ on a row with no key
+    q, k, v, d_out, new_k, new_v, cos, sin = (
+        each.to(dtype_of(spec)) for each in (q, k, v, d_out, new_k, new_v, angles.cos(), angles.sin())
+    )
+    return Inputs(q, k, v, d_out, new_k, new_v, slopes, cos, sin, mask)
+
+
+def _shape_scores(spec: Spec, q: torch.Tensor, k: torch.Tensor, new_k: torch.Tensor) -> None:
+    """Through the last dim, which adds q * k * scale to every score."""
+    if not spec.values:
+        return
+    q[..., -1] = 32
+    unit = 1 / (32 * abs(spec.scale or spec.dim**-0.5))
+    if spec.values == "rising":  # every tile brings a new maximum
+        k[..., -1] = torch.cat([torch.linspace(0, 12, length) for length in spec.k])[:, None] * unit
+    else:  # beyond what exp can hold in fp32, unless the maximum is subtracted first
+        k[..., -1] = new_k[..., -1] = (100 if spec.values == "large" else -120) * unit

@@ -1,0 +1,126 @@
+"""Attention from its definition, one sequence at a time, in fp64. It shares nothing with any kernel.
+
+Given a dtype, it rounds after every step, forward and backward, as plain PyTorch does in that dtype.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from fa_ci.records.conformance import Spec
+from fa_ci.worker.conformance.inputs import Inputs, dtype_of, padding
+
+Rounding = Callable[[torch.Tensor], torch.Tensor]
+
+
+@dataclass
+class Reference:
+    tensors: dict[str, torch.Tensor]  # laid out as the inputs are; `lse` is (position, head)
+    weights: list[torch.Tensor]  # per sequence: (head, query, key), before dropout
+    noise: dict[str, torch.Tensor]  # what storing the output in its dtype can do to a gradient
+
+
+class _Round(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, value: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        ctx.dtype = dtype
+        return value.to(dtype).double()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return gradient.to(ctx.dtype).double(), None
+
+
+def compute(spec: Spec, inputs: Inputs, device: str, keep: list[torch.Tensor] | None, *, rounded: bool) -> Reference:
+    """`keep` is dropout's choice per sequence."""
+    step: Rounding = (lambda value: _Round.apply(value, dtype_of(spec))) if rounded else lambda value: value
+    leaves = [each.to(device).double().requires_grad_(spec.backward) for each in (inputs.q, inputs.k, inputs.v)]
+    queries, keys, values = (
+        step(each).split(lengths) for each, lengths in zip(leaves, (spec.q, spec.k, spec.k), strict=True)
+    )
+    outs, lses, weights, written = [], [], [], []
+    for at, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
+        if spec.function == "kvcache":
+            q, k, v = _with_new_tokens(spec, inputs, at, q, k, v, step)
+            written.append(k[len(k) - spec.new :])
+        k, v = (each.repeat_interleave(spec.group, 1) for each in (k, v))
+        scores, seen = _scores(spec, inputs, at, q, k, step)
+        any_seen = seen.any(-1, keepdim=True)
+        scores = scores.masked_fill(~seen & any_seen, float("-inf"))
+        weights.append(step(scores.softmax(-1)) * any_seen)
+        applied = step(weights[-1] * keep[at].to(device) / (1 - spec.dropout)) if keep else weights[-1]
+        outs.append(step(torch.einsum("hqk,khd->qhd", applied, v)))
+        lses.append(scores.logsumexp(-1).masked_fill(~any_seen[..., 0], float("inf")).T)
+    out, lse = torch.cat(outs), torch.cat(lses)
+    tensors, noise = {"out": out, "lse": lse}, {}
+    if written:
+        tensors["new keys"] = torch.cat(written)
+    if spec.backward:
+        d_out = inputs.d_out.to(device).double()
+        if not rounded:
+            noise = dict(zip(("dq", "dk"), _noise(spec, out, lse, d_out, leaves[:2]), strict=True))
+        tensors |= zip(("dq", "dk", "dv"), torch.autograd.grad(out, leaves, d_out), strict=True)
+    return Reference(
+        {name: each.detach() for name, each in tensors.items()}, [each.detach() for each in weights], noise
+    )
+
+
+def _scores(spec: Spec, inputs: Inputs, at: int, q: torch.Tensor, k: torch.Tensor, step: Rounding) -> tuple[Any, Any]:
+    scores = step(torch.einsum("qhd,khd->hqk", step(q * (spec.scale or spec.dim**-0.5)), k))
+    if spec.softcap:
+        scores = step(step(step(scores / spec.softcap).tanh()) * spec.softcap)
+    shift = 0 if spec.function == "sdpa" else len(k) - len(q)  # SDPA aligns its mask at the top left
+    ahead = torch.arange(len(k), device=q.device) - torch.arange(len(q), device=q.device)[:, None] - shift
+    seen = torch.ones_like(scores, dtype=torch.bool)
+    if spec.causal or spec.right >= 0:
+        seen &= ahead <= (0 if spec.causal else spec.right)
+    if spec.left >= 0:
+        seen &= ahead >= -spec.left
+    if inputs.slopes is not None:
+        slopes = (inputs.slopes[at] if spec.alibi == "batch" else inputs.slopes).to(q.device).double()
+        scores = step(scores - slopes[:, None, None] * ahead.abs())
+    if inputs.mask is not None and spec.mask == "float":
+        scores = step(scores + inputs.mask[at].to(q.device).double())
+    elif inputs.mask is not None:
+        seen &= inputs.mask[at].to(q.device)
+    return scores, seen
+
+
+def _with_new_tokens(
+    spec: Spec, inputs: Inputs, at: int, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, step: Rounding
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    new_k, new_v = (
+        each[at * spec.new : (at + 1) * spec.new].to(q.device).double() for each in (inputs.new_k, inputs.new_v)
+    )
+    if spec.rotary:
+        masked = spec.causal or spec.left >= 0 or spec.right >= 0
+        new_k = step(_rotate(spec, inputs, new_k, [len(k) + token for token in range(spec.new)]))
+        q = step(_rotate(spec, inputs, q, [len(k) + token * masked for token in range(len(q))]))
+    first = padding(spec)[at]
+    return q, torch.cat([k[first:], new_k]), torch.cat([v[first:], new_v])
+
+
+def _rotate(spec: Spec, inputs: Inputs, x: torch.Tensor, positions: list[int]) -> torch.Tensor:
+    cos, sin = (each[positions].to(x.device).double()[:, None] for each in (inputs.cos, inputs.sin))
+    half = spec.rotary // 2
+    first, second = (
+        (slice(half), slice(half, 2 * half)) if spec.halves else (slice(0, 2 * half, 2), slice(1, 2 * half, 2))
+    )
+    turned = x.clone()
+    turned[..., first] = x[..., first] * cos - x[..., second] * sin
+    turned[..., second] = x[..., first] * sin + x[..., second] * cos
+    return turned
+
+
+def _noise(spec: Spec, out: Any, lse: Any, d_out: Any, leaves: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    """Flash attention subtracts rowsum(dO * O), taken from the rounded output. Plain PyTorch has no such step.
+
+    An error e in that sum moves the gradients exactly as a gradient e of the log-sum-exp would.
+    """
+    error = (d_out * out.detach()).square().sum(-1).sqrt() * torch.finfo(dtype_of(spec)).eps / 2
+    signs = torch.randint(2, error.shape, generator=torch.Generator().manual_seed(0)).to(error.device) * 2 - 1
+    return torch.autograd.grad(lse, leaves, error * signs, retain_graph=True)

@@ -1,0 +1,3 @@
+from torch_backends import forced
+
+scaled_dot_product_attention = forced("CUDNN_ATTENTION")
