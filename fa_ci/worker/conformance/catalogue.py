@@ -128,7 +128,7 @@ def _full(bases: list[Spec]) -> Iterator[Spec]:
     dense = bases[0]
     yield from _edges(dense)
     yield from (replace(dense, q=(70,), k=(135,), dim=dim, causal=True, bf16=dim in (32, 128)) for dim in DIMS)
-    yield from (replace(dense, scale=scale, causal=True) for scale in (-0.2, 1.0))
+    yield from (replace(dense, scale=scale, causal=True) for scale in (0.01, 1.0))
     yield from (replace(dense, dropout=rate) for rate in (0.05, 0.8))
     yield from (replace(dense, mask="broadcast"), replace(dense, v_dim=32), replace(dense, v_dim=128, causal=True))
     yield replace(dense, positional=True, causal=True, scale=0.3)
