@@ -11,6 +11,7 @@ ARG TRITON=pinned
 COPY remove-triton.sh /opt/fa-ci/
 RUN if [ "$TRITON" = pinned ]; then sh /opt/fa-ci/remove-triton.sh "$PYTHON"; fi
 
-COPY prefix/ /opt/fa-ci/
-ENV PATH=/opt/fa-ci/env/bin:$PATH \
+ARG PREFIX
+COPY prefix/ $PREFIX/
+ENV PATH=$PREFIX/env/bin:$PATH \
     TRITON_INTERPRET=1

@@ -11,7 +11,8 @@ ARG TRITON=pinned
 COPY remove-triton.sh /opt/fa-ci/
 RUN if [ "$TRITON" = pinned ]; then sh /opt/fa-ci/remove-triton.sh "$PYTHON"; fi
 
-COPY prefix/ /opt/fa-ci/
+ARG PREFIX
+COPY prefix/ $PREFIX/
 # NGC images constrain pip to their own Triton and numpy, which would undo the pin.
-ENV PATH=/opt/fa-ci/env/bin:$PATH:/usr/local/cuda/bin \
+ENV PATH=$PREFIX/env/bin:$PATH:/usr/local/cuda/bin \
     PIP_CONSTRAINT=""

@@ -11,6 +11,7 @@ ARG TRITON=pinned
 COPY remove-triton.sh /opt/fa-ci/
 RUN if [ "$TRITON" = pinned ]; then sh /opt/fa-ci/remove-triton.sh "$PYTHON"; fi
 
-COPY prefix/ /opt/fa-ci/
+ARG PREFIX
+COPY prefix/ $PREFIX/
 # Triton up to 3.4 links with ROCm's ld.lld, and packages look for hipcc and rocminfo.
-ENV PATH=/opt/fa-ci/env/bin:$PATH:/opt/rocm/bin:/opt/rocm/llvm/bin
+ENV PATH=$PREFIX/env/bin:$PATH:/opt/rocm/bin:/opt/rocm/llvm/bin

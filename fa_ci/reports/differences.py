@@ -53,7 +53,7 @@ def _summary(comparison: Comparison) -> Iterator[str]:
     if base.tests and head.tests:
         broken = sum(change.is_regression for change in comparison.tests)
         news = f"{len(comparison.tests)} changed, {broken} newly failing" if comparison.tests else "unchanged"
-        yield f"Tests ({wording.device(head)}): {news}"
+        yield f"Tests: {news}"
     yield from (f"Stage {after.name}: {_arrow(before.status, after.status)}" for before, after in comparison.stages)
     if not comparison.times:
         yield "Times were not compared: that takes benchmarks from the same kind of device in both runs"

@@ -25,7 +25,7 @@ from fa_ci.errors import InfrastructureError, UsageError
 from fa_ci.records.survey import Survey
 from fa_ci.resources import bundled
 
-PREFIX = Path("/opt/fa-ci")
+PREFIXES = Path("/opt/fa-ci")  # each image has its own in here, so that one can be the base of another
 COMMIT_LABEL = "fa-ci.triton.commit"
 
 
@@ -91,7 +91,7 @@ class Images:
             with Container(
                 self._api, ContainerSpec(image, "0", {"network_mode": "none"}, readable=mounts)
             ) as container:
-                survey = Workshop(container, log, self._worker, Path("/")).survey(f"{PREFIX}/env/bin/python", {})
+                survey = Workshop(container, log, self._worker, Path("/")).survey("python", {})
             if survey is None:
                 raise InfrastructureError(f"Python does not start in image {image}. Remove the image and run again.")
             (folder / "survey.json").write_text(json.dumps(asdict(survey)))
@@ -104,14 +104,20 @@ class Images:
             context = scratch / "context"
             shutil.copytree(bundled("images"), context)
             (context / "prefix").mkdir()
-            python = self._download(base_id, commit, scratch, context, log)
+            prefix = PREFIXES / tag.partition(":")[2]
+            python = self._download(base_id, commit, prefix, context, log)
             own = self._platform.triton.is_images_own
             with asking(f"build {tag}"):
                 stream = self._api.build(
                     path=str(context),
                     dockerfile=f"{self._platform.vendor}.Dockerfile",
                     tag=tag,
-                    buildargs={"BASE_IMAGE": base_id, "PYTHON": python, "TRITON": "image" if own else "pinned"},
+                    buildargs={
+                        "BASE_IMAGE": base_id,
+                        "PYTHON": python,
+                        "PREFIX": str(prefix),
+                        "TRITON": "image" if own else "pinned",
+                    },
                     labels={LABEL: "image", "fa-ci.base": self._base, COMMIT_LABEL: commit or ""},
                     network_mode="none",
                     use_config_proxy=False,
@@ -124,15 +130,16 @@ class Images:
             raise InfrastructureError(f"the build of {tag} ended early. Was Docker restarted?")
         return built["ID"]
 
-    def _download(self, base_id: str, commit: str | None, scratch: Path, context: Path, log: Log) -> str:
+    def _download(self, base_id: str, commit: str | None, prefix: Path, context: Path, log: Log) -> str:
         """Fills `context/prefix`, and returns the path of the image's Python."""
+        scratch = context.parent
         settings = pip_settings.for_container(requirements.torch_index())
         wheels, downloads = self._cache.folder("triton-wheels"), self._cache.folder("triton-downloads")
         spec = ContainerSpec(
             base_id,
             "0",
             options.host_options(self._platform, ()),
-            {str(scratch): scratch, str(downloads): downloads, str(PREFIX): context / "prefix"},
+            {str(scratch): scratch, str(downloads): downloads, str(prefix): context / "prefix"},
             {str(self._worker): self._worker, str(wheels): wheels} | settings.mounts,
             settings.variables,
         )
@@ -141,12 +148,12 @@ class Images:
             found = workshop.survey("python", {}) or workshop.survey("python3", {})
             if found is None:
                 raise UsageError(f"{self._base} has no Python 3.10 or later on its PATH. Choose another `image`.")
-            self._provision(workshop, found, commit, context)
+            self._provision(workshop, found, commit, prefix, context)
         return found.executable
 
-    def _provision(self, workshop: Workshop, found: Survey, commit: str | None, context: Path) -> None:
+    def _provision(self, workshop: Workshop, found: Survey, commit: str | None, prefix: Path, context: Path) -> None:
         pin = self._platform.triton
-        env = workshop.make_layer(PyEnv("", found.executable, found.path), PREFIX)
+        env = workshop.make_layer(PyEnv("", found.executable, found.path), prefix)
         triton: str | Path | None = None if pin.is_images_own else pin.release
         version = found.triton.version if pin.is_images_own and found.triton else triton
         if commit:

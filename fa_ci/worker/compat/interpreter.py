@@ -92,6 +92,15 @@ def _mend_language(interpreter: Any) -> None:
 
     interpreter._patch_lang_tensor = patch_index
 
+    # A comparison keeps its operands' type, so a scalar one turns into integers when it is broadcast.
+    binary_op = interpreter.InterpreterBuilder.binary_op
+
+    def typed_binary_op(self: Any, *args: Any) -> Any:
+        result = binary_op(self, *args)
+        return interpreter.TensorHandle(result.data, tl.int1) if result.data.dtype == np.bool_ else result
+
+    interpreter.InterpreterBuilder.binary_op = typed_binary_op
+
     # Triton patches its whole language again at every call of a helper, which takes most of a kernel's time.
     patch_language = interpreter._patch_lang
     patched: set[int] = set()

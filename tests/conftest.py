@@ -1,0 +1,45 @@
+"""Tests run the real program in real environments, which they share through one cache."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.helpers import ROOT, Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def surroundings(tmp_path_factory):
+    """No test sees a GPU, or any Docker engine but the private one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FA_CI_CACHE", os.environ.get("FA_CI_TEST_CACHE") or str(ROOT / ".cache/fa-ci"))
+        patch.setenv("DOCKER_HOST", f"unix://{tmp_path_factory.mktemp('docker')}/none.sock")
+        patch.setenv("FA_CI_PYTHON", sys.executable)
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        for name in ("HIP_VISIBLE_DEVICES", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "FORCE_COLOR"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "my project é")
+
+
+@pytest.fixture(scope="session")
+def torch_python(tmp_path_factory):
+    """A Python with torch and Triton 3.6, standing for a user's own."""
+    done = Project(tmp_path_factory.mktemp("python")).fa_ci("shell --platform rocm7.2 -- sh -c 'command -v python'")
+    assert done.code == 0, done.output
+    return Path(done.stdout.strip())
+
+
+@pytest.fixture
+def own_python(torch_python, monkeypatch):
+    monkeypatch.setenv("FA_CI_PYTHON", str(torch_python))
+    return torch_python

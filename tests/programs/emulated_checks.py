@@ -1,0 +1,130 @@
+"""Tests that a user could have written for a GPU. fa-ci's tests run them under emulation."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+import small_kernels
+import torch
+import triton
+import triton.language as tl
+
+BACKEND, ARCH = os.environ["EXPECTED"].split()
+
+
+def test_the_vendor_is_the_platforms():
+    target = triton.runtime.driver.active.get_current_target()
+    assert (target.backend, str(target.arch)) == (BACKEND, ARCH)
+    assert torch.cuda.is_available()
+    assert (bool(torch.version.hip), bool(torch.version.cuda)) == (BACKEND == "hip", BACKEND == "cuda")
+    assert torch.cuda.get_device_properties("cuda").major == torch.cuda.get_device_capability()[0]
+
+
+def test_every_way_to_say_cuda():
+    generator = torch.Generator(device="cuda").manual_seed(0)
+    made = [
+        torch.ones(2, device="cuda:0"),
+        torch.ones(2, device=torch.device("cuda")),
+        torch.ones(2, device=torch.cuda.current_device()),
+        torch.ones(2).cuda(),
+        torch.ones(2).to("cuda", torch.float16),
+        torch.tensor([1.0, 1.0]).pin_memory().to(device="cuda", non_blocking=True),
+        torch.rand(2, device="cuda", generator=generator).ceil(),
+        torch.nn.LayerNorm(2).to("cuda").weight,
+        torch.nn.LayerNorm(2).cuda().weight,
+    ]
+    with torch.cuda.device(made[0].device), torch.cuda.stream(torch.cuda.Stream()), torch.device("cuda"):
+        made += [torch.ones(2), torch.ones(2, device=made[0].device)]
+    torch.cuda.synchronize()
+    assert all(each.is_cuda and each.device.type == "cuda" and each.tolist() == [1, 1] for each in made)
+    assert "1." in repr(made[0])
+
+
+def test_backward_passes_threads_and_children_are_emulated_too():
+    class Ones(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return small_kernels.double(torch.ones(16, device="cuda"))
+
+    x = torch.zeros(16, device="cuda", requires_grad=True)
+    Ones.apply(x).sum().backward()
+    assert x.grad.tolist() == [2] * 16
+    made = []
+    thread = threading.Thread(target=lambda: made.append(torch.ones(1, device="cuda")))
+    thread.start()
+    thread.join()
+    assert made
+    subprocess.run([sys.executable, "-c", "import torch; torch.ones(1, device='cuda')"], check=True)
+
+
+@pytest.mark.skipif(not hasattr(torch.library, "custom_op"), reason="needs torch 2.4")
+def test_an_operator_for_cuda_alone():
+    @torch.library.custom_op("emulated::double", mutates_args=(), device_types="cuda")
+    def double(x: torch.Tensor) -> torch.Tensor:
+        return small_kernels.double(x)
+
+    assert double(torch.ones(16, device="cuda")).tolist() == [2] * 16
+
+
+def test_half_precision_and_autocast():
+    x = torch.ones(4, 4, device="cuda")
+    assert (x.half() @ x.half()).softmax(-1).tolist() == [[0.25] * 4] * 4
+    with torch.autocast("cuda", torch.bfloat16):
+        assert (x @ x).dtype == torch.bfloat16
+    assert (x @ x).dtype == torch.float32
+
+
+@triton.jit
+def _bf16(x_ptr, y_ptr, wide_ptr, out_ptr):
+    at = tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+    x, y = tl.load(x_ptr + at), tl.load(y_ptr + at)
+    tl.store(out_ptr + at, tl.dot(x, y))
+    tl.store(out_ptr + 256 + at, x * y)
+    tl.store(out_ptr + 512 + at, tl.where(x > y, x, -y))
+    tl.store(out_ptr + 768 + at, tl.load(wide_ptr + at).to(tl.bfloat16))
+    tl.store(out_ptr + 1024 + at, x.to(tl.float16))
+
+
+def test_bf16_is_computed_and_rounded_as_on_a_gpu():
+    wide = torch.randn(16, 16, device="cuda")
+    x, y = torch.randn(2, 16, 16, device="cuda").bfloat16()
+    out = torch.empty(5, 16, 16, device="cuda")
+    _bf16[(1,)](x, y, wide, out)
+    expected = [x.float() @ y.float(), x * y, torch.where(x > y, x, -y), wide.bfloat16(), x.half()]
+    torch.testing.assert_close(out, torch.stack([each.float() for each in expected]), atol=1e-5, rtol=1e-5)
+
+
+@triton.jit
+def _guarded(out_ptr, limit):
+    at = tl.arange(0, 16)
+    tl.store(out_ptr + at, 1.0, mask=(at < 8) & (tl.program_id(0) < limit))
+
+
+def test_a_scalar_condition_joins_a_mask():
+    out = torch.zeros(16, device="cuda")
+    _guarded[(1,)](out, 5)
+    assert out.sum() == 8
+
+
+def test_autotuning_works_and_no_time_is_a_number():
+    configs = [triton.Config({"BLOCK": 16}, num_warps=warps) for warps in (2, 4)]
+    tuned = triton.autotune(configs, key=[], reset_to_zero=["out_ptr"])(small_kernels._double)
+    x, out = torch.ones(2, 16, device="cuda")
+    tuned[(1,)](x, out)
+    assert out.tolist() == [2] * 16
+    milliseconds = triton.testing.do_bench(small_kernels.double)
+    assert milliseconds != milliseconds
+
+
+def test_an_option_of_amds_works_on_amd_alone():
+    if BACKEND == "hip":
+        assert small_kernels.double(waves_per_eu=2).tolist() == [2] * 16
+    else:
+        with pytest.raises(KeyError, match="waves_per_eu"):
+            small_kernels.double(waves_per_eu=2)

@@ -1,0 +1,175 @@
+"""`fa-ci check`, with real compilers."""
+
+import pytest
+
+from fa_ci.config.load import load
+from fa_ci.worker import nearest
+
+pytestmark = pytest.mark.usefixtures("own_python")
+
+HEAD = "import torch, triton\nimport triton.language as tl\nfrom small_kernels import *\n"
+THREE_STAGES = "attend(BLOCK_M=128, BLOCK_N=64, num_warps=8, num_stages=3)\n"
+
+
+def check(project, program, options, command="python program.py"):
+    project.add("small_kernels.py").write({"program.py": HEAD + program})
+    return project.fa_ci(f"check {options} --out {{out}} -- {command}")
+
+
+def rows(done, *fields):
+    return [tuple(kernel[field] for field in fields) for kernel in done.result["kernels"]]
+
+
+def test_three_stages_overflow_on_amd_from_triton_3_2(project):
+    done = check(project, THREE_STAGES + "double()", "--arch mi300x --triton 3.1 --triton 3.2 --triton 3.6")
+    assert done.code == 1
+    found = rows(done, "name", "triton", "shared_bytes", "status", "fix", "fix_shared_bytes")
+    assert [row[1:] for row in found if row[0] == "attention"] == [
+        ("3.1.0", 32768, "fits", {}, None),
+        ("3.2.0", 98304, "overflows", {"num_stages": "2"}, 65536),
+        ("3.6.0", 81920, "overflows", {"num_stages": "2"}, 49152),
+    ]
+    assert [row[3] for row in found if row[0] == "_double"] == ["fits"] * 3  # launched after the overflow
+    first = done.result["kernels"][0]
+    assert first["source"].startswith("small_kernels.py:")
+    assert first["settings"] == {"DIM": "128", "BLOCK_M": "128", "BLOCK_N": "64", "num_warps": "8", "num_stages": "3"}
+    assert first["registers"] > 0
+    assert done.result["tests"] == []
+    assert sorted(path.name for path in project.root.iterdir()) == ["program.py", "small_kernels.py"]
+
+
+def test_each_architecture_is_judged_by_its_own_limit(project):
+    done = check(
+        project, "attend(BLOCK_M=128, BLOCK_N=64, num_warps=8, num_stages=4)", "--arch a100 --arch a10g --arch b200"
+    )
+    assert rows(done, "arch", "status")[:2] == [("sm_80", "fits"), ("sm_86", "overflows")]
+    assert [columns is not None and columns > 0 for (columns,) in rows(done, "tensor_memory_columns")] == [
+        False,
+        False,
+        True,
+    ]
+
+
+def test_an_unguarded_fix_changes_nvidia_and_a_guarded_one_does_not(project):
+    options = "--arch gfx942 --arch sm_90 --triton 3.2"
+    before = check(project, THREE_STAGES, options)
+    unguarded = check(project, THREE_STAGES.replace("=3", "=1"), options)
+    guarded = check(project, "\n\n" + THREE_STAGES.replace("=3", "=1 if torch.version.hip else 3"), options)
+    assert (before.code, unguarded.code, guarded.code) == (1, 0, 0)
+    leaked, contained = (project.fa_ci(f"compare {before.folder} {after.folder}") for after in (unguarded, guarded))
+    assert "NVIDIA: 1 of 1 configuration changed" in leaked.stdout
+    assert "overflows -> fits, num_stages 3 -> 1, shared 98,304 -> 32,768" in leaked.stdout
+    assert "NVIDIA: unchanged" in contained.stdout
+    assert (contained.code, project.fa_ci(f"compare {guarded.folder} {before.folder}").code) == (0, 1)
+
+
+def test_a_wrong_guard_gives_rocm_the_tiles_of_an_h100(project):
+    program = THREE_STAGES.replace("=3", "=3 if torch.cuda.get_device_capability() >= (9, 0) else 1")
+    done = check(project, program, "--arch gfx90a --arch sm_80 --triton 3.2")
+    assert rows(done, "arch", "status") == [("gfx90a", "overflows"), ("sm_80", "fits")]
+
+
+@pytest.mark.parametrize("triton", ["3.2", "3.6"])
+def test_every_autotune_configuration_is_seen_for_every_shape(project, triton):
+    program = """
+configs = [triton.Config({"BLOCK_M": 32, "BLOCK_N": 128}, num_stages=stages) for stages in (3, 2)]
+tuned = triton.autotune(configs, key=["length"])(attention)
+attend(tuned, 16)
+attend(tuned, 128)
+assert tuned.best_config is configs[1]
+"""
+    warned = check(project, program, f"--arch sm_86 --triton {triton}")
+    assert rows(warned, "status", "tolerated") == [("fits", False)] * 2 + [("overflows", True), ("fits", False)]
+    assert (warned.code, "warning" in warned.last_line) == (0, True)
+    failed = check(project, program + "attend(tuned, 256)", f"--arch sm_86 --triton {triton}")
+    assert (failed.code, rows(failed, "status", "tolerated")[4:]) == (1, [("overflows", False)] * 2)
+
+
+def test_a_compiler_crash_and_a_compile_error_are_findings(project):
+    program = """
+import os, signal
+from triton.backends.amd.compiler import HIPBackend
+lower = HIPBackend.make_llir
+def crashing(module, metadata, options):
+    if options.num_warps == 2:
+        os.kill(os.getpid(), signal.SIGFPE)
+    return lower(module, metadata, options)
+HIPBackend.make_llir = staticmethod(crashing)
+double(num_warps=2)
+double(block=24)
+double()
+"""
+    done = check(project, program, "--arch gfx942")
+    assert (done.code, rows(done, "status"), done.result["incomplete"]) == (1, [("error",), ("error",), ("fits",)], [])
+    crash, error, _ = (message.partition("\n")[0] for (message,) in rows(done, "message"))
+    assert "SIGFPE" in crash
+    assert "power of 2" in error
+
+
+def test_comparisons_agree_and_a_test_that_stops_early_is_incomplete(project):
+    program = """
+import numpy
+def test_reaches_its_backward_pass():
+    out = double()
+    torch.testing.assert_close(out, out + 1)
+    numpy.testing.assert_allclose(out.cpu().numpy(), -7)
+    assert torch.allclose(out, out + 1)
+    double(block=32)
+def test_stops():
+    assert (double().fill_(0) - 2).abs().max() < 1e-3
+    double(block=64)
+"""
+    done = check(project, program, "--arch h100", "pytest program.py")
+    assert [settings["BLOCK"] for (settings,) in rows(done, "settings")] == ["16", "32"]
+    assert [each["what"] for each in done.result["incomplete"]] == ["program.py::test_stops"]
+    assert (done.code, "incomplete" in done.last_line) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("program", "message"), [("", "no Triton kernel was launched"), ("import absent", "No module named")]
+)
+def test_a_program_that_launches_nothing_fails(project, program, message):
+    done = check(project, program, "--arch h100")
+    assert (done.code, message in done.last_line) == (1, True)
+
+
+def test_children_and_kernels_launched_by_hand_are_seen(project, own_python):
+    program = """
+import small_kernels, subprocess, sys
+x = torch.ones(64, device="cuda")
+compiled = small_kernels._double.warmup(x, x, 64, grid=(1,))
+small_kernels._double.warmup(x, x, 8, grid=(1,))
+compiled._init_handles()
+assert compiled.n_regs > 0
+compiled[1, 1, 1](x, x, 64)
+subprocess.run([sys.executable, "-c", "import small_kernels; small_kernels.double()"], check=True)
+"""
+    done = check(project, program, "--arch h100 --triton 3.2", f"{own_python} program.py")
+    assert (done.code, [(settings["BLOCK"], triton) for settings, triton in rows(done, "settings", "triton")]) == (
+        0,
+        [("64", "3.2.0"), ("16", "3.2.0")],
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "triton", ["3.0.0", "3.1.0", "3.2.0", "3.3.1", "3.4.0", "3.5.1", "3.6.0", "3.7.1", "3.8.0", "3.9.0"]
+)
+def test_every_release_compiles_for_every_target_that_it_knows(project, triton):
+    archs = [arch for arch, spec in load().targets.items() if spec.first_triton <= triton]
+    program = (
+        'attend(triton.autotune([triton.Config({"BLOCK_M": 32, "BLOCK_N": 32}, num_stages=1)], key=[])(attention), 32)'
+    )
+    done = check(project, program, f"--triton {triton} " + " ".join(f"--arch {arch}" for arch in archs))
+    assert done.code == 0, done.output
+    assert [
+        (arch, shared > 0, registers > 0) for arch, shared, registers in rows(done, "arch", "shared_bytes", "registers")
+    ] == [(arch, True, True) for arch in archs]
+
+
+def test_fewer_stages_are_tried_before_smaller_tiles_and_the_head_dim_never():
+    changes = list(
+        nearest.changes({"num_stages": 3, "BLOCK_M": 128, "BLOCK_N": 32, "BLOCK_DMODEL": 256, "CAUSAL": True})
+    )
+    assert changes[:3] == [{"num_stages": 2}, {"num_stages": 1}, {"num_stages": 1, "BLOCK_M": 64}]
+    assert not any("BLOCK_DMODEL" in change for change in changes)

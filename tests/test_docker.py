@@ -1,0 +1,185 @@
+"""The Docker engine, against the private engine of `scripts/test-engine.sh`."""
+
+import base64
+import contextlib
+import functools
+import grp
+import http.server
+import json
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import uuid
+
+import docker
+import pytest
+
+from fa_ci.config.load import load
+from fa_ci.engines.docker import container, options
+from fa_ci.engines.gpus import Gpu
+from tests.helpers import PASSING, Project, buildable, make_wheel, tiny_triton, wait_for
+
+HOST = os.environ.get("FA_CI_TEST_DOCKER_HOST")
+BASE = "fa-ci-test-base:bookworm"
+LOCAL = {"extends": "rocm6.0", "image": BASE, "network": "host", "triton": "3.1.0"}
+
+pytestmark = [
+    pytest.mark.skipif(not HOST, reason="no private Docker engine: start scripts/test-engine.sh, as .ci/run does"),
+    pytest.mark.xdist_group("docker"),
+]
+
+
+@pytest.fixture(autouse=True)
+def api(monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", HOST)
+    with contextlib.closing(docker.APIClient(HOST)) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    """An image with torch and Triton, as a vendor's has."""
+    done = (
+        Project(tmp_path_factory.mktemp("build"))
+        .configure({"local": LOCAL})
+        .fa_ci("build --platform local", DOCKER_HOST=HOST)
+    )
+    assert done.code == 0, done.output
+    return done.stdout.strip()
+
+
+def test_the_bundled_kernels_pass_in_a_container(project, image):
+    done = project.configure({"local": LOCAL}).run("--package fa-kernels --stage test", "local")
+    assert (done.code, done.result["engine"]) == (0, "docker"), done.output
+    environment = done.result["environment"]
+    assert (environment["triton"], environment["triton_stands_in_for"], environment["image_id"][:7]) == (
+        "3.1.0",
+        None,
+        "sha256:",
+    )
+
+
+def test_editing_the_package_builds_no_image_and_nothing_is_left(project, image, api):
+    test = "import mine, os\ndef test_inside():\n    assert os.path.exists('/.dockerenv') and mine.ANSWER == 42\n"
+    project.write(buildable() | {"tests/test_a.py": test}).configure({"local": LOCAL}, source=".", module="mine")
+    first = project.run(platform="local")
+    edited = project.write({"mine.py": "ANSWER = 41"}).run(platform="local")
+    assert (first.code, edited.code) == (0, 1)
+    assert edited.stage("image")["reason"].startswith(f"cached {image}")
+    shell = project.fa_ci("shell --platform local -- python -c 'import mine; print(mine.ANSWER); exit(5)'")
+    assert (shell.code, shell.stdout) == (5, "41\n")
+    wait_for(lambda: not api.containers(all=True), 30)
+
+
+def test_auto_pulls_nothing(project):
+    assert "host engine" in project.fa_ci("run --platform rocm6.0 --dry-run").last_line
+
+
+@pytest.mark.parametrize("layout", ["python", "."])
+def test_a_commit_pin_replaces_the_images_triton_and_keeps_its_torch(project, image, tmp_path, layout):
+    triton = Project(tmp_path / "triton")
+    commit = triton.commit(tiny_triton(layout, f"MARK = '{uuid.uuid4()}'"))
+    pinned = LOCAL | {"image": image, "triton": {"commit": "main", "repository": triton.root.as_uri()}}
+    test = """
+        import importlib.metadata, torch
+        from triton import MARK
+        def test_one_of_each():
+            names = [each.name for each in importlib.metadata.distributions()]
+            assert names.count("triton") == 1
+    """
+    done = project.write({"test_a.py": test}).configure({"pinned": pinned}).run(platform="pinned")
+    assert (done.code, done.result["environment"]["triton_commit"]) == (0, commit), done.output
+    assert "torch==" not in (done.folder / "image.log").read_text()
+
+
+def test_credentials_reach_the_download_and_stay_out_of_the_image(project, image, api, tmp_path):
+    secret, name = uuid.uuid4().hex, f"private{uuid.uuid4().hex}"
+    (tmp_path / "simple" / name).mkdir(parents=True)
+    make_wheel(tmp_path / "simple" / name, name, "1.0", {f"{name}.py": ""})
+
+    class Index(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            known = self.headers["Authorization"] == f"Basic {base64.b64encode(f'me:{secret}'.encode()).decode()}"
+            super().do_GET() if known else self.send_error(401)
+
+    platform = LOCAL | {"image": image, "triton": "image", "requires": [name]}
+    project.write({"test_a.py": f"import {name}, os\ndef test_clean(): assert 'PIP_INDEX_URL' not in os.environ"})
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Index, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://me:{secret}@127.0.0.1:{server.server_port}/simple"
+        done = project.configure({"private": platform}).run(platform="private", PIP_INDEX_URL=url)
+        server.shutdown()
+    assert done.code == 0, done.output
+    built = done.result["environment"]["image_id"]
+    assert secret not in json.dumps([api.history(built), api.inspect_image(built)])
+    assert not any(secret in file.read_text() for file in done.folder.iterdir())
+    search = f"shell --platform private -- sh -c 'grep -rl {secret} /etc /root $(dirname $(command -v python))/..'"
+    assert project.fa_ci(search).stdout == ""
+
+
+def test_a_killed_run_leaves_no_container(project, image, api):
+    project.write({"test_a.py": PASSING}).configure({"local": LOCAL}, tests={"unit": "sleep 600"})
+    process = project.start("run --platform local --out {out}")
+    wait_for(lambda: (project.out / "test.log").exists() and api.containers())
+    process.kill()
+    assert project.finish(process).result["verdict"] == "error"
+    wait_for(lambda: not api.containers(all=True), 30)
+
+
+@pytest.mark.skipif(not shutil.which("docker-registry"), reason="docker-registry is not installed")
+def test_push_names_the_image_by_digest_and_a_failed_one_is_infrastructure(project, image, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    registry = "{}:{}".format(*address)
+    project.configure({"local": LOCAL | {"registry": f"{registry}/images"}})
+    settings = {
+        "version": "0.1",
+        "storage": {"filesystem": {"rootdirectory": str(tmp_path)}},
+        "http": {"addr": registry},
+    }
+    (tmp_path / "registry.yaml").write_text(json.dumps(settings))
+    with subprocess.Popen(
+        ["docker-registry", "serve", tmp_path / "registry.yaml"], stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            with socket.socket() as probe:
+                wait_for(lambda: probe.connect_ex(address) == 0, 30)
+            pushed = project.fa_ci("build --platform local --push")
+        finally:
+            server.kill()
+    assert (pushed.code, pushed.stdout.startswith(f"{registry}/images@sha256:")) == (0, True), pushed.output
+    assert project.fa_ci("build --platform local --push").code == 3
+
+
+def created(api, platform, gpus):
+    spec = container.ContainerSpec(BASE, platform.container.user, options.host_options(platform, gpus))
+    name = container.create(api, spec)
+    try:
+        found = api.inspect_container(name)
+    finally:
+        api.remove_container(name)
+    return found["HostConfig"] | {"User": found["Config"]["User"]}
+
+
+def test_the_options_of_the_amd_workflow(api):
+    found = created(api, load().platform("rocm6.0"), [Gpu(0, "gfx90a")])
+    assert [device["PathOnHost"] for device in found["Devices"]] == ["/dev/kfd", "/dev/dri"]
+    assert str(grp.getgrnam("video").gr_gid) in found["GroupAdd"]
+    assert (found["SecurityOpt"], found["User"]) == (["seccomp=unconfined"], "root")
+
+
+def test_the_options_of_the_b200_workflow(api, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    platform, gpus = load().platform("ngc25.06"), [Gpu(0, "sm_100")]
+    found = created(api, platform, gpus)
+    assert [(each["Count"], each["Capabilities"]) for each in found["DeviceRequests"]] == [(-1, [["gpu"]])]
+    assert {each["Name"]: each["Soft"] for each in found["Ulimits"]} == {"memlock": -1, "stack": 67108864}
+    assert (found["IpcMode"], options.variables(platform, gpus)) == ("host", {"NVIDIA_DRIVER_CAPABILITIES": "all"})
+
+
+@pytest.mark.parametrize("name", ["rocm6.0", "ngc25.06"])
+def test_emulation_asks_for_no_device(api, name):
+    found = created(api, load().platform(name), [])
+    assert not any(found[key] for key in ("Devices", "DeviceRequests", "GroupAdd", "Ulimits", "SecurityOpt"))
