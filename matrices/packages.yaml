@@ -48,6 +48,19 @@ packages:
     tests:
       api: null                              # not in the source release
 
+  flash-attn-2.7.2-conformance:
+    extends: flash-attn-2.7.2
+    description: The conformance suite on flash-attn 2.7.2.post1's Triton back end
+    api: flash-attn
+    compile: false
+    tests: {kernels: null}
+    benches: {kernels: null}
+
+  flash-attn-2.8.3-conformance:
+    extends: flash-attn-2.7.2-conformance
+    description: The same on flash-attn 2.8.3, which asks for Triton 3.2
+    source: {pypi: flash-attn==2.8.3}
+
   flash-attention-rocm:
     description: Today's flash-attention on ROCm, with AITER's Triton kernels
     source: {git: "https://github.com/Dao-AILab/flash-attention", ref: main, submodules: true}

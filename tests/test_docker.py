@@ -129,11 +129,14 @@ def test_a_killed_run_leaves_no_container(project, image, api):
 
 
 @pytest.mark.skipif(not shutil.which("docker-registry"), reason="docker-registry is not installed")
-def test_push_names_the_image_by_digest_and_a_failed_one_is_infrastructure(project, image, tmp_path):
+def test_push_names_the_image_by_digest_and_a_failed_one_is_infrastructure(project, tmp_path, monkeypatch):
+    for name, version in (("torch", "2.13.0"), ("triton", "3.1.0")):  # empty, to keep the image small
+        make_wheel(tmp_path, name, f"{version}+small", {f"{name}/__init__.py": ""})
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
     registry = "{}:{}".format(*address)
-    project.configure({"local": LOCAL | {"registry": f"{registry}/images"}})
+    project.configure({"local": LOCAL | {"registry": f"{registry}/images", "requires": ["pip"]}})
     settings = {
         "version": "0.1",
         "storage": {"filesystem": {"rootdirectory": str(tmp_path)}},
@@ -150,7 +153,15 @@ def test_push_names_the_image_by_digest_and_a_failed_one_is_infrastructure(proje
         finally:
             server.kill()
     assert (pushed.code, pushed.stdout.startswith(f"{registry}/images@sha256:")) == (0, True), pushed.output
-    assert project.fa_ci("build --platform local --push").code == 3
+
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def send_error(self, code, *_):
+            super().send_error(403)
+
+    with http.server.ThreadingHTTPServer(address, Refusing) as refusing:
+        threading.Thread(target=refusing.serve_forever, daemon=True).start()
+        assert project.fa_ci("build --platform local --push").code == 3
+        refusing.shutdown()
 
 
 def created(api, platform, gpus):

@@ -46,6 +46,7 @@ def outcome(result: Result) -> str:
     parts += [stage.reason for stage in result.stages if stage.name == "compile" and stage.status == "passed"]
     if result.tests:
         parts.append(f"tests: {counts(Counter(case.status for case in result.tests))}")
+    parts += [f"bench: {stage.reason}" for stage in result.stages if stage.name == "bench" and stage.status == "passed"]
     if skipped := [stage.name for stage in result.stages if stage.status == "skipped" and stage.name in CHECK_STAGES]:
         parts.append(f"skipped: {', '.join(skipped)}")
     return "; ".join(parts) or "nothing was skipped"

@@ -1,7 +1,7 @@
 """Asks the worker what an environment really imports, and reads its answer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fa_ci.engines.gpus import Gpu
 from fa_ci.engines.log import Log
@@ -13,10 +13,23 @@ from fa_ci.records.targets import Emulation
 from fa_ci.stages.launcher import Launcher
 
 
-def ask(launcher: Launcher, device: Device, emulation: Emulation | None, module: str | None, log: Log) -> list[Event]:
+def ask(
+    launcher: Launcher,
+    device: Device,
+    emulation: Emulation | None,
+    module: str | None,
+    log: Log,
+    on_survey: Callable[[Survey], None] = lambda survey: None,
+) -> list[Event]:
+    """`on_survey` is called even if the imports then fail, since what was installed can be the cause."""
     events: list[Event] = []
     argv = launcher.worker_module("probe", device, *filter(None, [module]))
-    outcome = launcher.run(argv, emulation, log, events.append)
+    try:
+        outcome = launcher.run(argv, emulation, log, events.append)
+    finally:
+        for event in events:
+            if event["event"] == "survey":
+                on_survey(Survey.parse(event["survey"]))
     if events and events[-1]["event"] == "done":
         return events
     culprit = next((event["name"] for event in reversed(events) if event["event"] == "importing"), "the worker")

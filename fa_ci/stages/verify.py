@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -23,11 +24,16 @@ def run(run: Run) -> str:
     if memo and remembered:
         events = _recall(run, memo)
     else:
-        events = probing.ask(run.launcher, run.placement.device, run.placement.emulation(), module, run.log)
+        events = probing.ask(
+            run.launcher,
+            run.placement.device,
+            run.placement.emulation(),
+            module,
+            run.log,
+            partial(_check_installed, run.base.survey),
+        )
     probe = probing.Probe(events)
     probe.record(run.result.environment, run.placement.gpus)
-    for check in (_check_torch, _check_triton, _check_numpy):
-        check(run.base.survey, probe.survey)
     probe.check_imports()
     if module:
         _check_place(run, probe.package)
@@ -58,6 +64,12 @@ def _remember(run: Run, memo: Path, events: list[Event]) -> None:
 
 def _recall(run: Run, memo: Path) -> list[Event]:
     return json.loads(memo.read_text().replace(_COPY, json.dumps(str(run.installed.copy))[1:-1]))
+
+
+def _check_installed(before: Survey, after: Survey) -> None:
+    _check_torch(before, after)
+    _check_triton(before, after)
+    _check_numpy(before, after)
 
 
 def _check_torch(before: Survey, after: Survey) -> None:

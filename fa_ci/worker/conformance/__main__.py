@@ -66,8 +66,10 @@ def running(spec: Spec, timeout: float) -> Iterator[None]:
     try:
         yield
     except DeviceLostError as error:
-        print(f"Fatal Python error: the GPU faulted: {error}", flush=True)
-        os._exit(70)
+        print(f"crashed: {spec.id}\n  {error}", flush=True)
+        emit("finish", id=spec.id, status="crashed", seconds=0, message=f"the GPU faulted: {error}")
+        emit("start", id=spec.id, time=time.time())  # leaving with a case open asks the host for a new process
+        os._exit(1)
     faulthandler.cancel_dump_traceback_later()
 
 
