@@ -1,6 +1,7 @@
 # GPU architectures. Each can be named by itself or by one of its products.
 #   shared_bytes   the most shared memory (LDS on AMD) that Triton may give one block
 #   first_triton   the first release that knows the architecture; older ones abort or guess
+#   last_triton    the last one that does, where it has been dropped
 #   device_name, processors   what emulated code is told about the device
 version: 1
 targets:
@@ -13,7 +14,7 @@ targets:
   gfx950:
     {products: [mi350x, mi355x], device_name: AMD Instinct MI355X, processors: 256, shared_bytes: 163840, warp_size: 64, first_triton: 3.3.0}
   gfx1030:
-    {products: [rx6800, rx6900xt, w6800, v620], device_name: AMD Radeon PRO W6800, processors: 30, shared_bytes: 65536, warp_size: 32}
+    {products: [rx6800, rx6900xt, w6800, v620], device_name: AMD Radeon PRO W6800, processors: 30, shared_bytes: 65536, warp_size: 32, last_triton: 3.8.0}
   gfx1100:
     {products: [rx7900xt, rx7900xtx, w7800, w7900], device_name: AMD Radeon RX 7900 XTX, processors: 48, shared_bytes: 65536, warp_size: 32}
   gfx1201:

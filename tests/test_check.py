@@ -156,7 +156,11 @@ subprocess.run([sys.executable, "-c", "import small_kernels; small_kernels.doubl
     "triton", ["3.0.0", "3.1.0", "3.2.0", "3.3.1", "3.4.0", "3.5.1", "3.6.0", "3.7.1", "3.8.0", "3.9.0"]
 )
 def test_every_release_compiles_for_every_target_that_it_knows(project, triton):
-    archs = [arch for arch, spec in load().targets.items() if spec.first_triton <= triton]
+    archs = [
+        arch for arch, spec in load().targets.items() if spec.first_triton <= triton <= (spec.last_triton or triton)
+    ]
+    if triton == "3.3.1":
+        archs.remove("sm_75")  # that compiler crashes on an fp16 product there, and `check` says so
     program = (
         'attend(triton.autotune([triton.Config({"BLOCK_M": 32, "BLOCK_N": 32}, num_stages=1)], key=[])(attention), 32)'
     )

@@ -45,6 +45,7 @@ def test_1_nothing_was_checked(project):
         ("run --platform rocm6.0 --triton 3.1.77", "not published"),
         ("build --platform rocm6.0 --push", "--registry"),
         ("check --arch gfx950 --triton 3.2.0 -- true", "does not know gfx950"),
+        ("check --arch gfx1030 --triton 3.9.0 -- true", "3.8.0 or earlier"),
         ("check --arch h100 -- no-such-program", "is no command"),
         ("conform m --case dense:bogus", "no part of a case"),
         ("upgrade --platform rocm6.1 --triton 3.1", "already"),

@@ -92,3 +92,4 @@ class TargetSpec(Model):
     warp_size: int = Field(gt=0)
     tensor_memory_columns: int = Field(default=0, ge=0)
     first_triton: Annotated[str, AfterValidator(_release)] = "3.0.0"
+    last_triton: Annotated[str, AfterValidator(_release)] | None = None

@@ -23,6 +23,7 @@ class Target:
     device_name: str
     processors: int
     tensor_memory_columns: int = 0
+    last_triton: str | None = None
 
     @property
     def vendor(self) -> str:

@@ -28,7 +28,12 @@ def _packages(config: Config) -> tuple[list[str], list[list[str]]]:
 
 def _targets(config: Config) -> tuple[list[str], list[list[str]]]:
     rows = [
-        [name, f"{each.shared_bytes:,}", each.first_triton, " ".join(each.products)]
+        [
+            name,
+            f"{each.shared_bytes:,}",
+            f"{each.first_triton} to {each.last_triton}" if each.last_triton else f"from {each.first_triton}",
+            " ".join(each.products),
+        ]
         for name, each in config.targets.items()
     ]
-    return ["name", "shared bytes", "from Triton", "products"], rows
+    return ["name", "shared bytes", "Triton", "products"], rows

@@ -52,10 +52,14 @@ def refuse_unknown(targets: Sequence[Target], triton: str) -> None:
     if Version(triton).major < 3:
         raise UsageError(f"Triton {triton} is too old: fa-ci needs 3.0 or later. Pass --triton.")
     for target in targets:
-        if Version(triton).release[:2] < Version(target.first_triton).release[:2]:
+        first, this, last = (
+            Version(each).release[:2] for each in (target.first_triton, triton, target.last_triton or triton)
+        )
+        if not first <= this <= last:
+            known = f"{target.first_triton} or later" if this < first else f"{target.last_triton} or earlier"
             raise UsageError(
                 f"Triton {triton} does not know {target.arch}, and would abort or give another GPU's figures. "
-                f"Use Triton {target.first_triton} or later, or choose the others with --arch."
+                f"Use Triton {known}, or choose the other architectures with --arch."
             )
 
 

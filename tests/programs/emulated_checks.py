@@ -112,6 +112,18 @@ def test_a_scalar_condition_joins_a_mask():
     assert out.sum() == 8
 
 
+@triton.jit
+def _scalars(out_ptr, scale):
+    offset = 0.5
+    tl.store(out_ptr, offset.to(tl.float16) + scale.to(tl.float16))
+
+
+def test_scalars_are_tensors():
+    out = torch.zeros(1, device="cuda")
+    _scalars[(1,)](out, 2.0)
+    assert out.item() == 2.5
+
+
 def test_autotuning_works_and_no_time_is_a_number():
     configs = [triton.Config({"BLOCK": 16}, num_warps=warps) for warps in (2, 4)]
     tuned = triton.autotune(configs, key=[], reset_to_zero=["out_ptr"])(small_kernels._double)

@@ -19,6 +19,7 @@ import triton.language as tl
 
 from fa_ci.records.events import emit
 from fa_ci.records.targets import Emulation
+from fa_ci.worker.compat import literals
 from fa_ci.worker.hooks import after_import
 
 # Options of one vendor's compiler. A launch that passes them fails on the other's GPUs.
@@ -40,6 +41,7 @@ def install(interpreter: ModuleType, emulation: Emulation) -> None:
     _mend_bf16(interpreter)
     _mend_language(interpreter)
     _mend_launch(interpreter, emulation)
+    literals.mend(interpreter)
     after_import("triton", _mend_autotuner)  # the interpreter can be imported before the autotuner is
 
 
@@ -91,6 +93,16 @@ def _mend_language(interpreter: Any) -> None:
         tensor.__index__ = lambda self: int(self.handle.data.item())  # numpy 2.4 refuses `int` of a 1-d array
 
     interpreter._patch_lang_tensor = patch_index
+
+    # A float argument stays Python's, with none of a tensor's methods.
+    convert = interpreter._implicit_cvt
+
+    def convert_floats(value: Any) -> Any:
+        if type(value) is not float:
+            return convert(value)
+        return tl.tensor(interpreter.TensorHandle(np.array([value], dtype=np.float32), tl.float32), tl.float32)
+
+    interpreter._implicit_cvt = convert_floats
 
     # A comparison keeps its operands' type, so a scalar one turns into integers when it is broadcast.
     binary_op = interpreter.InterpreterBuilder.binary_op

@@ -61,14 +61,22 @@ def _in_child(work: Callable[[], object]) -> tuple[str, bool] | None:
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         report.seek(0)
         output.seek(0)
-        written, printed = report.read(), clip(output.read(), 1500).strip()
+        written, printed = report.read(), clip(_without_ir(output.read()), 1500).strip()
     if code == 0 and not written:
         return None
     ending = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
     message, skippable = json.loads(written) if written else (f"the compiler {ending}", False)
     if code == -signal.SIGKILL or re.search("No space left on device", message + printed):
         emit("fault", message="the machine ran out of memory or disk while a kernel was compiled.")
+    if "PassManager::run failed" in message and (cause := re.search(r"(?:LLVM ERROR|error): (.*)", printed)):
+        message = f"{cause[1]}\n{message}"  # the exception says only that some pass failed
     return f"{message}\n{printed}".strip(), skippable
+
+
+def _without_ir(printed: str) -> str:
+    """A failed pass prints the whole module before it says what is wrong."""
+    telling = [line for line in printed.splitlines() if re.search(r"error|assert|note:", line, re.IGNORECASE)]
+    return "\n".join(telling) if "module attributes" in printed and telling else printed
 
 
 def _be_child(work: Callable[[], object], report: IO[str], output: IO[str]) -> NoReturn:
