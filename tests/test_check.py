@@ -1,5 +1,7 @@
 """`fa-ci check`, with real compilers."""
 
+import re
+
 import pytest
 
 from fa_ci.config.load import load
@@ -177,3 +179,12 @@ def test_fewer_stages_are_tried_before_smaller_tiles_and_the_head_dim_never():
     )
     assert changes[:3] == [{"num_stages": 2}, {"num_stages": 1}, {"num_stages": 1, "BLOCK_M": 64}]
     assert not any("BLOCK_DMODEL" in change for change in changes)
+
+
+def test_a_full_shared_memory_fits_with_nothing_to_spare_and_spills_are_compared(project):
+    full = check(project, THREE_STAGES.replace("=3", "=2"), "--arch gfx942 --triton 3.2")
+    assert (full.code, bool(re.search(r" 65,536 +0 +\d+ +0 +fits", full.stdout))) == (0, True)
+    spilling = check(
+        project, "attend(BLOCK_M=128, BLOCK_N=64, num_warps=1, num_stages=1)", "--arch gfx942 --triton 3.2"
+    )
+    assert re.search(r"spills 0 -> [1-9]", project.fa_ci(f"compare {full.folder} {spilling.folder}").stdout)

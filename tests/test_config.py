@@ -130,6 +130,7 @@ def test_ways_of_saving_change_nothing(loaded, save):
         ("platform: cuda13.0", "platform: cuda13", 28, "Did you mean 'cuda13.0'?"),
         ("    network: host", "\tnetwork: host", 7, "tab"),
         ("    network: host", "    image: other", 7, "repeats the key of line 5"),
+        ("version: 1", "version:\N{NO-BREAK SPACE}1", 1, "no-break space"),
         ("version: 1", "version: 2", 1, "Upgrade fa-ci"),
     ],
 )

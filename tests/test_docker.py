@@ -73,6 +73,13 @@ def test_editing_the_package_builds_no_image_and_nothing_is_left(project, image,
     wait_for(lambda: not api.containers(all=True), 30)
 
 
+@pytest.mark.parametrize("name", ["cuda12.8", "cpu"])
+def test_the_other_dockerfiles_build(project, image, name):
+    project.configure({name: {"image": image, "network": "host", "triton": "image"}})
+    done = project.fa_ci(f"shell --platform {name} -- sh -c 'command -v python'")
+    assert (done.code, done.stdout.startswith("/opt/fa-ci/")) == (0, True), done.output
+
+
 def test_auto_pulls_nothing(project):
     assert "host engine" in project.fa_ci("run --platform rocm6.0 --dry-run").last_line
 

@@ -43,6 +43,17 @@ def test_each_test_gets_its_own_result_and_a_crash_costs_one(project):
     assert (again.code, "1 failed" in again.stdout) == (1, True)
 
 
+def test_xdist_workers_report_too(project):
+    suite = {"run": "pytest -n 2 -k 'first or fails or crashes or last'"}
+    done = project.write({"test_a.py": MIXED}).configure(requires=["pytest-xdist"], tests={"unit": suite}).run()
+    assert done.statuses == {
+        "test_first": "passed",
+        "test_fails": "failed",
+        "test_crashes": "crashed",
+        "test_last": "passed",
+    }
+
+
 def test_no_suite_passes_without_a_test_that_passed(project):
     files = {
         "test_a.py": PASSING,

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from fa_ci.records.conformance import FEATURES
+from fa_ci.records.conformance import FEATURES, FUNCTIONS
 from fa_ci.records.result import BROKEN, Case, CaseStatus
 
+_FUNCTIONS = frozenset(FUNCTIONS.values())
+_FRAME = _FUNCTIONS | {"backward"}
 _SETBACKS: tuple[CaseStatus, ...] = (*BROKEN, "unsupported")
 
 
@@ -25,20 +27,30 @@ class Feature:
 
 
 def by_feature(cases: Sequence[Case]) -> list[Feature]:
-    """A case uses several features. One that does not pass is put down to those that fare worst in that way.
+    """A case uses several features, so one that does not pass has to be put down to some of them.
 
-    Else a package that lacks softcap would seem to lack every feature that softcap is paired with.
+    Else a package that lacks softcap would seem to lack every feature that softcap is paired with. The
+    suspects are the features that never pass, or else the most specific one of the simplest such case.
     """
-    seen = {name: Counter(case.status for case in cases if name in case.features) for name in FEATURES}
-    counts: dict[str, Counter[str]] = {name: Counter(passed=each["passed"]) for name, each in seen.items() if each}
-    for case in cases:
-        if case.status in _SETBACKS:
-            known = [name for name in case.features if name in counts]
-            shares = {
-                name: seen[name][case.status] / (seen[name][case.status] + seen[name]["passed"]) for name in known
-            }
-            for name in known:
-                counts[name][case.status] += shares[name] == max(shares.values())
+    kinds = Counter((frozenset(case.features) & set(FEATURES), case.status) for case in cases)
+    uses = Counter(name for case in cases for name in case.features)
+    passes = Counter(name for case in cases if case.status == "passed" for name in case.features)
+    counts: dict[str, Counter[str]] = {name: Counter(passed=passes[name]) for name in FEATURES if uses[name]}
+    for status in _SETBACKS:
+        ended = sorted(
+            (used for used, its in kinds if its == status and used), key=lambda used: (len(used), sorted(used))
+        )
+        for used in ended:
+            # The simplest case that ends the same way, among those whose features this one has too.
+            simplest = next(each for each in ended if each <= used)
+            options = simplest - _FRAME or simplest - _FUNCTIONS or simplest
+            never = {name for name in used if not passes[name]}
+            if not never or (status in BROKEN and options <= _FRAME):
+                suspects = {min(sorted(options), key=uses.__getitem__)}
+            else:
+                suspects = never & _FUNCTIONS or {name for name in never if counts[name][status]} or never
+            for name in suspects:
+                counts[name][status] += kinds[used, status]
     return [Feature(name, each) for name, each in counts.items()]
 
 

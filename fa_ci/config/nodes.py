@@ -106,6 +106,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: Path) -> UsageEr
     line = "".join(text.split("\n")[number : number + 1])
     if re.match(r" *\t", line):
         return UsageError(f"{file}:{number + 1}: this line is indented with a tab. YAML needs spaces.")
+    before = text.split("\n")[max(number - 1, 0) : number + 1]  # the parser often notices a line late
+    if pasted := [at for at, each in enumerate(before, max(number, 1)) if "\N{NO-BREAK SPACE}" in each]:
+        return UsageError(f"{file}:{pasted[0]}: this line holds a no-break space. Type a plain one in its place.")
     problem = ", ".join(filter(None, (error.context, error.problem)))
     hint = "Check the indentation, and quote text that holds `: ` or starts with `*`, `[` or `{`."
     return UsageError(f"{file}:{number + 1}: not valid YAML: {problem}. {hint}")

@@ -103,7 +103,7 @@ class Package(Model):
     def _compile_forms(cls, value: Any) -> Any:
         if isinstance(value, dict):  # commands by name, as `tests` has them
             return list(value.values())
-        switched_on = isinstance(value, str) and value.lower() in ("true", "yes", "on")
+        switched_on = isinstance(value, str) and value.lower() in ("tests", "true", "yes", "on")
         return "tests" if switched_on else off_or_text(value) or ()
 
     @model_validator(mode="after")
