@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -14,8 +15,8 @@ from fa_ci.engines import gpus
 from fa_ci.engines.docker.options import group_ids
 from fa_ci.engines.log import Log, Redactor
 from fa_ci.errors import UsageError
-from fa_ci.records.result import Benchmark, BenchOutput, Case, Kernel, Result, Stage
-from fa_ci.reports import folder, html, junit, markdown
+from fa_ci.records.result import Benchmark, BenchOutput, Case, Environment, Kernel, Result, Stage
+from fa_ci.reports import differences, folder, html, junit, markdown
 
 
 def result_with(text="", **fields):
@@ -89,6 +90,15 @@ def test_compare_finds_the_one_kernel_that_changed_in_any_order(data, keys):
 
     changes = [change for each in compare(kernels(0), kernels(40)).kernels.values() for change in each]
     assert [(change.before.spills, change.after.spills) for change in changes] == [(0, 40)]
+
+
+def test_times_are_compared_only_on_the_same_kind_of_gpu():
+    def timed(gpu, milliseconds):
+        result = result_with(benchmarks=[Benchmark("case", "mine", "time", "ms", False, [milliseconds] * 3)])
+        return replace(result, device="gpu", environment=Environment(gpu=gpu))
+
+    assert "| 2 | 3 | +50.0% |" in differences.as_markdown(compare(timed("H100", 2), timed("H100", 3)))
+    assert "Times were not compared" in differences.as_markdown(compare(timed("H100", 2), timed("B200", 3)))
 
 
 @given(st.lists(st.integers(0, 60)))

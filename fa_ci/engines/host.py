@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -77,19 +77,18 @@ class HostEngine:
         """The first Python that suits the pin and has a suitable torch, or else the first that suits the pin."""
         newest = requirements.newest_python(self._release) if self._release else None
         usable = []
-        for python in self._candidates():
+        for python in self._candidates(newest):
             survey = workshop.survey(python, {"PYTHONPATH": self._python_path})
             if survey and (newest is None or tuple(map(int, survey.python.split(".")[:2])) <= newest):
                 if survey.torch and self._gpu_vendor in (None, survey.torch_vendor):
                     return survey
                 usable.append(survey)
-        where = f"{self._python} is" if self._python else "no Python on PATH is"
+        where = f"{self._python} is not" if self._python else "no Python on PATH is"
         if not usable:
             versions = (
                 f"3.10 to {newest[0]}.{newest[1]}, as Triton {self._release} needs" if newest else "3.10 or later"
             )
-            negation = " not" if self._python else ""
-            raise InfrastructureError(f"{where}{negation} a Python {versions}. Set {PYTHON_VARIABLE} to one.")
+            raise InfrastructureError(f"{where} a Python {versions}. Set {PYTHON_VARIABLE} to one.")
         if self._native and not self._python and not any(survey.torch for survey in usable):
             raise InfrastructureError(
                 f"`native` installs nothing, and no Python on PATH has torch. Install it, or set {PYTHON_VARIABLE}."
@@ -97,16 +96,13 @@ class HostEngine:
         # A torch for another device is of use only where none may be installed.
         return min(usable, key=lambda survey: (survey.torch is None) == self._native)
 
-    def _candidates(self) -> Iterator[str]:
+    def _candidates(self, newest: tuple[int, int] | None) -> list[str]:
         if self._python:
-            yield self._python
-            return
-        yield sys.executable
-        names = ("python", "python3", "python3.13", "python3.12", "python3.11", "python3.10")
-        found = {str(Path(path).parent): path for path in filter(None, map(shutil.which, names[:2]))}
-        yield from (path for folder, path in found.items() if folder != str(Path(sys.executable).parent))
-        if self._release and sys.version_info[:2] > (requirements.newest_python(self._release) or sys.version_info[:2]):
-            yield from filter(None, map(shutil.which, names[2:]))
+            return [self._python]
+        names = [shutil.which("python") or "python3"]
+        if newest and sys.version_info[:2] > newest:
+            names += [f"python3.{minor}" for minor in range(newest[1], 9, -1)]
+        return list(dict.fromkeys([sys.executable, *filter(None, map(shutil.which, names))]))
 
     def _with_torch(self, workshop: Workshop, below: PyEnv) -> PyEnv:
         def build(folder: Path) -> None:

@@ -67,6 +67,8 @@ def count(name: str, value: Any) -> int:
 
 
 def window(window_size: Any, causal: bool) -> tuple[int, int]:
+    if isinstance(window_size, torch.Tensor):  # as flash-attn's own tests pass it
+        window_size = window_size.tolist()
     if not isinstance(window_size, (tuple, list)) or len(window_size) != 2:
         raise ValueError(f"window_size must be (left, right), not {window_size!r}")
     left, right = (UNBOUNDED if side == -1 else min(count("window_size", side), UNBOUNDED) for side in window_size)

@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 import torch
+import triton
 
 from fa_kernels.tiles import Gpu
 
@@ -18,7 +19,9 @@ def gpu_of(device: torch.device) -> Gpu:
         return Gpu("cpu", "cpu", 1)
     found = torch.cuda.get_device_properties(device)
     if torch.version.hip:  # its capability can equal an NVIDIA GPU's: gfx90a says (9, 0), as an H100 does
-        return Gpu("rocm", getattr(found, "gcnArchName", "").partition(":")[0], found.multi_processor_count)
+        # An old torch does not name the architecture.
+        arch = getattr(found, "gcnArchName", None) or triton.runtime.driver.active.get_current_target().arch
+        return Gpu("rocm", arch.partition(":")[0], found.multi_processor_count)
     return Gpu("cuda", f"sm_{found.major}{found.minor}", found.multi_processor_count)
 
 

@@ -25,7 +25,7 @@ def test_autocast_gives_its_dtype_to_fp32_inputs(device):
 
 def test_a_negative_scale_is_a_negated_query(device):
     q, k, v = inputs(device)
-    negated = flash_attn_func(-q, k, v, softmax_scale=0.2, causal=True)
+    negated = flash_attn_func(-q, k, v, softmax_scale=0.2, window_size=torch.tensor([-1, 0]))
     torch.testing.assert_close(flash_attn_func(q, k, v, softmax_scale=-0.2, causal=True), negated, atol=2e-3, rtol=0)
 
 
