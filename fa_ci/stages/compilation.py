@@ -1,7 +1,6 @@
 """The compile stage: the package's launches, compiled for each architecture and never run."""
 
 import os
-import shlex
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,9 +18,9 @@ from fa_ci.records.targets import Emulation, Target
 from fa_ci.reports import kernels as kernel_wording
 from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
-from fa_ci.stages import suites
+from fa_ci.stages import suites, test
 from fa_ci.stages.context import Run, Skip
-from fa_ci.stages.launcher import Launcher, shell
+from fa_ci.stages.launcher import Launcher, as_typed, shell
 
 TEST_SECONDS = 3600  # one test can compile hundreds of configurations
 
@@ -43,9 +42,8 @@ def run(run: Run) -> str:
 
 def commands(job: Job) -> list[str]:
     """Tests run on the CPU here too, so their selection for emulation applies."""
-    included = [suite for suite in job.package.tests.values() if job.includes(suite.tier)]
-    tests = [suite.emulate or suite.run for suite in included if suite.emulate is not False]
-    return [each for command in job.package.compile for each in (tests if command == "tests" else [command])]
+    tests, _ = test.select(job, "emulated")
+    return [each for command in job.package.compile for each in (tests.values() if command == "tests" else [command])]
 
 
 def refuse_unknown(targets: Sequence[Target], triton: str) -> None:
@@ -110,7 +108,7 @@ class Compilation:
             case.id: case.message or case.status for case in tracker.sink if case.status not in ("passed", "skipped")
         }
         if outcome.code and not stopped:
-            command = wording.first_line(argv[2] if argv[:2] == ["sh", "-c"] else shlex.join(argv), 80)
+            command = wording.first_line(as_typed(argv), 80)
             stopped[log.redact(f"`{command}`")] = f"{failures.last_error(outcome)}\n\n{outcome.tail[-2000:]}"
         with self._lock:
             self.result.incomplete += [Incomplete(what, target.arch, triton, why) for what, why in stopped.items()]

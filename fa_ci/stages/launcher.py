@@ -29,6 +29,10 @@ def shell(text: str) -> list[str]:
     return ["sh", "-c", text]
 
 
+def as_typed(argv: Sequence[str]) -> str:
+    return argv[2] if argv[:2] == ["sh", "-c"] else shlex.join(argv)
+
+
 @dataclass(frozen=True)
 class Launcher:
     session: Session
@@ -86,8 +90,7 @@ class Launcher:
         with ThreadPoolExecutor(1) as pool:
             relaying = pool.submit(relay)
             try:
-                title = argv[2] if argv[:2] == ["sh", "-c"] else shlex.join(argv)
-                outcome = run_logged(self.session, command, log, title)
+                outcome = run_logged(self.session, command, log, as_typed(argv))
             finally:
                 finished.set()
             relaying.result()

@@ -17,7 +17,7 @@ _NOTICEABLE = 1e-4  # a smaller weight can round to zero without being dropped
 _SIGMAS = 5.5
 
 
-def kept(call: Call, seed: int | None = SEED) -> list[torch.Tensor]:
+def kept(call: Call) -> list[torch.Tensor]:
     """Per sequence, (head, query, key). With values that are rows of the identity, the output is the weights."""
     spec, inputs = call.spec, call.inputs
     width = inputs.v.shape[-1]
@@ -25,8 +25,7 @@ def kept(call: Call, seed: int | None = SEED) -> list[torch.Tensor]:
     parts = []
     for first in range(0, max(*spec.k, 1), width):
         v = (keys[:, None, None] == first + torch.arange(width)).expand_as(inputs.v).to(inputs.v.dtype)
-        if seed is not None:
-            torch.manual_seed(seed)
+        torch.manual_seed(SEED)
         parts.append(replace(call, inputs=replace(inputs, v=v))().tensors["out"] != 0)
     flat = torch.cat(parts, -1)
     return [each[..., :length].transpose(0, 1) for each, length in zip(flat.split(spec.q), spec.k, strict=True)]
