@@ -9,9 +9,12 @@ ARGS ?=
 BIN := $(VENV)/bin
 FA_CI := $(BIN)/fa-ci
 OLD_TORCH := .cache/torch-2.1.2
+TOOLS := .cache/tools
+FROM_CONDA_FORGE = $(or $(shell command -v micromamba || command -v conda),$(error This needs micromamba or conda)) \
+	create --quiet --yes --override-channels --channel conda-forge --prefix
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-all test-rocm test-cuda test-old-torch bench lint
+.PHONY: help run test test-all test-rocm test-cuda test-old-torch bench lint lint-workflows
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -31,7 +34,7 @@ test-rocm: $(VENV)/.installed ## Check the bundled kernels for rocm6.0; set ENGI
 test-cuda: $(VENV)/.installed ## The same for cuda12.8
 	@$(FA_CI) run --platform cuda12.8 --engine $(ENGINE) --device $(DEVICE) $(ARGS)
 
-test-old-torch: $(VENV)/.installed $(OLD_TORCH)/.installed ## `make run` on Python 3.10 and torch 2.1.2; needs micromamba
+test-old-torch: $(VENV)/.installed $(OLD_TORCH)/.installed ## `make run` on Python 3.10 and torch 2.1.2; needs micromamba or conda
 	@FA_CI_PYTHON=$(abspath $(OLD_TORCH))/bin/python $(FA_CI) run --platform rocm6.0 --engine host --device emulate $(ARGS)
 
 bench: $(VENV)/.installed ## Time the bundled kernels beside PyTorch's, on this machine's GPU
@@ -43,6 +46,10 @@ lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+lint-workflows: $(VENV)/.installed-dev $(TOOLS)/.installed ## actionlint and zizmor; also installs act for the tests
+	PATH="$(abspath $(TOOLS))/bin:$$PATH" actionlint
+	$(BIN)/zizmor --offline --quiet .github
+
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable .
@@ -53,6 +60,9 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	@touch $@
 
 $(OLD_TORCH)/.installed:
-	micromamba create --quiet --yes --prefix $(abspath $(OLD_TORCH)) --channel conda-forge \
-		python=3.10 'pytorch=2.1.2=cpu_generic*' 'numpy<2' pip
+	$(FROM_CONDA_FORGE) $(abspath $(OLD_TORCH)) python=3.10 'pytorch=2.1.2=cpu_generic*' 'numpy<2' pip
+	@touch $@
+
+$(TOOLS)/.installed:
+	$(FROM_CONDA_FORGE) $(abspath $(TOOLS)) act actionlint shellcheck
 	@touch $@

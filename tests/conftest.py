@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.github_server import GitHub
 from tests.helpers import ROOT, Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -15,7 +16,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def surroundings(tmp_path_factory):
-    """No test sees a GPU, or any Docker engine but the private one."""
+    """No test sees a GPU, GitHub, or any Docker engine but the private one."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FA_CI_CACHE", os.environ.get("FA_CI_TEST_CACHE") or str(ROOT / ".cache/fa-ci"))
         patch.setenv("DOCKER_HOST", f"unix://{tmp_path_factory.mktemp('docker')}/none.sock")
@@ -23,7 +24,18 @@ def surroundings(tmp_path_factory):
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         for name in ("HIP_VISIBLE_DEVICES", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "FORCE_COLOR"):
             patch.delenv(name, raising=False)
+        for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "ACTIONS_", "FA_CI_RUNNERS"))]:
+            patch.delenv(name)
         yield
+
+
+@pytest.fixture
+def github(monkeypatch):
+    with GitHub() as server:
+        monkeypatch.setenv("GITHUB_API_URL", server.url)
+        monkeypatch.setenv("GITHUB_TOKEN", "a-test-token")
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ import uuid
 
 import docker
 import pytest
+import yaml
 
 from fa_ci.config.load import load
 from fa_ci.engines.docker import container, options
@@ -135,39 +136,65 @@ def test_a_killed_run_leaves_no_container(project, image, api):
     wait_for(lambda: not api.containers(all=True), 30)
 
 
-@pytest.mark.skipif(not shutil.which("docker-registry"), reason="docker-registry is not installed")
-def test_push_names_the_image_by_digest_and_a_failed_one_is_infrastructure(project, tmp_path, monkeypatch):
-    for name, version in (("torch", "2.13.0"), ("triton", "3.1.0")):  # empty, to keep the image small
+@pytest.fixture
+def registry(tmp_path, monkeypatch):
+    """A registry on loopback, and wheels that keep the images for it small."""
+    if not shutil.which("docker-registry"):
+        pytest.skip("docker-registry is not installed")
+    for name, version in (("torch", "2.13.0"), ("triton", "3.1.0")):
         make_wheel(tmp_path, name, f"{version}+small", {f"{name}/__init__.py": ""})
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
-    registry = "{}:{}".format(*address)
-    project.configure({"local": LOCAL | {"registry": f"{registry}/images", "requires": ["pip"]}})
     settings = {
         "version": "0.1",
         "storage": {"filesystem": {"rootdirectory": str(tmp_path)}},
-        "http": {"addr": registry},
+        "http": {"addr": "{}:{}".format(*address)},
     }
     (tmp_path / "registry.yaml").write_text(json.dumps(settings))
-    with subprocess.Popen(
-        ["docker-registry", "serve", tmp_path / "registry.yaml"], stderr=subprocess.DEVNULL
-    ) as server:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["docker-registry", "serve", tmp_path / "registry.yaml"], **quiet) as server:
         try:
             with socket.socket() as probe:
                 wait_for(lambda: probe.connect_ex(address) == 0, 30)
-            pushed = project.fa_ci("build --platform local --push")
+            server.address = address
+            yield server
         finally:
             server.kill()
-    assert (pushed.code, pushed.stdout.startswith(f"{registry}/images@sha256:")) == (0, True), pushed.output
+
+
+def test_a_plans_image_is_built_once_and_used_by_digest(project, tmp_path, registry, api):
+    repository = "{}:{}/images".format(*registry.address)
+    project.configure({"local": LOCAL | {"registry": repository, "requires": ["pip"]}})
+    routing = {
+        "runners": [{"repository": "*", "labels": "x", "engine": "docker", "device": "emulate"}],
+        "matrices": {"pr": [{"platform": "local", "stages": "image"}]},
+    }
+    project.write({"fa-ci.yaml": (project.root / "fa-ci.yaml").read_text() + yaml.safe_dump(routing)})
+    plan = json.loads(project.fa_ci(f"plan --repository a/b --format json --out {tmp_path}/plan").stdout)
+    build, job = (f"job {tmp_path}/plan {plan[kind][0]['id']}" for kind in ("builds", "jobs"))
+    assert project.fa_ci(job).code == 3
+    pushed = project.fa_ci(build)
+    name = pushed.last_line
+    assert (pushed.code, name.startswith(f"{repository}@sha256:")) == (0, True), pushed.output
+    image = api.inspect_image(name)["Id"]
+    api.remove_image(image, force=True)  # as on another runner
+    again = project.fa_ci("build --platform local --push")
+    assert (again.last_line, image in api.images(quiet=True)) == (name, False)
+    done = project.fa_ci(f"{job} --out {{out}}")
+    assert (done.code, done.result["environment"]["image_id"]) == (0, image), done.output
+    assert project.run(f"--image {name} --triton 3.2.0 --stage image", "local").code == 2
+    registry.kill()
+    registry.wait()
 
     class Refusing(http.server.BaseHTTPRequestHandler):
         def send_error(self, code, *_):
             super().send_error(403)
 
-    with http.server.ThreadingHTTPServer(address, Refusing) as refusing:
+    with http.server.ThreadingHTTPServer(registry.address, Refusing) as refusing:
         threading.Thread(target=refusing.serve_forever, daemon=True).start()
         assert project.fa_ci("build --platform local --push").code == 3
+        assert project.run(f"--image {repository}:absent --stage image", "local").code == 3
         refusing.shutdown()
 
 

@@ -17,6 +17,7 @@ from fa_ci.engines.log import Log, Redactor
 from fa_ci.errors import UsageError
 from fa_ci.records.result import Benchmark, BenchOutput, Case, Environment, Kernel, Result, Stage
 from fa_ci.reports import differences, folder, html, junit, markdown
+from fa_ci.reports.overview import Overview
 
 
 def result_with(text="", **fields):
@@ -40,8 +41,8 @@ def test_a_result_comes_back_whole_and_its_junit_is_well_formed(tmp_path_factory
 
 def test_users_text_stays_text():
     result = result_with("<script>alert(1)</script> | [link](http://x) @someone\n```\n# heading")
-    assert "<script>" not in html.render(result)
-    outside_fences = "".join(markdown.render(result).split("````")[::2])
+    assert "<script>" not in html.render(Overview([result]))
+    outside_fences = "".join(markdown.render(Overview([result])).split("````")[::2])
     for markup in ("<script>", "[link](", "@someone", "\n# heading"):
         assert markup not in outside_fences
 
@@ -73,7 +74,7 @@ def test_the_least_that_format_1_promises_loads(tmp_path):
     (tmp_path / "result.json").write_text(
         json.dumps(least | {"kernels": [kernel], "tests": [{"id": "t", "status": "passed"}]})
     )
-    assert "PASSED" in markdown.render(folder.load(tmp_path))
+    assert "PASSED" in markdown.render(Overview([folder.load(tmp_path)]))
 
 
 @given(
@@ -97,8 +98,8 @@ def test_times_are_compared_only_on_the_same_kind_of_gpu():
         result = result_with(benchmarks=[Benchmark("case", "mine", "time", "ms", False, [milliseconds] * 3)])
         return replace(result, device="gpu", environment=Environment(gpu=gpu))
 
-    assert "| 2 | 3 | +50.0% |" in differences.as_markdown(compare(timed("H100", 2), timed("H100", 3)))
-    assert "Times were not compared" in differences.as_markdown(compare(timed("H100", 2), timed("B200", 3)))
+    assert "| 2 | 3 | +50.0% |" in "".join(differences.as_markdown(compare(timed("H100", 2), timed("H100", 3))))
+    assert "Times were not compared" in "".join(differences.as_markdown(compare(timed("H100", 2), timed("B200", 3))))
 
 
 @given(st.lists(st.integers(0, 60)))

@@ -37,7 +37,7 @@ class CaseChange:
 
     @property
     def is_regression(self) -> bool:
-        return bool(self.after and self.after.status in BROKEN and not (self.before and self.before.status in BROKEN))
+        return bool(self.after and self.after.blocks and not (self.before and self.before.status in BROKEN))
 
 
 @dataclass(frozen=True)

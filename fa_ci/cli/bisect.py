@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from fa_ci.cli import options
+from fa_ci.cli import options, output
 from fa_ci.errors import InfrastructureError
 
 
@@ -20,10 +20,9 @@ def bisect(good: str, bad: str, out: Path | None, verbose: bool, **request: Any)
     It exits with 0 once that is found. After an interruption, the same command goes on where it was.
     """
     from fa_ci.flows.bisect import Bisection
-    from fa_ci.reports.progress import Progress
 
     config, job = options.plan_job(**request)
-    progress = Progress(verbose=verbose)
+    progress = output.progress(verbose)
     bisection = Bisection(config, job, out, progress)
     culprit = bisection.run(good, bad)
     progress.note(f"\n{culprit.evidence.reason}\nResults: {culprit.evidence.results}")

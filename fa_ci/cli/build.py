@@ -1,6 +1,6 @@
 import click
 
-from fa_ci.cli import options
+from fa_ci.cli import options, output
 from fa_ci.errors import UsageError
 
 
@@ -15,10 +15,9 @@ def build(platform: str, triton: str | None, push: bool, registry: str | None, v
     """Build a platform's Docker image, and print its tag."""
     from fa_ci.flows import build as flow
     from fa_ci.planning.job import pinned
-    from fa_ci.reports.progress import Progress
 
     chosen = pinned(options.load_config().platform(platform), triton)
     registry = registry or chosen.registry
     if push and not registry:
         raise UsageError("--push needs a repository. Pass --registry, or set the platform's `registry`.")
-    click.echo(flow.build(platform, chosen, registry if push else None, Progress(verbose=verbose, stderr=True)))
+    click.echo(flow.build(platform, chosen, registry if push else None, output.progress(verbose, stderr=True)))

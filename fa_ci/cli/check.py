@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from fa_ci.cli import options
+from fa_ci.cli import options, output
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -30,13 +30,10 @@ def check(
     from fa_ci.config.platforms import TRITON_REPOSITORY
     from fa_ci.flows import check as flow
     from fa_ci.planning.job import parse_pin
-    from fa_ci.reports import console
-    from fa_ci.reports.progress import Progress
 
     config = load(options.named_config())  # only for architectures of the user's own
     targets = list(dict.fromkeys(map(config.target, archs)))
     pins = list(dict.fromkeys(parse_pin(ref, TRITON_REPOSITORY) for ref in refs))
-    progress = Progress(verbose=verbose)
+    progress = output.progress(verbose)
     recording = flow.check(command, targets, pins, out, progress, shlex.join(["fa-ci", *sys.argv[1:]]))
-    console.show(progress.console, recording.result, recording.folder.path)
-    sys.exit(recording.exit_code)
+    output.conclude(progress, recording)

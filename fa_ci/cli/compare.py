@@ -18,13 +18,13 @@ def compare(base: Path, head: Path, form: str) -> None:
     It exits with 1 if something fails in HEAD that did not in BASE.
     """
     from fa_ci.flows.compare import compare_folders
-    from fa_ci.reports import differences, wording
+    from fa_ci.reports import differences, markdown, wording
     from fa_ci.reports.progress import Progress
 
     comparisons, progress = compare_folders(base, head), Progress()
     for comparison in comparisons:
         if form == "markdown":
-            click.echo(differences.as_markdown(comparison))
+            click.echo(markdown.joined(differences.as_markdown(comparison)))
         else:
             progress.heading(comparison.head)
             differences.show(progress.console, comparison)

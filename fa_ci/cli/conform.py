@@ -1,10 +1,9 @@
 import shlex
-import sys
 from pathlib import Path
 
 import click
 
-from fa_ci.cli import options
+from fa_ci.cli import options, output
 from fa_ci.errors import UsageError
 
 DEFAULT_ARCH = "gfx942"
@@ -46,8 +45,6 @@ def conform(
     from fa_ci.flows import conform as flow
     from fa_ci.planning.job import parse_pin
     from fa_ci.records.conformance import Spec
-    from fa_ci.reports import console
-    from fa_ci.reports.progress import Progress
     from fa_ci.stages.conformance import Conformance
 
     if not all(part.isidentifier() for part in module.split(".")):
@@ -67,8 +64,7 @@ def conform(
     words = [
         word for pair in [*given.items(), *(("--unsupported", name) for name in limits)] if pair[1] for word in pair
     ]
-    progress = Progress(verbose=verbose)
+    progress = output.progress(verbose)
     suite = Conformance(module, api, tier, limits, required, ids, timeout, jobs)
     recording = flow.conform(suite, where, out, progress, shlex.join(["fa-ci", "conform", module, *map(str, words)]))
-    console.show(progress.console, recording.result, recording.folder.path)
-    sys.exit(recording.exit_code)
+    output.conclude(progress, recording)

@@ -4,11 +4,11 @@ from fa_ci.cli import options
 
 
 @click.command()
+@click.option("--from", "origin", metavar="URL@REF", help="The git URL to install fa-ci from.  [default: this one's]")
 @options.remember_config
-def init() -> None:
-    """Write a fa-ci.yaml for the project in this folder. Nothing is overwritten."""
-    from fa_ci.flows.init import write_config
+def init(origin: str | None) -> None:
+    """Write a fa-ci.yaml and a GitHub workflow for the project in this folder. Nothing is overwritten."""
+    from fa_ci.flows.init import set_up
 
-    file = options.named_config() or options.DEFAULT_CONFIG
-    write_config(file)
-    click.echo(f"Wrote {file}. Look it over, then try: fa-ci run --platform rocm6.0")
+    for line in set_up(options.named_config() or options.DEFAULT_CONFIG, origin):
+        click.echo(line)

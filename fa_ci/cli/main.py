@@ -3,6 +3,7 @@
 A command's module imports the rest of fa-ci only once it runs, which keeps `--help` quick.
 """
 
+import atexit
 import signal
 import sys
 import traceback
@@ -11,9 +12,25 @@ from types import FrameType
 import click
 
 from fa_ci import __version__
-from fa_ci.cli import bisect, build, check, compare, conform, init, listing, run, shell, upgrade
+from fa_ci.cli import (
+    bisect,
+    build,
+    check,
+    compare,
+    conform,
+    dispatch,
+    init,
+    job,
+    listing,
+    plan,
+    report,
+    run,
+    shell,
+    upgrade,
+)
 from fa_ci.cli.options import remember_config
 from fa_ci.errors import FaCiError, Interrupted, describe
+from fa_ci.github.commands import guard_output, on_github
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -35,6 +52,10 @@ for command in (
     upgrade.upgrade,
     bisect.bisect,
     compare.compare,
+    report.report,
+    plan.plan,
+    job.job,
+    dispatch.dispatch,
     build.build,
     init.init,
     listing.listing,
@@ -52,6 +73,9 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
+    if on_github():
+        for guard in guard_output():
+            atexit.register(guard.end_line)
     try:
         cli(prog_name="fa-ci")
     except Interrupted as interrupt:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -44,6 +45,7 @@ device = click.option(
 stages = click.option(
     "--stage", "stages", type=click.Choice(STAGES), multiple=True, help="Only this and what it needs; repeatable."
 )
+image = click.option("--image", metavar="NAME", help="Run in this image, which `fa-ci build --push` made.")
 out = click.option("--out", type=FOLDER, help="Where to leave the results.  [default: a new folder in the cache]")
 verbose = click.option("-v", "--verbose", is_flag=True, help="Show the commands' output as it comes.")
 
@@ -72,14 +74,42 @@ def job(function: F) -> F:
     return function
 
 
+def _repository(context: click.Context, parameter: click.Parameter, value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+/(?!\.+$)[A-Za-z0-9_.-]+", value):
+        raise click.BadParameter(f"expected OWNER/NAME, not '{value}'")
+    return value
+
+
+repository = click.option("--repository", required=True, metavar="OWNER/NAME", callback=_repository, help="On GitHub.")
+
+
+def workflow_inputs(function: F) -> F:
+    """What a manual run of a workflow can change."""
+    helps = {
+        "--platform": "Only these platforms, with commas between them.",
+        "--package": "These packages, in place of the matrix's.",
+        "--ref": "Another revision of the package.",
+        "--triton": "Another Triton release or commit.",
+        "--tier": "quick or full.",
+    }
+    for name, text in reversed(helps.items()):
+        function = click.option(name, help=text)(function)
+    return function
+
+
+def given(inputs: Mapping[str, str | None]) -> dict[str, str]:
+    """A workflow passes an input that nobody set as empty text."""
+    return {name: value.strip() for name, value in inputs.items() if value and value.strip()}
+
+
 def named_config() -> Path | None:
     return click.get_current_context().meta.get("config")
 
 
-def load_config() -> "Config":
+def load_config(file: Path | None = None) -> "Config":
     from fa_ci.config.load import load
 
-    return load(named_config() or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None))
+    return load(file or named_config() or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None))
 
 
 def plan_job(**options: Any) -> "tuple[Config, Job]":

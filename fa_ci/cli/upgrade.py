@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from fa_ci.cli import options
+from fa_ci.cli import options, output
 
 
 @click.command()
 @options.job
-@click.option("--triton", required=True, metavar="REF", help="The release or commit to try.")
+@click.option("--triton", required=True, metavar="REF", help="The release or commit to try, or `latest`.")
 @options.stages
 @options.out
 def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
@@ -17,20 +17,26 @@ def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
 
     The exit code is that of the run on the new Triton.
     """
+    from fa_ci.engines import triton_history
     from fa_ci.flows import upgrade as flow
+    from fa_ci.github import commands, publish
     from fa_ci.reports import console, differences, wording
-    from fa_ci.reports.progress import Progress
 
-    config, job = options.plan_job(**request)
-    progress = Progress(verbose=verbose)
+    newest = triton_history.newest() if request["triton"] == "latest" else None
+    config, job = options.plan_job(**request | {"triton": newest or request["triton"]})
+    progress = output.progress(verbose)
+    if newest and config.platform(job.platform_name).triton.release == newest:
+        progress.note(f"{job.platform_name} is pinned to the newest Triton, {newest}. Nothing was run.")
+        return
     done = flow.upgrade(config, job, out, progress)
     last = done.runs[-1]
     if done.comparison is None:
-        console.show(progress.console, last.result, last.folder.path)
-        sys.exit(last.exit_code)
+        output.conclude(progress, last)
+    if commands.on_github():
+        publish.summarise(differences.as_markdown(done.comparison))
+        publish.annotate([last.result])
     differences.show(progress.console, done.comparison)
-    if notes := wording.left_out(last.result):
-        console.section(progress.console, "Left out", "\n".join(f"- {note}" for note in notes))
+    console.show_notes(progress.console, "Left out", wording.left_out(last.result))
     progress.note(f"\nResults: {' and '.join(str(run.folder.path) for run in done.runs)}")
     regressions = done.comparison.regressions
     outcome = wording.plural(regressions, "new failure") if regressions else "no new failure"

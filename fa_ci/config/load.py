@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from fa_ci.config import layering, nodes
 from fa_ci.config.model import VERSION, Config
 from fa_ci.config.nodes import Node
+from fa_ci.config.routing import Exclusion, MatrixRow
 from fa_ci.errors import UsageError, suggest
 from fa_ci.resources import bundled
 
@@ -62,9 +63,17 @@ def _references(config: Config) -> Iterator[tuple[KeyPath, Callable[[], object]]
             yield ("runners", index, "arch"), partial(config.target, rule.arch)
     for name, rows in config.matrices.items():
         for index, row in enumerate(rows):
-            for key, find in (("platform", config.platform), ("package", config.package), ("arch", config.target)):
-                for each in getattr(row, key):
-                    yield ("matrices", name, index, key), partial(find, each)
+            yield from _row_references(config, ("matrices", name, index), row)
+            for at, exclusion in enumerate(row.exclude):
+                yield from _row_references(config, ("matrices", name, index, "exclude", at), exclusion)
+
+
+def _row_references(
+    config: Config, path: KeyPath, row: MatrixRow | Exclusion
+) -> Iterator[tuple[KeyPath, Callable[[], object]]]:
+    for key, find in (("platform", config.platform), ("package", config.package), ("arch", config.target)):
+        for each in getattr(row, key):
+            yield (*path, key), partial(find, each)
 
 
 def _check_archs(config: Config, name: str) -> None:

@@ -37,10 +37,14 @@ class Config(Model):
     def package(self, name: str) -> Package:
         return look_up("package", name, self.packages)
 
+    def own_packages(self) -> tuple[str, ...]:
+        """The user's, or else the bundled kernels."""
+        return self._own_packages or (BUNDLED_KERNELS,)
+
     def default_package(self) -> str:
         if len(self._own_packages) > 1:
             raise UsageError(f"there are several packages. Name one with --package: {', '.join(self._own_packages)}.")
-        return self._own_packages[0] if self._own_packages else BUNDLED_KERNELS
+        return self.own_packages()[0]
 
     def pin_place(self, platform: str) -> str | None:
         """The file and line where the user pins this platform's Triton."""

@@ -96,6 +96,7 @@ class Package(Model):
     env: Variables = Field(default_factory=dict)
     compile: Many[Command] = ()  # the word `tests` stands for the test suites
     tests: dict[Name, Suite] = Field(default_factory=dict)
+    flaky: Literal["block", "allow"] = "block"
     benches: dict[Name, Bench] = Field(default_factory=dict)
 
     @field_validator("compile", mode="before")

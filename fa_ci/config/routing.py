@@ -1,25 +1,57 @@
 """Which jobs there are, and which runners take them."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fa_ci.config.fields import Many, Model
+from fa_ci.config.fields import GitRef, Many, Model, matching
+from fa_ci.config.packages import Tier
 from fa_ci.config.platforms import Vendor
+from fa_ci.records.result import StageName
+from fa_ci.records.shards import MAX_SHARDS
+
+MAX_MINUTES = 5 * 24 * 60  # the longest that GitHub lets a self-hosted job run
+
+RepositoryPattern = Annotated[str, matching(r"\*|[\w.*?-]+/[\w.*?-]+", "OWNER/NAME, with * and ? as wildcards")]
+
+
+def names(pattern: str, repository: str) -> bool:
+    wildcards = re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", ".")
+    return bool(re.fullmatch(wildcards, repository, re.IGNORECASE))
 
 
 class RunnerRule(Model):
-    repository: str
-    labels: Many[str] = Field(min_length=1)
+    repository: RepositoryPattern
+    labels: Many[Annotated[str, matching(r"\S[^\n]*", "a runner's label")]] = Field(min_length=1)
     vendor: Vendor | None = None
     arch: str | None = None
     role: Literal["run", "build"] = "run"
     engine: Literal["auto", "docker", "host"] = "auto"
     device: Literal["gpu", "emulate"] = "gpu"
+    forks: bool = False  # pull requests from forks may run here
+    autoscaled: bool = False  # runners appear on demand, so none need be listed
+
+
+class Exclusion(Model):
+    """Leaves out the jobs that agree with it in every key that it has."""
+
+    platform: Many[str] = ()
+    package: Many[str] = ()
+    arch: Many[str] = ()
+    triton: Many[str] = ()
 
 
 class MatrixRow(Model):
+    """A job for each combination of its lists."""
+
     platform: Many[str] = Field(min_length=1)
     package: Many[str] = ()
     arch: Many[str] = ()
-    shards: int = Field(default=1, ge=1)
+    triton: Many[GitRef] = ()
+    exclude: tuple[Exclusion, ...] = ()
+    repository: RepositoryPattern | None = None
+    tier: Tier = "quick"
+    stages: Many[StageName] = ()
+    shards: int = Field(default=1, ge=1, le=MAX_SHARDS)
+    timeout_minutes: int = Field(default=120, ge=1, le=MAX_MINUTES)

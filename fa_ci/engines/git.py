@@ -50,8 +50,8 @@ class Repository:
         if self._local and ask(self.folder, "rev-parse", "--git-dir") is None:
             raise UsageError(f"{self.url} is no git repository, so '{ref}' cannot be looked up in it.")
         commit = self._look_up(ref) if self._local or FULL_ID.fullmatch(ref) else None
-        if commit is None and not self._local:
-            commit = self._fetch(ref)
+        if commit is None:  # a workflow's checkout has the other branches only as the remote's
+            commit = self._look_up(f"origin/{ref}") if self._local else self._fetch(ref)
         if commit is None:
             raise UsageError(f"{self._log.redact(self.url)} has no commit, branch or tag '{ref}'.")
         return commit

@@ -75,6 +75,13 @@ class Log:
                     while text := spool.read(1 << 16):
                         self.write(text)
 
+    def end(self, size: int) -> str:
+        """The last `size` bytes, or what is in memory if the file cannot be read."""
+        with suppress(OSError), open(self._file.name if self._file else "", "rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
+            return file.read().decode(errors="replace")
+        return self.tail
+
     def flush(self) -> None:
         if self._partial:
             self.write("\n")

@@ -36,8 +36,14 @@ KNOWN_RELEASES = (
 def releases(good: str, bad: str) -> list[str]:
     """From `good` to `bad`, both included, in whichever direction that is."""
     low, high = sorted(map(Version, (good, bad)))
-    between = sorted((each for each in _published() if low < Version(each) < high), key=Version)
+    between = sorted((each for each in _published() or KNOWN_RELEASES if low < Version(each) < high), key=Version)
     return [good, *(between if Version(good) == low else reversed(between)), bad]
+
+
+def newest() -> str:
+    if not (published := _published()):
+        raise InfrastructureError("pip's index lists no Triton, so the newest is unknown. Check the network.")
+    return max(published, key=Version)
 
 
 def _published() -> set[str]:
@@ -45,7 +51,7 @@ def _published() -> set[str]:
     listed = re.search(
         r"^Available versions: (.*)", subprocess.run(ask, capture_output=True, text=True).stdout, re.MULTILINE
     )
-    return set(listed[1].split(", ") if listed else KNOWN_RELEASES)
+    return set(listed[1].split(", ") if listed else ())
 
 
 def first_bad_commit(

@@ -19,9 +19,11 @@ def build(name: str, platform: Platform, registry: str | None, progress: Progres
     log = Log(None, Redactor(pip_settings.read()), progress.echo)
     try:
         with progress.stage("image"):
+            if registry:
+                return images.publish(registry, log)
             base = images.ensure(log)
             progress.note(f"{name}: {'built' if base.built else 'cached'}, {base.survey.torch}, {base.survey.triton}")
-            return images.push(base, registry, log) if registry else str(base.image_tag)
+            return str(base.image_tag)
     except FaCiError:
         progress.note("\n".join(log.tail.splitlines()[-25:]))
         raise

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from fa_ci.analysis.compare import Comparison, compare
 from fa_ci.errors import UsageError
+from fa_ci.flows import stored
 from fa_ci.records.result import Result
-from fa_ci.reports import folder
+from fa_ci.reports import folder, wording
 
 
 def compare_folders(base: Path, head: Path) -> list[Comparison]:
@@ -18,11 +19,10 @@ def compare_folders(base: Path, head: Path) -> list[Comparison]:
 
 
 def _load(path: Path) -> dict[str, Result]:
-    is_one = path.is_file() or (path / folder.RESULT).exists()
     results: dict[str, Result] = {}
-    for file in [path] if is_one else sorted(path.glob(f"*/{folder.RESULT}")) or [path]:
-        result = folder.load(file)
-        name = f"{result.package} on {result.platform}"
+    files = stored.files([path])
+    for result in [folder.load(files[0])] if len(files) == 1 else stored.runs([path]):  # one shard compares as it is
+        name = wording.title(result)
         if results.setdefault(name, result) is not result:
             raise UsageError(f"{path} holds several runs of {name}. Name the folder of one of them.")
     return results

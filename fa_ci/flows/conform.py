@@ -13,6 +13,7 @@ from fa_ci.flows.recording import Recording
 from fa_ci.flows.standalone import Standalone
 from fa_ci.records.conformance import SUITE
 from fa_ci.records.result import FORMAT, Device, Result
+from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation, Target
 from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
@@ -61,7 +62,8 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
         if emulation:
             result.left_out.append(test.emulation_note(where.target))
         tracker = Tracker(SUITE, result.tests, log, progress)
-        if problem := suite.run(launchers[0], emulation, tracker, lambda case: f"{command} --case {case}"):
+        orders = SuiteOrders(str(launchers[0].cwd), suite.timeout)
+        if problem := suite.run(launchers[0], emulation, lambda case: f"{command} --case {case}", tracker, orders):
             raise PackageError(problem)
         return wording.counts(Counter(case.status for case in result.tests))
 

@@ -1,11 +1,15 @@
-"""A first `fa-ci.yaml`, from what the project's folder shows."""
+"""A first `fa-ci.yaml` and a workflow, from what the project's folder shows."""
 
 import json
+import os
 import re
 from pathlib import Path
 
 from fa_ci.config import project
+from fa_ci.engines import git
 from fa_ci.errors import UsageError
+from fa_ci.flows import caller
+from fa_ci.flows.caller import Origin
 
 _NOT_THE_PACKAGE = re.compile(r"tests?(_.*)?|.*_test|bench.*|docs?|examples?|scripts?|setup|conftest|noxfile")
 
@@ -26,15 +30,38 @@ packages:
         # emulate: {tests} -k small  # a smaller selection, for runs with no GPU
     # benches:
     #   kernels: {{run: python bench.py, parser: triton}}
+
+# With no rule, GitHub's own runners emulate every job.
+# runners:
+#   - {{repository: OWNER/NAME, vendor: rocm, labels: [self-hosted, rocm]}}
 """
 
 
-def write_config(file: Path) -> None:
-    try:
-        with file.open("x", encoding="utf-8") as stream:
-            stream.write(starter(file.resolve().parent))
-    except FileExistsError:
-        raise UsageError(f"{file} exists already, and is left as it is. Move it away to get a new one.") from None
+def set_up(config_file: Path, origin_text: str | None) -> list[str]:
+    """Writes the files that are not there yet, and says what it did."""
+    origin = Origin.parse(origin_text) if origin_text else Origin.of_this_install()
+    here = Path.cwd()
+    root = Path(git.ask(here, "rev-parse", "--show-toplevel") or here)
+    files = {config_file: starter(config_file.resolve().parent)}
+    if origin and not (root / caller.WORKFLOWS / caller.CALLER).exists():
+        remote_head = git.ask(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
+        branch = remote_head.removeprefix("origin/") or git.ask(root, "symbolic-ref", "--short", "HEAD") or "main"
+        named = Path(os.path.relpath(config_file.resolve(), root))
+        workflows = caller.files(origin, branch, None if named == Path("fa-ci.yaml") else named)
+        files |= {Path(os.path.relpath(root / name, here)): text for name, text in workflows.items()}
+    new = {file: text for file, text in files.items() if not os.path.lexists(file)}
+    if not new:
+        advice = "Move it away to get a new one." if origin else "For a workflow, pass --from URL@REF."
+        raise UsageError(f"{config_file} exists already, and is left as it is. {advice}")
+    for file, text in new.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")
+    lines = [f"Wrote {file}." if file in new else f"Kept {file} as it is." for file in files]
+    if origin is None:
+        lines.append("No workflow was written, since this fa-ci did not come from git. Pass --from URL@REF.")
+    elif origin.url.startswith("file:") and len(files) > 1:
+        lines.append(f"The workflow installs fa-ci from {origin.url}, which only this machine has. See --from.")
+    return [*lines, "Look it over, then try: fa-ci run --platform rocm6.0"]
 
 
 def starter(root: Path) -> str:
@@ -42,11 +69,18 @@ def starter(root: Path) -> str:
     module = _module(root, name.replace("-", "_"))
     return _TEMPLATE.format(
         name=name or "my-attention",
-        source="." if project.is_buildable(root) else "{path: .}  # imported with no build",
+        source=_source(root),
         requires=json.dumps(project.requirements(root, "project", "dependencies")),
         module=f"module: {module}" if module else "# module: my_attention  # the name to import",
         tests=next((f"pytest {folder}" for folder in ("tests", "test") if (root / folder).is_dir()), "pytest"),
     )
+
+
+def _source(root: Path) -> str:
+    submodules = ", submodules: true" * (root / ".gitmodules").exists()
+    if project.is_buildable(root):
+        return f"{{folder: .{submodules}}}" if submodules else "."
+    return f"{{path: .{submodules}}}  # imported with no build"
 
 
 def _module(root: Path, likely: str) -> str | None:

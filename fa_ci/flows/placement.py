@@ -43,7 +43,10 @@ def _device(job: Job, here: tuple[Gpu, ...], *, can_emulate: bool) -> Device:
 
 
 def _engine(job: Job, used: tuple[Gpu, ...], cache: Cache, worker: Path) -> Engine:
-    asked, platform = job.request.engine, job.platform
+    image, platform = job.request.image, job.platform
+    if image and job.request.engine == "host":
+        raise UsageError("--image needs Docker. Drop it, or --engine host.")
+    asked = "docker" if image else job.request.engine
     host = HostEngine(platform, cache, worker, gpu_vendor=used[0].vendor if used else None)
     if not platform.image or platform.vendor == "native":
         if asked == "docker":
@@ -61,5 +64,5 @@ def _engine(job: Job, used: tuple[Gpu, ...], cache: Cache, worker: Path) -> Engi
             raise InfrastructureError(str(error)) from None
         return host
     if asked == "docker" or used or client.image_id(api, platform.image):
-        return DockerEngine(api, job.platform_name, platform, cache, worker, used)
+        return DockerEngine(api, job.platform_name, platform, cache, worker, used, image)
     return host

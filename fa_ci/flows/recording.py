@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 
+from fa_ci.analysis import diagnose
 from fa_ci.analysis.verdict import EXIT_CODES, judge
 from fa_ci.engines.log import Log, Redactor
 from fa_ci.errors import FaCiError, Interrupted, PackageError, describe
@@ -15,6 +16,7 @@ from fa_ci.reports.progress import Progress
 from fa_ci.stages.context import Skip
 
 _TAIL_LINES = 25
+_SEARCHED_BYTES = 4 << 20  # a parallel build goes on for a while after its error
 
 
 class Recording:
@@ -58,6 +60,7 @@ class Recording:
         stage.seconds, stage.reason = round(time.monotonic() - start, 2), self._redact(stage.reason)
         if stage.status in ("failed", "error"):
             stage.log_tail = "\n".join(line[:500] for line in log.tail.splitlines()[-_TAIL_LINES:])
+            stage.advice = diagnose.advice(f"{log.end(_SEARCHED_BYTES)}\n{stage.reason}")
         with suppress(OSError):
             log.line(f"{stage.status}: {stage.reason}")
             log.close()

@@ -5,11 +5,13 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+from fa_ci.analysis import triage
 from fa_ci.config.model import Config
 from fa_ci.engines import pip_settings, worker_source
 from fa_ci.engines.cache import Cache
 from fa_ci.engines.log import Log, Redactor
 from fa_ci.errors import InfrastructureError, Interrupted
+from fa_ci.flows import stored
 from fa_ci.flows.placement import place
 from fa_ci.flows.recording import Recording
 from fa_ci.planning.job import Job
@@ -37,11 +39,17 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
     except InfrastructureError as error:
         placement = error
     result = blank_result(job, placement if isinstance(placement, Placement) else None)
+    request = job.request
+    bases = stored.runs([request.baseline]) if request.baseline else []
+    durations = stored.durations(result, stored.runs([request.durations]) if request.durations else bases)
     recording = Recording(result, ResultFolder.at(out, cache.root, result), progress, redactor(job))
     progress.heading(result)
     try:
         if isinstance(placement, Placement):
             with open_run(job, placement, cache, worker, result, progress) as run:
+                run.baseline, run.durations = triage.counterpart(result, bases), durations
+                if bases and not run.baseline:
+                    run.leave_out("The baseline holds no run like this one, so every failure counts as new.")
                 _run_stages(run, recording)
         else:
             recording.stage("image", partial(_raise, placement))
@@ -98,5 +106,7 @@ def blank_result(job: Job, placement: Placement | None) -> Result:
         device=placement.device if placement else asked,
         archs=[target.arch for target in (placement or job).targets],
         tier=request.tier,
+        variant=job.variant,
+        shard=str(job.shard) * (job.shard.count > 1),
         repeat=request.command(),
     )

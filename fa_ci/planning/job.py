@@ -13,6 +13,7 @@ from fa_ci.config.packages import Package, Source, Tier
 from fa_ci.config.platforms import Platform, TritonPin
 from fa_ci.errors import UsageError
 from fa_ci.records.result import CHECK_STAGES, SETUP_STAGES, STAGES, StageName
+from fa_ci.records.shards import Shard
 from fa_ci.records.targets import Target
 
 M = TypeVar("M", bound=BaseModel)
@@ -33,6 +34,11 @@ class Request:
     device: Literal["auto", "gpu", "emulate"] = "auto"
     triton: str | None = None
     config_file: Path | None = None
+    shard: Shard | None = None
+    baseline: Path | None = None
+    strict: bool = False
+    durations: Path | None = None
+    image: str | None = None
 
     def command(self, name: Literal["run", "shell"] = "run") -> str:
         """The command line that makes this request, or opens its environment."""
@@ -46,6 +52,8 @@ class Request:
             "tier": [self.tier] * (self.tier != "quick"),
             "arch": self.archs,
             "stage": self.stages * (name == "run"),
+            "shard": [self.shard] * (name == "run"),
+            "image": [self.image],
             "engine": [self.engine] * (self.engine != "auto"),
             "device": [self.device] * (self.device != "auto"),
         }
@@ -66,6 +74,19 @@ class Job:
 
     def includes(self, tier: Tier) -> bool:
         return tier == "quick" or self.request.tier == "full"
+
+    @property
+    def shard(self) -> Shard:
+        return self.request.shard or Shard()
+
+    @property
+    def variant(self) -> str:
+        """What tells this job from others of its package on its platform."""
+        request = self.request
+        parts = [target.arch for target in self.targets if request.archs]
+        parts += [f"Triton {self.platform.triton}"] * bool(request.triton)
+        parts += [f"only {' and '.join(name for name in STAGES if name in request.stages)}"] * bool(request.stages)
+        return ", ".join(parts)
 
 
 def plan(config: Config, request: Request) -> Job:

@@ -16,6 +16,7 @@ Verdict = Literal["passed", "failed", "error"]
 Device = Literal["gpu", "cpu", "emulated"]
 StageStatus = Literal["passed", "failed", "error", "skipped"]
 CaseStatus = Literal["passed", "failed", "crashed", "timeout", "unsupported", "skipped", "not-run"]
+Triage = Literal["new", "flaky", "already-broken"]
 KernelStatus = Literal["fits", "overflows", "error"]
 
 BROKEN: tuple[CaseStatus, ...] = ("failed", "crashed", "timeout")
@@ -49,6 +50,7 @@ class Stage:
     seconds: float = 0.0
     reason: str = ""
     log_tail: str = ""
+    advice: str = ""  # the cause and the next step, where the log has a known signature
 
 
 @dataclass
@@ -62,6 +64,14 @@ class Case:
     message: str = ""
     repeat: str = ""
     features: list[str] = field(default_factory=list)  # of a conformance case
+    retry: CaseStatus | None = None  # how a failed test ended in a fresh process
+    triage: Triage | None = None
+    excused: bool = False
+    advice: str = ""
+
+    @property
+    def blocks(self) -> bool:
+        return self.status in BROKEN and not self.excused
 
 
 @dataclass
@@ -132,6 +142,12 @@ class Result:
     reason: str = ""
     archs: list[str] = field(default_factory=list)
     tier: str = "quick"
+    variant: str = ""  # the options that tell this run from others of the package on the platform
+    flags: dict[str, str] = field(default_factory=dict)
+    shard: str = ""  # I/N
+    shards: int = 1  # that this result was merged from
+    splits: dict[str, list[str]] = field(default_factory=dict)  # by suite, digests of how this shard split it
+    required: list[str] = field(default_factory=list)  # features
     started: str = ""
     seconds: float = 0.0
     repeat: str = ""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from fa_ci.records.events import SUITE_VARIABLE
+from fa_ci.records import shards
+from fa_ci.records.events import SUITE_VARIABLE, emit
 
 
 @dataclass(frozen=True)
@@ -15,9 +17,13 @@ class SuiteOrders:
     root: str  # test ids are relative to this folder
     timeout: float  # seconds for one test
     done: list[str] = field(default_factory=list)  # finished before a restart
+    only: list[str] | None = None  # the failures to try again
+    shard: int = 0  # an index of `loads`
+    loads: list[float] = field(default_factory=lambda: [0.0])  # each shard's seconds of earlier suites
+    durations: dict[str, float] = field(default_factory=dict)
 
     def write(self, path: Path) -> dict[str, str]:
-        path.write_text(json.dumps(asdict(self)))
+        path.write_text(json.dumps(vars(self)))
         return {SUITE_VARIABLE: str(path)}
 
     @classmethod
@@ -25,6 +31,18 @@ class SuiteOrders:
         path = os.environ.get(SUITE_VARIABLE)
         return cls(**json.loads(Path(path).read_text())) if path else None
 
+    @property
+    def leaves_out_tests(self) -> bool:
+        return bool(self.done) or self.only is not None or len(self.loads) > 1
+
     def select(self, ids: list[str]) -> set[str]:
         """Which of the collected tests this process runs."""
-        return set(ids) - set(self.done)
+        chosen = set(ids)
+        if self.only is not None:
+            chosen &= set(self.only)
+        elif len(self.loads) > 1:
+            shares, _ = shards.split(ids, self.durations, self.loads)
+            # Shards that disagree on this have lost or doubled tests, which the merge must notice.
+            emit("split", digest=hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16])
+            chosen = set(shares[self.shard])
+        return chosen - set(self.done)

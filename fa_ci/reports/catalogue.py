@@ -7,7 +7,8 @@ from fa_ci.reports.tables import Table
 
 
 def table(config: Config, section: str, redact: Callable[[str], str]) -> Table:
-    columns, rows = {"platforms": _platforms, "packages": _packages, "targets": _targets}[section](config)
+    makers = {maker.__name__[1:]: maker for maker in (_platforms, _packages, _targets, _runners, _matrices)}
+    columns, rows = makers[section](config)
     return Table(section.capitalize(), columns, [list(map(redact, row)) for row in rows])
 
 
@@ -37,3 +38,31 @@ def _targets(config: Config) -> tuple[list[str], list[list[str]]]:
         for name, each in config.targets.items()
     ]
     return ["name", "shared bytes", "Triton", "products"], rows
+
+
+def _runners(config: Config) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [
+            rule.repository,
+            " ".join(filter(None, [rule.vendor, rule.arch])) or "any",
+            "builds" if rule.role == "build" else f"{rule.device}{', forks too' * rule.forks}",
+            ", ".join(rule.labels),
+        ]
+        for rule in config.runners
+    ]
+    return ["repository", "for", "takes", "labels"], rows
+
+
+def _matrices(config: Config) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [
+            name,
+            row.repository or "any",
+            " ".join([*row.platform, *row.arch]),
+            " ".join(row.package or config.own_packages()),
+            str(row.shards),
+        ]
+        for name, each in config.matrices.items()
+        for row in each
+    ]
+    return ["name", "repository", "platforms", "packages", "shards"], rows

@@ -21,12 +21,12 @@ def show(console: Console, comparison: Comparison) -> None:
     console_report.section(console, "Summary", "\n".join(_summary(comparison)))
 
 
-def as_markdown(comparison: Comparison) -> str:
+def as_markdown(comparison: Comparison) -> list[str]:
     parts = [f"## {markdown.text(wording.subject(comparison.head))}"]
-    parts.append("\n".join(f"- {markdown.text(line)}" for line in _summary(comparison)))
+    parts.append(markdown.bullets(list(_summary(comparison))))
     for title, text in _new_findings(comparison)[: markdown.MAX_FAILURES]:
-        parts += [f"### {markdown.text(title)}", markdown.block(text)]
-    return "\n\n".join([*parts, *map(markdown.table, _tables(comparison))]) + "\n"
+        parts.append(f"### {markdown.text(title)}\n\n{markdown.block(text)}")
+    return [*parts, *map(markdown.table, _tables(comparison))]
 
 
 def _new_findings(comparison: Comparison) -> list[tuple[str, str]]:

@@ -5,24 +5,23 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from fa_ci.errors import UsageError
 from fa_ci.records.result import FORMAT, STAGES, Result
-from fa_ci.reports import html, junit, markdown
+from fa_ci.records.shards import Shard
+from fa_ci.reports import formats
+from fa_ci.reports.overview import Overview
+
+T = TypeVar("T")
 
 RESULT = "result.json"
 MAX_BYTES = 512 << 20
-_RENDERERS: dict[str, Callable[[Result], str]] = {
-    "junit.xml": junit.render,
-    "summary.md": markdown.render,
-    "report.html": html.render,
-}
+RENDERERS = {"junit.xml": "junit", "summary.md": "markdown", "report.html": "html"}
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,10 @@ class ResultFolder:
 
     def finish(self, result: Result) -> None:
         self.save(result)
-        for name, render in _RENDERERS.items():
-            write(self.path / name, render(result))
+        render(Overview([result]), self.path)
 
     def _files(self) -> list[Path]:
-        return [*(self.path / name for name in (RESULT, *_RENDERERS)), *map(self.log, STAGES)]
+        return [*(self.path / name for name in (RESULT, *RENDERERS)), *map(self.log, STAGES)]
 
     def _is_ours(self) -> bool:
         try:
@@ -72,6 +70,11 @@ class ResultFolder:
         except UsageError:
             return False
         return True
+
+
+def render(overview: Overview, folder: Path) -> None:
+    for name, form in RENDERERS.items():
+        write(folder / name, formats.RENDERERS[form](overview))
 
 
 def write(file: Path, text: str) -> None:
@@ -86,27 +89,38 @@ def write(file: Path, text: str) -> None:
 
 def load(path: Path) -> Result:
     file = path / RESULT if path.is_dir() else path
+    result = read(file, Result, FORMAT)
     try:
-        if file.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{file} is larger than the limit of {MAX_BYTES:,} bytes.")
-        fields = json.loads(file.read_bytes())
+        Shard.parse(result.shard or "1/1")
+    except ValueError as error:
+        raise UsageError(f"{file}: shard: {error}.") from None
+    return result
+
+
+def read_json(file: Path, max_bytes: int = MAX_BYTES) -> Any:
+    try:
+        if file.stat().st_size > max_bytes:
+            raise UsageError(f"{file} is larger than the limit of {max_bytes:,} bytes.")
+        return json.loads(file.read_bytes())
     except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}. Name a folder that fa-ci wrote.") from None
+        raise UsageError(f"cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not valid JSON: {error}.") from None
+
+
+def read(file: Path, kind: type[T], known_format: int) -> T:
+    """One of fa-ci's own JSON files."""
+    fields = read_json(file)
     version = fields.get("format") if isinstance(fields, dict) else None
-    if version != FORMAT:
-        newer = isinstance(version, int) and version > FORMAT
+    if version != known_format:
+        newer = isinstance(version, int) and version > known_format
         raise UsageError(
-            f"{file} is in format {version}. Upgrade fa-ci." if newer else f"{file} is no result of fa-ci."
+            f"{file} is in format {version}. Upgrade fa-ci."
+            if newer
+            else f"{file} is no {kind.__name__.lower()} of fa-ci."
         )
     try:
-        return _adapter().validate_python(fields)
+        return TypeAdapter(kind).validate_python(fields)
     except ValidationError as error:
         problem = error.errors()[0]
         raise UsageError(f"{file}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
-
-
-@cache
-def _adapter() -> TypeAdapter[Result]:
-    return TypeAdapter(Result)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import jinja2
 
-from fa_ci.records.result import Result
 from fa_ci.reports import kernels, tables, wording
+from fa_ci.reports.overview import Overview
 
 
-def render(result: Result) -> str:
+def render(overview: Overview) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -17,6 +17,6 @@ def render(result: Result) -> str:
         lstrip_blocks=True,
     )
     page = environment.get_template("report.html").render(
-        result=result, wording=wording, tables=tables.of(result), problems=kernels.problems(result)
+        overview=overview, wording=wording, tables=tables, kernels=kernels
     )
     return wording.printable(page)

@@ -29,7 +29,15 @@ def render(*results: Result) -> str:
         steps = [(stage.name, stage.status, stage.seconds, stage.reason) for stage in result.stages]
         _add_suite(root, result, "stages", [*steps, ("verdict", result.verdict, 0.0, result.reason)])
         for name, cases in suites.items():
-            _add_suite(root, result, name, [(case.id, case.status, case.seconds, case.message) for case in cases])
+            _add_suite(
+                root,
+                result,
+                name,
+                [
+                    (case.id, wording.failure(case) if case.excused else case.status, case.seconds, case.message)
+                    for case in cases
+                ],
+            )
     for total in ("tests", "failures", "errors", "skipped"):
         root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
@@ -37,7 +45,9 @@ def render(*results: Result) -> str:
 
 def _add_suite(root: Element, result: Result, name: str, cases: Sequence[tuple[str, str, float, str]]) -> None:
     # The device is in every name, so that an emulated test never shares a history with one on a GPU.
-    title = wording.printable(f"{result.package}.{result.platform}.{result.device}.{name}")
+    title = wording.printable(
+        ".".join(filter(None, [result.package, result.platform, result.variant, result.device, name]))
+    )
     suite = SubElement(root, "testsuite", name=title, tests=str(len(cases)))
     properties = SubElement(suite, "properties")
     for key, value in {"engine": result.engine, "device": result.device, **wording.environment(result)}.items():

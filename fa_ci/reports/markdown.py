@@ -1,12 +1,15 @@
 """`summary.md`. Users' text is escaped or fenced, so it cannot become markup, a link or a mention."""
 
 import re
+from collections.abc import Sequence
 
 from fa_ci.records.result import Result
 from fa_ci.reports import kernels, tables, wording
+from fa_ci.reports.overview import Overview
 
 MAX_FAILURES = 25
-MAX_ROWS = 200
+MAX_ROWS = 256
+_SHORTENED = "This was shortened to fit. report.html has all of it.\n"
 
 
 def text(value: str) -> str:
@@ -29,33 +32,66 @@ def table(content: tables.Table) -> str:
     return f"### {text(content.title)}\n\n" + "\n".join(lines)
 
 
-def render(result: Result) -> str:
-    parts = [f"## {result.verdict.upper()}: {text(wording.subject(result))}", text(wording.outcome(result))]
+def bullets(lines: Sequence[str]) -> str:
+    return "\n".join(f"- {text(line)}" for line in lines)
+
+
+def joined(pieces: Sequence[str], max_bytes: int | None = None) -> str:
+    """Within `max_bytes`. A piece that does not fit is left out whole, so no fence or table stays open."""
+    kept = [f"{piece}\n\n" for piece in pieces if piece]
+    sizes = [len(piece.encode()) for piece in kept]
+    if max_bytes is None or sum(sizes) <= max_bytes:
+        return "".join(kept)
+    fitting, room = [], max_bytes - len(_SHORTENED)
+    for piece, size in zip(kept, sizes, strict=True):
+        if size <= room:
+            fitting.append(piece)
+            room -= size
+    return "".join([*fitting, _SHORTENED]) if room >= 0 else ""
+
+
+def render(overview: Overview) -> str:
+    return joined(parts(overview))
+
+
+def parts(overview: Overview, *, brief: bool = False) -> list[str]:
+    """The most important first. In brief: the verdict, what was left out and the failures."""
+    found = [f"## {overview.verdict.upper()}: {text(overview.subject)}\n\n{text(overview.outcome)}"]
+    found += [table(overview.grid)] * (overview.only is None)
+    found.append(bullets(overview.notes))
+    for result in overview.worst_first:
+        if overview.only is None:
+            found += [
+                f"## {result.verdict.upper()}: {text(wording.subject(result))}\n\n{text(wording.outcome(result))}"
+            ]
+        found += _findings(result) + ([] if brief else _details(result))
+    return found
+
+
+def _findings(result: Result) -> list[str]:
+    notes = wording.left_out(result)
+    return [f"### Left out\n\n{bullets(notes)}"] * bool(notes) + _failures(result)
+
+
+def _details(result: Result) -> list[str]:
     stages = [[stage.name, stage.status, f"{stage.seconds:.1f}", stage.reason] for stage in result.stages]
-    parts.append(table(tables.Table("Stages", ["stage", "status", "seconds", "detail"], stages)))
-    if notes := wording.left_out(result):
-        parts += ["### Left out", "\n".join(f"- {text(note)}" for note in notes)]
-    parts += _failures(result)
-    parts += map(table, tables.of(result))
-    for output in result.bench_outputs:
-        parts += [f"### Output of {text(output.name)}, on {text(wording.gpu(result) or 'the CPU')}", block(output.text)]
+    found = [table(tables.Table("Stages", ["stage", "status", "seconds", "detail"], stages))] * bool(stages)
+    found += map(table, tables.of(result))
+    where = text(wording.gpu(result) or "the CPU")
+    found += [f"### Output of {text(each.name)}, on {where}\n\n{block(each.text)}" for each in result.bench_outputs]
     if measured := wording.environment(result):
-        parts.append(table(tables.Table("Environment", ["part", "measured"], [list(row) for row in measured.items()])))
-    if result.repeat:
-        parts += ["### Repeat", block(result.repeat)]
-    return "\n\n".join(parts) + "\n"
+        found.append(table(tables.Table("Environment", ["part", "measured"], [list(row) for row in measured.items()])))
+    return found + [f"### Repeat\n\n{block(result.repeat)}"] * bool(result.repeat)
 
 
 def _failures(result: Result) -> list[str]:
     broken = wording.broken(result)
-    parts = []
-    for title, details in kernels.problems(result)[:MAX_FAILURES]:
-        parts += [f"### {text(title)}", block(details)]
+    found = [f"### {text(title)}\n\n{block(details)}" for title, details in kernels.problems(result)[:MAX_FAILURES]]
     for case in broken[:MAX_FAILURES]:
-        parts += [f"### {case.status}: {text(case.id)}", block(case.message)]
-        parts += [block(case.repeat)] * bool(case.repeat)
+        lines = [f"### {wording.failure(case)}: {text(case.id)}", block(case.message), text(case.advice)]
+        found.append("\n\n".join(filter(None, [*lines, case.repeat and block(case.repeat)])))
     if len(broken) > MAX_FAILURES:
-        parts.append(f"And {len(broken) - MAX_FAILURES:,} more in report.html.")
+        found.append(f"And {len(broken) - MAX_FAILURES:,} more in report.html.")
     for stage in wording.unexplained(result):
-        parts += [f"### End of the {stage.name} log", block(stage.log_tail)]
-    return parts
+        found.append(f"### End of the {stage.name} log\n\n{block(stage.log_tail)}\n\n{text(stage.advice)}".strip())
+    return found

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Result, Stage
@@ -28,14 +28,36 @@ def counts(by_status: Mapping[Any, int]) -> str:
     return ", ".join(f"{by_status[status]:,} {status}" for status in get_args(CaseStatus) if by_status.get(status))
 
 
+def labels(cases: Sequence[Case]) -> str:
+    """To follow a count of failures."""
+    found = Counter(case.triage for case in cases if case.triage)
+    return f" ({', '.join(f'{count:,} {label}' for label, count in found.items())})" if found else ""
+
+
+def excuses(cases: Sequence[Case]) -> str:
+    excused = [case for case in cases if case.excused]
+    return f", {len(excused):,} excused{labels(excused)}" if excused else ""
+
+
+def failure(case: Case) -> str:
+    """A failed test's status, with what triage made of it."""
+    notes = [*filter(None, [case.triage]), *["excused"] * case.excused]
+    return f"{case.status} ({', '.join(notes)})" if notes else case.status
+
+
 def device(result: Result) -> str:
     if result.device == "emulated":
         return "emulated (no GPU)"
     return f"gpu ({result.environment.gpu})" if result.environment.gpu else result.device
 
 
+def title(result: Result) -> str:
+    details = ", ".join(filter(None, [result.variant, result.shard and f"shard {result.shard}"]))
+    return f"{result.package} on {result.platform}{f' ({details})' * bool(details)}"
+
+
 def subject(result: Result) -> str:
-    return f"{result.package} on {result.platform}, {result.engine} engine, {device(result)}"
+    return f"{title(result)}, {result.engine} engine, {device(result)}" if result.engine else title(result)
 
 
 def outcome(result: Result) -> str:
@@ -45,7 +67,7 @@ def outcome(result: Result) -> str:
     parts = []
     parts += [stage.reason for stage in result.stages if stage.name == "compile" and stage.status == "passed"]
     if result.tests:
-        parts.append(f"tests: {counts(Counter(case.status for case in result.tests))}")
+        parts.append(f"tests: {counts(Counter(case.status for case in result.tests))}{excuses(result.tests)}")
     parts += [f"bench: {stage.reason}" for stage in result.stages if stage.name == "bench" and stage.status == "passed"]
     if skipped := [stage.name for stage in result.stages if stage.status == "skipped" and stage.name in CHECK_STAGES]:
         parts.append(f"skipped: {', '.join(skipped)}")
@@ -55,16 +77,21 @@ def outcome(result: Result) -> str:
 def left_out(result: Result) -> list[str]:
     skipped = [stage for stage in result.stages if stage.status == "skipped"]
     reasons = {stage.reason: [each.name for each in skipped if each.reason == stage.reason] for stage in skipped}
-    return result.left_out + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
+    others = [f"This is shard {result.shard}. `fa-ci report` joins it with the others."] * bool(result.shard)
+    return others + result.left_out + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
 
 
 def broken(result: Result) -> list[Case]:
-    return [case for case in result.tests if case.status in BROKEN]
+    """Those that block come first."""
+    return sorted((case for case in result.tests if case.status in BROKEN), key=lambda case: case.excused)
 
 
 def unexplained(result: Result) -> list[Stage]:
     """The stages that did not pass, and for which only the log says why."""
-    explained = {"test": bool(broken(result)), "compile": any(kernel.blocks for kernel in result.kernels)}
+    explained = {
+        "test": any(case.blocks for case in result.tests),
+        "compile": any(kernel.blocks for kernel in result.kernels),
+    }
     return [
         each for each in result.stages if each.log_tail and not (each.status == "failed" and explained.get(each.name))
     ]

@@ -14,6 +14,7 @@ from fa_ci.errors import PackageError, UsageError
 from fa_ci.planning.job import Job
 from fa_ci.records.events import Event
 from fa_ci.records.result import Incomplete, Kernel, Result
+from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation, Target
 from fa_ci.reports import kernels as kernel_wording
 from fa_ci.reports import wording
@@ -35,8 +36,11 @@ def run(run: Run) -> str:
     if triton is None:
         raise Skip("there is no Triton here")
     refuse_unknown(run.placement.targets, triton)
+    targets = run.job.shard.deal(run.placement.targets)
+    if not targets:
+        raise Skip("other shards have all the architectures")
     compilation = Compilation(run.result, run.log, run.progress)
-    compilation.run(run.launcher, triton, run.placement.targets, [shell(text) for text in texts])
+    compilation.run(run.launcher, triton, targets, [shell(text) for text in texts])
     return compilation.conclude()
 
 
@@ -103,7 +107,8 @@ class Compilation:
 
         with self.log.apart(f"{target.arch}, Triton {triton}") as log:
             tracker = suites.Tracker("", [], log, None, on_event)
-            outcome = suites.supervise(launcher, argv, Emulation("compile", target), tracker, TEST_SECONDS)
+            orders = SuiteOrders(str(launcher.cwd), TEST_SECONDS)
+            outcome = suites.supervise(launcher, argv, Emulation("compile", target), tracker, orders)
         stopped = {
             case.id: case.message or case.status for case in tracker.sink if case.status not in ("passed", "skipped")
         }

@@ -11,6 +11,7 @@ from fa_ci.engines.base import Outcome
 from fa_ci.records.conformance import SUITE, Spec
 from fa_ci.records.events import Event
 from fa_ci.records.result import BROKEN
+from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation
 from fa_ci.stages import suites
 from fa_ci.stages.launcher import Launcher
@@ -32,7 +33,12 @@ class Conformance:
     processes: int | None = None
 
     def run(
-        self, launcher: Launcher, emulation: Emulation | None, tracker: Tracker, repeat: Callable[[str], str]
+        self,
+        launcher: Launcher,
+        emulation: Emulation | None,
+        repeat: Callable[[str], str],
+        tracker: Tracker,
+        orders: SuiteOrders,
     ) -> str | None:
         """Why the suite has not passed. `repeat` gives the command that runs one case again."""
         claims = launcher.new_file(".claims")
@@ -56,14 +62,16 @@ class Conformance:
         def work(name: int) -> Outcome:
             with tracker.log.apart(f"process {name}") as log:
                 own = replace(tracker, log=log, running={}, on_other=on_other)
-                return suites.supervise(launcher, [*argv, "--name", str(name)], emulation, own, self.timeout)
+                return suites.supervise(launcher, [*argv, "--name", str(name)], emulation, own, orders)
 
-        count = self.processes or min(len(os.sched_getaffinity(0)), MAX_PROCESSES, len(self.cases) or MAX_PROCESSES)
+        named = len(orders.only or self.cases) or MAX_PROCESSES
+        count = self.processes or min(len(os.sched_getaffinity(0)), MAX_PROCESSES, named)
         outcomes = suites.in_parallel(count, [partial(work, name) for name in range(count)])
         self._annotate(tracker, smallest, repeat)
-        cases = list(tracker.cases.values())
-        lacking = features.missing(cases, self.required)
-        problem = suites.problem(cases, max(outcomes, key=lambda outcome: outcome.code))
+        # A shard has too few cases to say which feature is lacking, so that is left to the merge.
+        can_tell = tracker.splits is None or "all" in self.required
+        lacking = features.missing(list(tracker.cases.values()), self.required) if can_tell else []
+        problem = suites.problem(tracker, max(outcomes, key=lambda outcome: outcome.code))
         return problem or (f"required, but unsupported: {', '.join(lacking)}" if lacking else None)
 
     def _annotate(self, tracker: Tracker, smallest: dict[str, Event], repeat: Callable[[str], str]) -> None:

@@ -59,6 +59,12 @@ class Run:
     base: Base = field(init=False)
     installed: Installed = field(init=False)
     interpreter_fault: str | None = None
+    baseline: Result | None = None
+    durations: dict[str, dict[str, float]] = field(default_factory=dict)  # by suite and test
+
+    def leave_out(self, note: str) -> None:
+        if note not in self.result.left_out:
+            self.result.left_out.append(note)
 
     @property
     def variables(self) -> dict[str, str]:

@@ -3,9 +3,9 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from fa_ci.engines import failures
@@ -15,6 +15,7 @@ from fa_ci.records.events import Event
 from fa_ci.records.result import BROKEN, Case, CaseStatus
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation
+from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
 from fa_ci.stages.launcher import Launcher
 
@@ -33,13 +34,20 @@ class Tracker:
     log: Log
     progress: Progress | None
     on_other: Callable[[Event], None] = lambda event: None
+    splits: list[str] | None = None  # None: the suite is not sharded
+    reports_live: bool = False
     cases: dict[str, Case] = field(default_factory=dict)
     running: dict[str, float] = field(default_factory=dict)
     finished: set[str] = field(default_factory=set)
     lock: threading.Lock = field(default_factory=threading.Lock)  # processes can share all but `running`
 
     def __call__(self, event: Event) -> None:
-        if event["event"] == "collected":
+        self.reports_live |= event["event"] in ("collected", "finish")
+        if event["event"] == "split":
+            with self.lock:
+                if self.splits is not None and event["digest"] not in self.splits:
+                    self.splits.append(event["digest"])
+        elif event["event"] == "collected":
             with self.lock:
                 for name in event["ids"]:
                     self._case(name)
@@ -69,15 +77,21 @@ class Tracker:
 
 
 def supervise(
-    launcher: Launcher, argv: Sequence[str], emulation: Emulation | None, tracker: Tracker, timeout: float
+    launcher: Launcher,
+    argv: Sequence[str],
+    emulation: Emulation | None,
+    tracker: Tracker,
+    orders: SuiteOrders,
+    variables: Mapping[str, str] = {},
 ) -> Outcome:
     """The outcome of the last attempt."""
     culprits: set[str] = set()
+    timeout = orders.timeout
     while True:
         with tracker.lock:
-            orders = SuiteOrders(str(launcher.cwd), timeout, sorted(tracker.finished))
-        variables = PYTEST | orders.write(launcher.new_file(".json"))
-        outcome = launcher.run(argv, emulation, tracker.log, tracker, variables)
+            orders = replace(orders, done=sorted(tracker.finished))
+        given = {**variables, **PYTEST, **orders.write(launcher.new_file(".json"))}
+        outcome = launcher.run(argv, emulation, tracker.log, tracker, given)
         if tracker.running.keys() <= culprits:  # none, or a runner that ignores what is done
             return outcome
         culprits |= tracker.running.keys()
@@ -102,15 +116,19 @@ def _last_words(outcome: Outcome) -> str:
     return outcome.tail[start:][:1500] if start >= 0 else outcome.tail[-1500:]
 
 
-def problem(cases: Sequence[Case], outcome: Outcome) -> str | None:
+def problem(tracker: Tracker, outcome: Outcome) -> str | None:
     """Why the suite has not passed."""
-    counts = Counter(case.status for case in cases)
+    cases = list(tracker.cases.values())
+    counts = Counter(case.status for case in cases if not case.excused)
+    has_a_pass = any("passed" in (case.status, case.retry) for case in cases)
     if bad := [f"{counts[status]} {status}" for status in (*BROKEN, "not-run") if counts[status]]:
-        return ", ".join(bad)
-    if outcome.code not in (0, NO_TESTS_COLLECTED) or (outcome.code and counts["passed"]):
+        return ", ".join(bad) + wording.labels(cases)
+    if outcome.code not in (0, NO_TESTS_COLLECTED) or (outcome.code and has_a_pass):
         return f"the command failed: {failures.last_error(outcome)}"
+    if has_a_pass or (tracker.splits is not None and (cases or tracker.splits)):  # other shards can have the passes
+        return None
     if not cases:
         return "no test ran. Use pytest, or name the runner's report with `junit`"
-    if not counts["passed"]:
-        return f"no test ran: all {len(cases)} were skipped or unsupported"
-    return None
+    if any(case.excused for case in cases):
+        return "no test passed"
+    return f"no test ran: all {len(cases)} were skipped or unsupported"

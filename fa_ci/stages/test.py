@@ -2,35 +2,55 @@
 
 import shlex
 from collections import Counter
+from functools import partial
 
+from fa_ci.analysis import diagnose
 from fa_ci.config.packages import Suite
+from fa_ci.engines.base import Outcome
 from fa_ci.errors import PackageError, UnusableTritonError
 from fa_ci.planning.job import Job
+from fa_ci.records import shards
 from fa_ci.records.conformance import SUITE
 from fa_ci.records.result import BROKEN, Device, Environment
+from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Target
 from fa_ci.reports import junit, wording
 from fa_ci.stages import suites
 from fa_ci.stages.conformance import Conformance
 from fa_ci.stages.context import Run, Skip
 from fa_ci.stages.launcher import shell
+from fa_ci.stages.retries import Retries
+from fa_ci.stages.suites import Tracker
 
 
 def run(run: Run) -> str:
-    package = run.job.package
+    package, result = run.job.package, run.result
     commands, left_out = select(run.job, run.placement.device)
-    run.result.left_out += left_out
+    result.left_out += left_out
     if not commands and not package.api:
         raise Skip("no suite is meant for this tier and device" if package.tests else "the package has no tests")
-    check_interpreter(run.interpreter_fault, run.result.environment)
+    check_interpreter(run.interpreter_fault, result.environment)
     if run.placement.device == "emulated":
-        run.result.left_out.append(emulation_note(run.placement.targets[0]))
-    problems = {name: _run_suite(run, name, package.tests[name], command) for name, command in commands.items()}
+        result.left_out.append(emulation_note(run.placement.targets[0]))
+    # What fa-ci cannot split goes to one shard whole, unless the command splits itself.
+    whole = [
+        name for name, text in commands.items() if package.tests[name].junit and not _splits_itself_or_is_pytest(text)
+    ]
+    result.splits = {name: [] for name in [*commands, *[SUITE] * bool(package.api)] if result.shard}
+    problems = {
+        name: _run_suite(run, name, package.tests[name], command)
+        for name, command in commands.items()
+        if name not in whole or name in run.job.shard.deal(whole)
+    }
     if package.api:
         problems[SUITE] = _run_conformance(run)
+    for case in wording.broken(result):
+        case.advice = diagnose.advice(case.message)
     if any(problems.values()):
         raise PackageError("; ".join(f"{name}: {problem}" for name, problem in problems.items() if problem))
-    return wording.counts(Counter(case.status for case in run.result.tests))
+    if not any("passed" in (case.status, case.retry) for case in result.tests):
+        raise Skip("no test of this shard ran")
+    return wording.counts(Counter(case.status for case in result.tests)) + wording.excuses(result.tests)
 
 
 def check_interpreter(fault: str | None, environment: Environment) -> None:
@@ -61,26 +81,59 @@ def select(job: Job, device: Device) -> tuple[dict[str, str], list[str]]:
     return commands, left_out
 
 
+def _splits_itself_or_is_pytest(command: str) -> bool:
+    return shards.SHARD_VARIABLE in command or "pytest" in command
+
+
+def _orders(run: Run, suite: str, timeout: float) -> SuiteOrders:
+    """A suite's split allows for the recorded work of those before it, so that the whole run is even."""
+    shard, names = run.job.shard, list(run.result.splits)
+    loads = [0.0] * shard.count
+    for name in names[: names.index(suite)] if names else ():
+        recorded = run.durations.get(name, {})
+        _, loads = shards.split(recorded or [name], recorded, loads)
+    durations = run.durations.get(suite, {}) if names else {}
+    return SuiteOrders(str(run.launcher.cwd), timeout, shard=shard.index - 1, loads=loads, durations=durations)
+
+
+def _tracker(run: Run, suite: str) -> Tracker:
+    return Tracker(suite, run.result.tests, run.log, run.progress, splits=run.result.splits.get(suite))
+
+
 def _run_conformance(run: Run) -> str | None:
     package = run.job.package
+    run.result.required = list(package.required)
     suite = Conformance(str(package.module), package.api, run.job.request.tier, package.unsupported, package.required)
     again = f"{run.job.request.command('shell')} -- python -m fa_ci.worker.conformance {package.module} --case"
-    tracker = suites.Tracker(SUITE, run.result.tests, run.log, run.progress)
-    return suite.run(run.launcher, run.placement.emulation(), tracker, lambda case: f"{again} {case}")
+    tracker, orders = _tracker(run, SUITE), _orders(run, SUITE, suite.timeout)
+    attempt = partial(suite.run, run.launcher, run.placement.emulation(), lambda case: f"{again} {case}")
+    problem = attempt(tracker, orders)
+    Retries(run, tracker, orders, attempt).sort_new_failures()
+    return problem
 
 
 def _run_suite(run: Run, name: str, suite: Suite, command: str) -> str | None:
-    tracker = suites.Tracker(name, run.result.tests, run.log, run.progress)
+    tracker, orders = _tracker(run, name), _orders(run, name, suite.timeout)
+    attempt = partial(_attempt, run, suite, command)
+    retries = Retries(run, tracker, orders, attempt)
+    outcome = attempt(tracker, orders)
+    # An excused failure must hide nothing: not what `-x` or `&&` kept from running, nor another cause to fail.
+    while retries.sort_new_failures() and outcome.code:
+        outcome = attempt(tracker, orders) if tracker.reports_live else Outcome(0)
+    for case in tracker.cases.values():
+        if case.status in BROKEN:
+            again = ["pytest", case.id] if tracker.reports_live else shell(command)
+            case.repeat = f"{run.job.request.command('shell')} -- {shlex.join(again)}"
+    return suites.problem(tracker, outcome)
+
+
+def _attempt(run: Run, suite: Suite, command: str, tracker: Tracker, orders: SuiteOrders) -> Outcome:
     report = run.installed.copy / suite.junit if suite.junit else None
     if report and report.resolve().is_relative_to(run.installed.copy):
         report.unlink(missing_ok=True)  # one that came with the source proves nothing
-    outcome = suites.supervise(run.launcher, shell(command), run.placement.emulation(), tracker, suite.timeout)
-    by_pytest = bool(tracker.cases)
-    if report and not by_pytest and report.exists():
+    variables = {shards.SHARD_VARIABLE: str(run.job.shard)}
+    outcome = suites.supervise(run.launcher, shell(command), run.placement.emulation(), tracker, orders, variables)
+    if report and not tracker.reports_live and report.exists():
         for case in junit.read(report):
             tracker.finish(case.id, case.status, case.seconds, case.message)
-    for case in tracker.cases.values():
-        if case.status in BROKEN:
-            again = ["pytest", case.id] if by_pytest else shell(command)
-            case.repeat = f"{run.job.request.command('shell')} -- {shlex.join(again)}"
-    return suites.problem(list(tracker.cases.values()), outcome)
+    return outcome

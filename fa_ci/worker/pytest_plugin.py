@@ -109,8 +109,8 @@ class Reporter(_Plugin):
         )
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        # After a restart, the first of `pytest a && pytest b` can have nothing left to run.
-        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.orders.done:
+        # In a shard, a retry or a restart, the first of `pytest a && pytest b` can have nothing left to run.
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.orders.leaves_out_tests:
             session.exitstatus = pytest.ExitCode.OK
 
 

@@ -19,8 +19,17 @@ class DockerEngine:
     name = "docker"
 
     def __init__(
-        self, api: Any, name: str, platform: Platform, cache: Cache, worker: Path, gpus: Sequence[Gpu] = ()
+        self,
+        api: Any,
+        name: str,
+        platform: Platform,
+        cache: Cache,
+        worker: Path,
+        gpus: Sequence[Gpu] = (),
+        image: str | None = None,
     ) -> None:
+        """`image` was built elsewhere, and takes the place of a build."""
+        self._image = image
         self._api = api
         self._platform = platform
         self._cache = cache
@@ -29,7 +38,7 @@ class DockerEngine:
         self.images = Images(api, name, platform, cache, worker)
 
     def prepare(self, log: Log) -> Base:
-        return self.images.ensure(log)
+        return self.images.adopt(self._image, log) if self._image else self.images.ensure(log)
 
     def session(self, base: Base, folders: Sequence[Path], *, downloads: bool = False) -> Container:
         return Container(self._api, self.spec(base, folders, downloads=downloads))

@@ -8,12 +8,13 @@ the image's history or the builder's cache.
 import json
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from fa_ci.config.platforms import Platform
-from fa_ci.engines import failures, pip_settings, requirements, trees, triton_wheels
+from fa_ci.engines import failures, git, pip_settings, requirements, trees, triton_wheels
 from fa_ci.engines.base import Base, PyEnv
 from fa_ci.engines.cache import Cache, digest
 from fa_ci.engines.docker import options
@@ -27,6 +28,7 @@ from fa_ci.resources import bundled
 
 PREFIXES = Path("/opt/fa-ci")  # each image has its own in here, so that one can be the base of another
 COMMIT_LABEL = "fa-ci.triton.commit"
+PIN_LABEL = "fa-ci.pin"
 
 
 class Images:
@@ -47,12 +49,46 @@ class Images:
         with self._cache.lock("images", key):
             found = image_id(self._api, tag)
             image = found or self._build(base_id, commit, tag, log)
+        return self._describe(image, tag, commit, log, built=found is None)
+
+    def adopt(self, name: str, log: Log) -> Base:
+        """An image that was built elsewhere, if it was built for this platform's pin."""
+        image = image_id(self._api, name) or self.pull(name, log)
+        with asking(f"inspect {name}"):
+            labels = self._api.inspect_image(image)["Config"].get("Labels") or {}
+        commit = labels.get(COMMIT_LABEL) or None
+        pinned = self._platform.triton.commit or ""
+        other_commit = git.FULL_ID.fullmatch(pinned) and pinned != commit  # a branch can have moved since
+        if labels.get(PIN_LABEL) != self._pin() or other_commit:
+            raise UsageError(f"{name} was not built by `fa-ci build` for {self._name} and its Triton pin.")
+        return self._describe(image, name, commit, log, built=False)
+
+    def publish(self, repository: str, log: Log) -> str:
+        """The name by digest of the image in `repository`. If it is there already, nothing is pulled or built."""
+        base = image_id(self._api, self._base) or self._remote_digest(self._base) or self.pull(self._base, log)
+        tag = self._key(base, triton_wheels.resolve(self._platform.triton, self._cache, log))
+        if found := self._remote_digest(f"{repository}:{tag}"):
+            log.line(f"{repository}:{tag} is there already")
+            return f"{repository}@{found}"
+        return self._push(self.ensure(log), repository, tag, log)
+
+    def _remote_digest(self, name: str) -> str | None:
+        """None also where the registry will not say: the pull or push that follows tells why."""
+        with suppress(InfrastructureError), asking(f"look up {name}"):
+            return self._api.inspect_distribution(name)["Descriptor"]["digest"]
+        return None
+
+    def _pin(self) -> str:
+        platform = self._platform
+        return digest(platform.vendor, platform.triton.release, platform.requires)
+
+    def _describe(self, image: str, tag: str, commit: str | None, log: Log, *, built: bool) -> Base:
         log.line(f"{tag} is {image}")
         survey = self._survey(image, log)
         if survey.triton is None:
             raise UsageError(f"{self._name} uses its image's own Triton, but {self._base} has none. Pin a release.")
         env = PyEnv(digest(image), survey.executable, survey.path)
-        return Base(env, survey, image, tag, triton_commit=commit, built=found is None)
+        return Base(env, survey, image, tag, triton_commit=commit, built=built)
 
     def pull(self, name: str, log: Log) -> str:
         with asking(f"pull {name}"):
@@ -62,9 +98,7 @@ class Images:
             raise InfrastructureError(f"the pull of {name} ended early. Check the engine and the network.")
         return pulled
 
-    def push(self, base: Base, repository: str, log: Log) -> str:
-        """Returns the image's name by digest."""
-        tag = str(base.image_tag).partition(":")[2]
+    def _push(self, base: Base, repository: str, tag: str, log: Log) -> str:
         action = f"push {repository}:{tag}"
         with asking(action):
             self._api.tag(base.image_id, repository, tag)
@@ -118,7 +152,12 @@ class Images:
                         "PREFIX": str(prefix),
                         "TRITON": "image" if own else "pinned",
                     },
-                    labels={LABEL: "image", "fa-ci.base": self._base, COMMIT_LABEL: commit or ""},
+                    labels={
+                        LABEL: "image",
+                        "fa-ci.base": self._base,
+                        COMMIT_LABEL: commit or "",
+                        PIN_LABEL: self._pin(),
+                    },
                     network_mode="none",
                     use_config_proxy=False,
                     forcerm=True,

@@ -86,7 +86,7 @@ def main() -> int:
     emit("collected", ids=[spec.id for spec in specs if spec.id in chosen])
     memory.poison_fresh_memory()
     judge = functools.cache(Judge(module, "cuda" if torch.cuda.is_available() else "cpu", tuple(arguments.unsupported)))
-    failed, shrink_seconds = False, float(ALL_SHRINK_SECONDS)
+    failed, shrink_seconds = False, 0.0 if orders.only else ALL_SHRINK_SECONDS
     for spec in claimed(specs, arguments.claims, arguments.name):
         if spec.id not in chosen:
             continue

@@ -1,0 +1,104 @@
+"""Joins the shards of each run, and fails a run of which a part is missing."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from fa_ci.analysis import features
+from fa_ci.analysis.verdict import judge
+from fa_ci.errors import UsageError
+from fa_ci.records.result import BROKEN, CHECK_STAGES, STAGES, Case, Result, Stage
+from fa_ci.records.shards import Shard
+
+_WORST_FIRST = ("error", "failed", "passed", "skipped")
+
+
+def identity(result: Result) -> Hashable:
+    """What the shards of one run have in common."""
+    return result.command, result.package, result.platform, result.variant, result.tier, result.device
+
+
+def merge(results: Sequence[Result]) -> list[Result]:
+    groups: dict[Hashable, list[Result]] = defaultdict(list)
+    for number, result in enumerate(results):
+        groups[(identity(result), Shard.parse(result.shard).count) if result.shard else number].append(result)
+    return [_join(group) if group[0].shard else group[0] for group in groups.values()]
+
+
+def _join(shards: list[Result]) -> Result:
+    shards = sorted(shards, key=lambda each: Shard.parse(each.shard).index)
+    first = max(shards, key=lambda each: bool(each.environment.torch))  # one that got as far as measuring
+    if len({each.shard for each in shards}) < len(shards):
+        raise UsageError(f"a shard of {first.package} on {first.platform} is here twice. Name one run's folders.")
+
+    def gathered(name: str) -> list[Any]:
+        return [item for each in shards for item in getattr(each, name)]
+
+    whole = replace(
+        first,
+        shard="",
+        shards=Shard.parse(first.shard).count,
+        repeat=first.repeat.replace(f" --shard {first.shard}", ""),
+        started=min(each.started for each in shards),
+        seconds=max(each.seconds for each in shards),
+        left_out=list(dict.fromkeys(gathered("left_out"))),
+        tests=_tests(gathered("tests")),
+    )
+    for name in ("kernels", "incomplete", "benchmarks", "bench_outputs"):
+        setattr(whole, name, gathered(name))
+    whole.stages = [_stage(name, shards, whole) for name in STAGES if any(s.name == name for s in gathered("stages"))]
+    # A shard that had nothing to do failed for that alone, which holds for the run only if none had anything.
+    idle = any(each.verdict == "failed" for each in shards)
+    whole.verdict, whole.reason = judge(whole.stages, CHECK_STAGES if idle else ())
+    if stopped := next((each for each in shards if each.verdict == "error"), None):
+        whole.verdict, whole.reason = "error", f"shard {stopped.shard}: {stopped.reason}"
+    problems = [*_gaps(shards), *(_unproven(whole, shards) if whole.verdict == "passed" else ())]
+    if problems:
+        whole.verdict = "error" if stopped else "failed"
+        whole.reason = "; ".join(filter(None, [*problems, whole.reason]))
+    return whole
+
+
+def _tests(cases: list[Case]) -> list[Case]:
+    """A file that cannot be collected shows in every shard."""
+    found: dict[tuple[str, str], Case] = {}
+    for case in cases:
+        known = found.setdefault((case.suite, case.id), case)
+        if case.blocks or (case.status in BROKEN and not known.blocks):
+            found[case.suite, case.id] = case
+    return list(found.values())
+
+
+def _stage(name: str, shards: list[Result], whole: Result) -> Stage:
+    stages = {each.shard: stage for each in shards for stage in each.stages if stage.name == name}
+    worst = min(stages.values(), key=lambda stage: _WORST_FIRST.index(stage.status))
+    reasons = {stage.reason: shard for shard, stage in stages.items() if stage.status == worst.status}
+    if worst.status in ("error", "failed"):
+        reason = "; ".join(f"{text} (shard {shard})" for text, shard in reasons.items())
+    else:
+        ran_tests = name == "test" and worst.status == "passed"
+        reason = f"{len(whole.tests):,} tests in {len(stages)} shards" if ran_tests else "; ".join(reasons)
+    return replace(worst, seconds=max(stage.seconds for stage in stages.values()), reason=reason)
+
+
+def _gaps(shards: list[Result]) -> Iterator[str]:
+    count = Shard.parse(shards[0].shard).count
+    here = {each.shard for each in shards}
+    if missing := [name for index in range(1, count + 1) if (name := f"{index}/{count}") not in here]:
+        yield f"no result of shard {', '.join(missing)}"
+    for part, name in (("package_commit", "commits"), ("triton", "Tritons")):
+        if len({getattr(each.environment, part) for each in shards} - {None}) > 1:
+            yield f"the shards ran different {name}"
+
+
+def _unproven(whole: Result, shards: list[Result]) -> Iterator[str]:
+    """What no shard can judge alone."""
+    with_a_pass = {case.suite for case in whole.tests if "passed" in (case.status, case.retry)}
+    for suite in dict.fromkeys(name for each in shards for name in each.splits):
+        if len({tuple(each.splits.get(suite, ())) for each in shards}) > 1:
+            yield f"{suite}: the shards split it differently. Give all the same durations, and the tests stable ids"
+        elif suite not in with_a_pass:
+            yield f"{suite}: no test ran in any shard"
+    if lacking := features.missing([case for case in whole.tests if case.features], whole.required):
+        yield f"required, but unsupported: {', '.join(lacking)}"

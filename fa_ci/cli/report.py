@@ -1,0 +1,44 @@
+import sys
+from pathlib import Path
+
+import click
+
+from fa_ci.cli import options, output
+from fa_ci.errors import UsageError
+
+FORMATS = ("console", "markdown", "html", "junit", "json")
+
+
+@click.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--format", "form", type=click.Choice(FORMATS), default="console", show_default=True)
+@click.option(
+    "--plan", "plan_path", type=click.Path(exists=True, path_type=Path), help="Fail if a job of it is missing."
+)
+@click.option("--out", type=options.FOLDER, help="Keep the merged results and their reports here.")
+@click.option("--comment", is_flag=True, help="Keep a comment up to date on the plan's pull request.")
+def report(folders: tuple[Path, ...], form: str, plan_path: Path | None, out: Path | None, comment: bool) -> None:
+    """Merge the results in or below each DIR into one report. A missing shard fails it.
+
+    The exit code is that of the worst run.
+    """
+    from fa_ci.analysis.verdict import EXIT_CODES
+    from fa_ci.flows import plan as plan_flow
+    from fa_ci.flows import report as flow
+    from fa_ci.reports import console, formats
+    from fa_ci.reports.progress import make_console
+
+    if comment and not plan_path:
+        raise UsageError("--comment needs --plan, which names the pull request.")
+    plan = plan_flow.load(plan_path) if plan_path else None
+    overview = flow.gather(folders, plan, out)
+    if out:
+        flow.keep(overview, out)
+    if plan and comment and (done := flow.comment(overview, plan)):
+        click.echo(done, err=True)
+    if form == "console":
+        output.publish(overview)
+        console.show_overview(make_console(), overview, out)
+    else:
+        click.echo(formats.RENDERERS[form](overview), nl=False)
+    sys.exit(EXIT_CODES[overview.verdict])

@@ -1,0 +1,89 @@
+"""What a plan needs from outside: the event, GitHub's runners and the base's results; and where it is kept."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from fa_ci.errors import FaCiError, InfrastructureError, UsageError
+from fa_ci.flows import stored
+from fa_ci.github import api, baselines, runners
+from fa_ci.planning import plans, triggers
+from fa_ci.planning.plans import Plan, PlannedBuild, PlannedJob
+from fa_ci.planning.triggers import Trigger
+from fa_ci.reports import folder
+
+_EVENT_BYTES = 32 << 20  # GitHub sends no payload over 25 MB
+
+
+def read_event(file: Path | None, repository: str) -> Trigger:
+    payload = folder.read_json(file, _EVENT_BYTES) if file else {}
+    if not isinstance(payload, dict):
+        raise UsageError(f"{file} is no event of GitHub: expected a JSON object.")
+    return triggers.read(payload, repository)
+
+
+def check_runners(plan: Plan) -> None:
+    """Only with a token that is meant for it, or in a workflow."""
+    in_reach = os.environ.get(runners.TOKEN_VARIABLE) or os.environ.get("GITHUB_API_URL")
+    if in_reach and (token := api.token(runners.TOKEN_VARIABLE)):
+        plan.notes += runners.check(api.Api(token), plan)
+
+
+def fetch_baseline(plan: Plan, trigger: Trigger, out: Path) -> None:
+    """A run can do without one, so a failure is only noted."""
+    token, target = api.token(), out / plans.BASELINE
+    try:
+        if not token:
+            raise InfrastructureError("GITHUB_TOKEN is not set.")
+        client = api.Api(token)
+        found = baselines.find(client, plan.repository, plan.series, trigger, os.environ.get("GITHUB_RUN_ID"))
+        if found is None:
+            raise InfrastructureError("no earlier run of this matrix has left results.")
+        baselines.unpack(client, plan.repository, found, [folder.RESULT], target)
+        stored.runs([target])
+    except FaCiError as error:
+        shutil.rmtree(target, ignore_errors=True)
+        plan.notes.append(f"There is no baseline: {error}")
+        return
+    commit = found["workflow_run"]["head_sha"]
+    plan.baseline_is_base = commit == trigger.base_commit
+    caveat = "" if plan.baseline_is_base else " It is not the base of a merge, so it excuses no failure."
+    plan.notes.append(f"The baseline is the run of commit {commit[:12]}.{caveat}")
+
+
+def clear(out: Path) -> None:
+    """Makes room for a plan, where only an earlier one is in the way."""
+    if (out / plans.FILE).exists() or (out / plans.BASELINE).exists():
+        try:
+            load(out)
+        except UsageError:
+            raise UsageError(f"{out} holds files that are not fa-ci's plan. Choose another folder for --out.") from None
+        shutil.rmtree(out / plans.BASELINE, ignore_errors=True)
+    out.mkdir(parents=True, exist_ok=True)
+
+
+def as_json(plan: Plan) -> str:
+    return json.dumps(asdict(plan), indent=1) + "\n"
+
+
+def load(path: Path) -> Plan:
+    return folder.read(path / plans.FILE if path.is_dir() else path, Plan, plans.FORMAT)
+
+
+def outputs(plan: Plan) -> dict[str, str]:
+    """What the workflow's later jobs read."""
+
+    def listed(jobs: Sequence[PlannedJob | PlannedBuild]) -> str:
+        entries = [asdict(job) | {"registry_host": (job.registry or "").partition("/")[0]} for job in jobs]
+        return json.dumps(entries, separators=(",", ":"))
+
+    return {
+        "jobs": listed(plan.jobs),
+        "builds": listed(plan.builds),
+        "series": plan.series,
+        "results": f"{plan.series}{'-trial' * plan.is_trial}",
+        "idle": json.dumps(plan.is_idle),
+    }

@@ -1,0 +1,43 @@
+"""Carries out one job of a plan."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fa_ci.config.model import Config
+from fa_ci.errors import InfrastructureError
+from fa_ci.flows import build as build_flow
+from fa_ci.flows.recording import Recording
+from fa_ci.flows.run import execute
+from fa_ci.planning import job as jobs
+from fa_ci.planning import plans
+from fa_ci.planning.plans import Plan, PlannedBuild, PlannedJob
+from fa_ci.reports import folder
+from fa_ci.reports.progress import Progress
+
+
+def build(config: Config, planned: PlannedBuild, out: Path, progress: Progress) -> str:
+    """Leaves the image's name by digest in a file, which the jobs expect beside the plan."""
+    platform = jobs.pinned(config.platform(planned.platform), planned.triton)
+    name = build_flow.build(planned.platform, platform, planned.registry, progress)
+    out.mkdir(parents=True, exist_ok=True)
+    folder.write(out / f"{planned.id}.txt", f"{name}\n")
+    return name
+
+
+def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path | None, progress: Progress) -> Recording:
+    """`home` is the plan's folder."""
+    request = planned.request(Path(plan.config_file) if plan.config_file else None)
+    if (home / plans.BASELINE).is_dir():
+        request = replace(request, baseline=home / plans.BASELINE, strict=not plan.baseline_is_base)
+    if planned.build:
+        file = home / f"{planned.build}.txt"
+        if not file.exists():
+            raise InfrastructureError(f"the image of {planned.platform} was not built. See the log of its build job.")
+        request = replace(request, image=file.read_text().strip())
+    return execute(config, jobs.plan(config, request), out, progress)
+
+
+def is_empty_shard(recording: Recording) -> bool:
+    """It failed only for having had nothing to do. Whether the whole run checked anything is for the merge to say."""
+    result = recording.result
+    return bool(result.shard) and result.verdict == "failed" and all(each.status != "failed" for each in result.stages)

@@ -1,0 +1,180 @@
+"""From a repository, an event and a matrix to jobs, each with its runner."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from fa_ci.config import routing
+from fa_ci.config.model import Config
+from fa_ci.config.packages import Source
+from fa_ci.config.routing import RunnerRule
+from fa_ci.errors import UsageError
+from fa_ci.planning import job as jobs
+from fa_ci.planning import matrix
+from fa_ci.planning.job import Job
+from fa_ci.planning.matrix import Entry
+from fa_ci.planning.plans import FORMAT, Plan, PlannedBuild, PlannedJob, Skipped
+from fa_ci.planning.triggers import Trigger
+from fa_ci.records.shards import Shard
+
+MAX_JOBS = 256  # GitHub's limit for one matrix
+
+
+@dataclass(frozen=True)
+class Planner:
+    config: Config
+    repository: str
+    trigger: Trigger = field(default_factory=Trigger)
+    registry: str | None = None
+    config_file: Path | None = None
+
+    def plan(self, name: str, options: Mapping[str, str]) -> Plan:
+        """`options` win over the event's own inputs."""
+        trigger, inputs = self.trigger, {**self.trigger.inputs, **options}
+        plan = Plan(
+            FORMAT,
+            self.repository,
+            name,
+            _series(name, inputs),
+            config_file=str(self.config_file) if self.config_file else None,
+            is_trial=trigger.pull_request is not None or trigger.is_fork,
+            gates_a_merge=trigger.gates_a_merge,
+            pull_request=trigger.pull_request,
+            head_commit=trigger.head_commit,
+        )
+        seen = set()
+        for entry in self._entries(plan, inputs):
+            job = jobs.plan(self.config, replace(entry.request, ref=inputs.get("ref"), config_file=self.config_file))
+            if (key := (_name(job), job.request.tier)) not in seen:
+                seen.add(key)
+                self._add(plan, job, entry)
+        if not plan.jobs and not plan.skipped:
+            raise UsageError(f"the matrix {name} has no job for {self.repository}. Check its rows and their excludes.")
+        return plan
+
+    def _entries(self, plan: Plan, inputs: Mapping[str, str]) -> list[Entry]:
+        rows = matrix.rows_for(self.config, plan.matrix, self.repository, inputs)
+        everything = list(matrix.expand(self.config, rows))
+        chosen = {word: matrix.selected_by(self.config, rows, word) for word in self.trigger.ciflow}
+        plan.notes += [f"ciflow/{word} chooses no platform here." for word, found in chosen.items() if not found]
+        selected = [entry for found in chosen.values() for entry in found]
+        if not selected:
+            return everything
+        plan.is_trial = True
+        reason = f"not chosen by {', '.join(f'ciflow/{word}' for word, found in chosen.items() if found)}"
+        kept = {replace(entry.request, archs=archs) for entry in selected for archs in ((), entry.request.archs)}
+        left = [jobs.plan(self.config, entry.request) for entry in everything if entry.request not in kept]
+        plan.skipped += [Skipped(_name(job), reason) for job in left]
+        return selected
+
+    def _add(self, plan: Plan, job: Job, entry: Entry) -> None:
+        rule = self._rule(job, "run")
+        note = "This pull request comes from a fork, so its jobs are emulated on a hosted runner."
+        if self.trigger.is_fork and rule != self._rule(job, "run", trusted=True) and note not in plan.notes:
+            plan.notes.append(note)
+        device = _device(job, rule)
+        if device == "emulate" and _only_benchmarks(job):
+            plan.skipped.append(Skipped(_name(job), f"a benchmark needs a GPU, and {self.repository} has none for it"))
+            return
+        if len(plan.jobs) + entry.row.shards > MAX_JOBS:
+            raise UsageError(f"the matrix {plan.matrix} has more than {MAX_JOBS} jobs, which is GitHub's limit.")
+        build = self._build(plan, job, rule)
+        source = job.package.source
+        is_checkout = not job.request.ref and self._is_this_repository(source)
+        request = replace(
+            job.request,
+            source=Path() if is_checkout else None,
+            engine="docker" if build else rule.engine if job.platform.image else "host",
+            device=device,
+        )
+        for shard in (Shard(index + 1, entry.row.shards) for index in range(entry.row.shards)):
+            name = _name(job, shard)
+            planned = PlannedJob(
+                id=_slug(f"{len(plan.jobs) + 1}-{name}"),
+                name=name,
+                labels=list(rule.labels),
+                timeout_minutes=entry.row.timeout_minutes,
+                command=replace(request, shard=shard if shard.count > 1 else None).command(),
+                variant=job.variant,
+                package=job.package_name,
+                shard=str(shard),
+                source="." if is_checkout else None,
+                submodules=source.submodules and bool(is_checkout or source.local),
+                build=build.id if build else None,
+                registry=build.registry if build else None,
+                autoscaled=rule.autoscaled,
+                **{key: getattr(request, key) for key in _AS_REQUESTED},
+            )
+            plan.jobs.append(planned)
+
+    def _rule(self, job: Job, role: Literal["run", "build"], *, trusted: bool = False) -> RunnerRule:
+        vendor, archs = job.platform.vendor, {target.arch for target in job.targets}
+        for rule in self.config.runners:
+            wastes_a_gpu = role == "run" and vendor == "cpu" and rule.device == "gpu" and rule.vendor is None
+            if (
+                rule.role == role
+                and routing.names(rule.repository, self.repository)
+                and rule.vendor in (None, vendor)
+                and (rule.arch is None or self.config.target(rule.arch).arch in archs)
+                and (trusted or rule.forks or not self.trigger.is_fork)
+                and not wastes_a_gpu
+            ):
+                return rule
+        raise UsageError(f"no rule under `runners` takes {_name(job)} in {self.repository}. Add one.")
+
+    def _build(self, plan: Plan, job: Job, rule: RunnerRule) -> PlannedBuild | None:
+        """The build of the job's image. A fork's token cannot push, so its runners build their own."""
+        registry = self.registry or job.platform.registry
+        in_docker = rule.engine == "docker" or (rule.engine == "auto" and _device(job, rule) == "gpu")
+        if not (registry and in_docker and job.platform.image) or self.trigger.is_fork:
+            return None
+        wanted = (job.platform_name, job.request.triton)
+        build = next((each for each in plan.builds if (each.platform, each.triton) == wanted), None)
+        if build is None:
+            name, builder = " with Triton ".join(filter(None, wanted)), self._rule(job, "build")
+            slug = _slug(f"image-{len(plan.builds) + 1}-{name}")
+            # Registries take only lower case, and an owner's name need not be.
+            build = PlannedBuild(slug, name, list(builder.labels), *wanted, registry.lower(), builder.autoscaled)
+            plan.builds.append(build)
+        return build
+
+    def _is_this_repository(self, source: Source) -> bool:
+        """By name alone, since a fork has another owner."""
+        name = re.split(r"[/:]", (source.git or "").rstrip("/"))[-1].removesuffix(".git")
+        return name.lower() == self.repository.partition("/")[2].lower()
+
+
+_AS_REQUESTED = ("platform", "archs", "triton", "tier", "stages", "engine", "device", "ref")
+
+
+def _device(job: Job, rule: RunnerRule) -> Literal["auto", "gpu", "emulate"]:
+    runs_on_the_cpu = job.platform.vendor == "cpu" or (rule.device == "emulate" and not job.targets)
+    return "auto" if runs_on_the_cpu else rule.device
+
+
+def _only_benchmarks(job: Job) -> bool:
+    package = job.package
+    has_work = {
+        "compile": package.compile,
+        "test": package.tests or package.api,
+        "bench": package.benches or package.api,
+    }
+    return [name for name in job.stages if has_work.get(name) or name in job.request.stages] == ["bench"]
+
+
+def _name(job: Job, shard: Shard | None = None) -> str:
+    details = [*filter(None, [job.variant]), *[f"shard {shard}"] * bool(shard and shard.count > 1)]
+    return f"{job.package_name} on {job.platform_name}" + (f" ({', '.join(details)})" if details else "")
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", name)[:100].strip("-.")
+
+
+def _series(name: str, inputs: Mapping[str, str]) -> str:
+    asked = hashlib.sha256(json.dumps(dict(inputs), sort_keys=True).encode()).hexdigest()[:8]
+    return _slug(f"fa-ci-{name}") + (f"-{asked}" if inputs else "")

@@ -1,0 +1,58 @@
+"""Several runs as one: what every report is rendered from."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from fa_ci.records.result import STAGES, Result, Verdict
+from fa_ci.reports import wording
+from fa_ci.reports.tables import Table
+
+
+@dataclass(frozen=True)
+class Overview:
+    results: list[Result]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {result.verdict for result in self.results}
+        return "error" if "error" in verdicts else "passed" if verdicts == {"passed"} else "failed"
+
+    @property
+    def only(self) -> Result | None:
+        return self.results[0] if len(self.results) == 1 else None
+
+    @property
+    def worst_first(self) -> list[Result]:
+        return sorted(self.results, key=lambda result: result.verdict == "passed")
+
+    @property
+    def subject(self) -> str:
+        if self.only:
+            return wording.subject(self.only)
+        words = {"gpu": "on a GPU", "cpu": "on the CPU", "emulated": "emulated (no GPU)"}
+        devices = Counter(words[each.device] if each.engine else "missing" for each in self.results)
+        return ", ".join([wording.plural(len(self.results), "run"), *(f"{n} {how}" for how, n in devices.items())])
+
+    @property
+    def outcome(self) -> str:
+        if not self.results:
+            return "nothing was checked"
+        if self.only:
+            return wording.outcome(self.only)
+        bad = [result for result in self.results if result.verdict != "passed"]
+        if bad:
+            more = f"; and {len(bad) - 1} more" * (len(bad) > 1)
+            return f"{wording.title(bad[0])}: {wording.outcome(bad[0])}{more}"
+        tests = [case for result in self.results for case in result.tests]
+        counted = f"; tests: {wording.counts(Counter(case.status for case in tests))}{wording.excuses(tests)}"
+        return f"all passed{counted * bool(tests)}"
+
+    @property
+    def grid(self) -> Table:
+        rows = []
+        for result in self.results:
+            statuses: dict[str, str] = {stage.name: stage.status for stage in result.stages}
+            device = wording.device(result) if result.engine else "missing"
+            rows.append([wording.title(result), device, *(statuses.get(name, "-") for name in STAGES), result.verdict])
+        return Table("Runs by stage", ["run", "device", *STAGES, "verdict"], rows)

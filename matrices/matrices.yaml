@@ -1,0 +1,24 @@
+# Named sets of jobs. A row with no package stands for each of yours, or else for the bundled kernels.
+# Where rows name the repository, only they count. A matrix of yours replaces the one of the same name.
+version: 1
+matrices:
+  pr:
+    - {platform: [rocm6.0, cuda12.8], shards: 2}
+    - {repository: ROCm/flash-attention, platform: rocm6.0, package: rocm-flash-attention, shards: 2, timeout_minutes: 360}
+
+  nightly:
+    - {platform: [rocm6.0, rocm6.1, rocm6.4, rocm7.2, cuda12.8, cuda13.0], tier: full, shards: 2, timeout_minutes: 360}
+    - repository: ROCm/flash-attention
+      platform: [rocm6.0, rocm6.1]
+      package: rocm-flash-attention
+      tier: full
+      shards: 2
+      timeout_minutes: 360
+
+  # PyTorch's daily B200 job: on today's flash-attention, and on the commit that suits its CuTe DSL 4.1.0.
+  benchmark:
+    - {platform: ngc25.06, package: [flash-attention-cute, flash-attention-cute-main], stages: bench}
+
+  # PyTorch's attention microbenchmark.
+  microbenchmark:
+    - {platform: cuda12.8, arch: [sm_80, sm_90, sm_100], stages: bench, shards: 2, timeout_minutes: 500}
