@@ -21,4 +21,4 @@ matrices:
 
   # PyTorch's attention microbenchmark.
   microbenchmark:
-    - {platform: cuda12.8, arch: [sm_80, sm_90, sm_100], stages: bench, shards: 2, timeout_minutes: 500}
+    - {platform: cuda12.8, arch: [sm_80, sm_90, sm_100], stages: bench, grids: pytorch, shards: 4, timeout_minutes: 500}

@@ -89,7 +89,7 @@ packages:
     install: false
     module: flash_attn.cute
     benches:
-      attention: {run: nvidia-smi && python benchmarks/benchmark_attn.py, parser: flash-attn}
+      attention: {run: nvidia-smi && python benchmarks/benchmark_attn.py, parser: flash-attn, repeat: 3}
 
   flash-attention-cute-main:
     extends: flash-attention-cute

@@ -1,12 +1,12 @@
 """What differs between two results."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fa_ci.records.result import BROKEN, Benchmark, Case, Kernel, Result, Stage
+from fa_ci.analysis import speed
+from fa_ci.records.result import BROKEN, Case, Change, Kernel, Result, Stage
 from fa_ci.records.targets import vendor_of
 
 T = TypeVar("T")
@@ -41,13 +41,6 @@ class CaseChange:
 
 
 @dataclass(frozen=True)
-class TimeChange:
-    benchmark: Benchmark
-    before: float
-    after: float
-
-
-@dataclass(frozen=True)
 class Comparison:
     base: Result
     head: Result
@@ -56,21 +49,28 @@ class Comparison:
     one_sided_archs: list[str]
     tests: list[CaseChange]
     stages: list[tuple[Stage, Stage]]
-    times: list[TimeChange]
+    times: list[Change]
 
     @property
     def regressions(self) -> int:
         changes: list[KernelChange | CaseChange] = [*self.tests, *(c for each in self.kernels.values() for c in each)]
         found = sum(change.is_regression for change in changes)
-        return found or int(self.base.verdict == "passed" and self.head.verdict == "failed")
+        return found or int(self.base.verdict == "passed" and self.head.verdict == "failed" and not self.slowdowns)
+
+    @property
+    def slowdowns(self) -> int:
+        return sum(change.verdict == "slower" for change in self.times)
 
     @property
     def has_common_ground(self) -> bool:
         ran = [{(case.suite, case.id) for case in result.tests} for result in (self.base, self.head)]
-        return bool(self.compared or self.times or ran[0] & ran[1])
+        return bool(self.compared or any(change.verdict for change in self.times) or ran[0] & ran[1])
 
 
-def compare(base: Result, head: Result) -> Comparison:
+def compare(
+    base: Result, head: Result, min_effect: float | None = None, times: list[Change] | None = None
+) -> Comparison:
+    """`times` are verdicts from timing the two in turns, which beat those from stored samples."""
     archs = [{kernel.arch for kernel in result.kernels} for result in (base, head)]
     pairs = list(_pair_kernels(base.kernels, head.kernels, archs[0] & archs[1]))
     # What blocks is news even where the other run has nothing to set against it.
@@ -85,7 +85,7 @@ def compare(base: Result, head: Result) -> Comparison:
         sorted(archs[0] ^ archs[1]),
         _tests(base, head),
         [(stages[each.name], each) for each in head.stages if stages.get(each.name, each).status != each.status],
-        _times(base, head),
+        times or speed.judge(speed.stored(base, head), min_effect or head.min_effect),
     )
 
 
@@ -147,14 +147,3 @@ def _tests(base: Result, head: Result) -> list[CaseChange]:
     changes = [CaseChange(before.get(key), after.get(key)) for key in {**after, **before}]
     changed = [c for c in changes if c.before is None or c.after is None or c.before.status != c.after.status]
     return [change for change in changed if (before and after) or change.is_regression]
-
-
-def _times(base: Result, head: Result) -> list[TimeChange]:
-    if (base.device, base.environment.gpu) != (head.device, head.environment.gpu):
-        return []
-    before = {(each.id, each.backend, each.metric, each.unit): each.samples for each in base.benchmarks}
-    return [
-        TimeChange(each, statistics.median(samples), statistics.median(each.samples))
-        for each in head.benchmarks
-        if each.samples and (samples := before.get((each.id, each.backend, each.metric, each.unit)))
-    ]

@@ -29,7 +29,8 @@ def merge(results: Sequence[Result]) -> list[Result]:
 def _join(shards: list[Result]) -> Result:
     shards = sorted(shards, key=lambda each: Shard.parse(each.shard).index)
     first = max(shards, key=lambda each: bool(each.environment.torch))  # one that got as far as measuring
-    if len({each.shard for each in shards}) < len(shards):
+    count, here = Shard.parse(first.shard).count, {each.shard for each in shards}
+    if len(here) < len(shards):
         raise UsageError(f"a shard of {first.package} on {first.platform} is here twice. Name one run's folders.")
 
     def gathered(name: str) -> list[Any]:
@@ -38,14 +39,15 @@ def _join(shards: list[Result]) -> Result:
     whole = replace(
         first,
         shard="",
-        shards=Shard.parse(first.shard).count,
+        shards=count,
+        missing_shards=[name for index in range(count) if (name := f"{index + 1}/{count}") not in here],
         repeat=first.repeat.replace(f" --shard {first.shard}", ""),
         started=min(each.started for each in shards),
         seconds=max(each.seconds for each in shards),
         left_out=list(dict.fromkeys(gathered("left_out"))),
         tests=_tests(gathered("tests")),
     )
-    for name in ("kernels", "incomplete", "benchmarks", "bench_outputs"):
+    for name in ("kernels", "incomplete", "benchmarks", "bench_outputs", "gaps", "changes", "trends"):
         setattr(whole, name, gathered(name))
     whole.stages = [_stage(name, shards, whole) for name in STAGES if any(s.name == name for s in gathered("stages"))]
     # A shard that had nothing to do failed for that alone, which holds for the run only if none had anything.
@@ -53,7 +55,7 @@ def _join(shards: list[Result]) -> Result:
     whole.verdict, whole.reason = judge(whole.stages, CHECK_STAGES if idle else ())
     if stopped := next((each for each in shards if each.verdict == "error"), None):
         whole.verdict, whole.reason = "error", f"shard {stopped.shard}: {stopped.reason}"
-    problems = [*_gaps(shards), *(_unproven(whole, shards) if whole.verdict == "passed" else ())]
+    problems = [*_gaps(whole, shards), *(_unproven(whole, shards) if whole.verdict == "passed" else ())]
     if problems:
         whole.verdict = "error" if stopped else "failed"
         whole.reason = "; ".join(filter(None, [*problems, whole.reason]))
@@ -82,11 +84,9 @@ def _stage(name: str, shards: list[Result], whole: Result) -> Stage:
     return replace(worst, seconds=max(stage.seconds for stage in stages.values()), reason=reason)
 
 
-def _gaps(shards: list[Result]) -> Iterator[str]:
-    count = Shard.parse(shards[0].shard).count
-    here = {each.shard for each in shards}
-    if missing := [name for index in range(1, count + 1) if (name := f"{index}/{count}") not in here]:
-        yield f"no result of shard {', '.join(missing)}"
+def _gaps(whole: Result, shards: list[Result]) -> Iterator[str]:
+    if whole.missing_shards:
+        yield f"no result of shard {', '.join(whole.missing_shards)}"
     for part, name in (("package_commit", "commits"), ("triton", "Tritons")):
         if len({getattr(each.environment, part) for each in shards} - {None}) > 1:
             yield f"the shards ran different {name}"

@@ -13,10 +13,12 @@ from fa_ci.errors import InfrastructureError
 @click.option("--good", required=True, metavar="REF", help="A Triton release or commit on which the package passes.")
 @click.option("--bad", required=True, metavar="REF", help="One on which it fails.")
 @options.stages
+@options.benchmarks
 @options.out
 def bisect(good: str, bad: str, out: Path | None, verbose: bool, **request: Any) -> None:
     """Find the first Triton release, or commit, on which a package fails to compile or to pass its tests.
 
+    With --stage bench, one is bad if the package is slower on it than on --good.
     It exits with 0 once that is found. After an interruption, the same command goes on where it was.
     """
     from fa_ci.flows.bisect import Bisection

@@ -12,16 +12,19 @@ _RESULTS = click.Path(exists=True, path_type=Path)
 @click.argument("base", type=_RESULTS)
 @click.argument("head", type=_RESULTS)
 @click.option("--format", "form", type=click.Choice(["console", "markdown"]), default="console", show_default=True)
-def compare(base: Path, head: Path, form: str) -> None:
+@click.option(
+    "--min-effect", type=click.FloatRange(0.001, 1), help="The least change of speed that counts, such as 0.05."
+)
+def compare(base: Path, head: Path, form: str, min_effect: float | None) -> None:
     """Show what changed from the run in BASE to the run in HEAD, by vendor.
 
-    It exits with 1 if something fails in HEAD that did not in BASE.
+    It exits with 1 if something fails in HEAD that did not in BASE, or is slower.
     """
     from fa_ci.flows.compare import compare_folders
     from fa_ci.reports import differences, markdown, wording
     from fa_ci.reports.progress import Progress
 
-    comparisons, progress = compare_folders(base, head), Progress()
+    comparisons, progress = compare_folders(base, head, min_effect), Progress()
     for comparison in comparisons:
         if form == "markdown":
             click.echo(markdown.joined(differences.as_markdown(comparison)))
@@ -32,10 +35,12 @@ def compare(base: Path, head: Path, form: str) -> None:
         raise InfrastructureError(
             f"one of the runs ended in an error, so the comparison is partial: {unfinished[0].reason}"
         )
-    regressions = sum(each.regressions for each in comparisons)
+    regressions = sum(each.regressions + each.slowdowns for each in comparisons)
     if not regressions and not all(each.has_common_ground for each in comparisons):
-        raise PackageError("nothing was compared: the runs share no architecture, test or benchmark.")
+        raise PackageError(
+            "nothing was compared: the runs share no architecture, no test, and no benchmark on one device."
+        )
     if form == "console":
-        outcome = wording.plural(regressions, "new failure") if regressions else "no new failure"
+        outcome = differences.outcome(comparisons)
         progress.note(f"\n{'FAILED' if regressions else 'PASSED'}: {wording.subject(comparisons[-1].head)}: {outcome}")
     sys.exit(1 if regressions else 0)

@@ -4,7 +4,7 @@ import click
 
 from fa_ci.cli import options
 
-SECTIONS = ("platforms", "packages", "targets", "runners", "matrices")
+SECTIONS = ("platforms", "packages", "targets", "runners", "matrices", "grids")
 
 
 @click.command("list")
@@ -12,7 +12,7 @@ SECTIONS = ("platforms", "packages", "targets", "runners", "matrices")
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
 @options.remember_config
 def listing(section: str | None, form: str) -> None:
-    """List the platforms, packages, GPUs, runner rules and matrices, with your configuration laid over them."""
+    """List the platforms, packages, GPUs, runner rules, matrices and grids, with your configuration laid over them."""
     from fa_ci.engines.log import Redactor
     from fa_ci.reports import catalogue, console
     from fa_ci.reports.progress import make_console

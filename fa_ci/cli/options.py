@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
+from fa_ci.records.problems import Peer
 from fa_ci.records.result import STAGES
 
 if TYPE_CHECKING:
@@ -48,6 +49,21 @@ stages = click.option(
 image = click.option("--image", metavar="NAME", help="Run in this image, which `fa-ci build --push` made.")
 out = click.option("--out", type=FOLDER, help="Where to leave the results.  [default: a new folder in the cache]")
 verbose = click.option("-v", "--verbose", is_flag=True, help="Show the commands' output as it comes.")
+
+
+history = click.option(
+    "--history", type=click.Path(dir_okay=False, path_type=Path), help="The history file to add benchmarks to."
+)
+
+
+def benchmarks(function: F) -> F:
+    peers = click.Choice([*get_args(Peer), "none"])
+    function = click.option(
+        "--peer", "peers", type=peers, multiple=True, help="Time only these beside it; repeatable."
+    )(function)
+    return click.option(
+        "--grid", "grids", multiple=True, metavar="NAME", help="The microbenchmark's cases; repeatable."
+    )(function)
 
 
 def job(function: F) -> F:

@@ -66,7 +66,7 @@ def _show(plan: "Plan") -> None:
     from fa_ci.github import commands, publish
     from fa_ci.reports import console, markdown
     from fa_ci.reports.progress import make_console
-    from fa_ci.reports.tables import Table
+    from fa_ci.reports.table import Table
 
     rows = [[f"image of {each.name}", ", ".join(each.labels), "docker", "-", each.id] for each in plan.builds]
     rows += [[each.name, ", ".join(each.labels), each.engine, each.device, each.id] for each in plan.jobs]

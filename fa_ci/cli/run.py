@@ -24,6 +24,9 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str | None)
 @click.option("--durations", type=_RESULTS, help="Earlier results to balance shards by.  [default: the baseline]")
 @click.option("--baseline", type=_RESULTS, help="The base's results. A test that fails the same way there is excused.")
 @click.option("--strict", is_flag=True, help="Label failures against the baseline, but excuse none.")
+@options.benchmarks
+@click.option("--against", metavar="REF", help="Also build this revision, and time the two in turns.")
+@options.history
 @options.image
 @options.out
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and do none of it.")

@@ -11,6 +11,7 @@ from fa_ci.cli import options, output
 @options.job
 @click.option("--triton", required=True, metavar="REF", help="The release or commit to try, or `latest`.")
 @options.stages
+@options.benchmarks
 @options.out
 def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
     """Run a package on the platform's Triton and on another, and say what changed.
@@ -38,9 +39,8 @@ def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
     differences.show(progress.console, done.comparison)
     console.show_notes(progress.console, "Left out", wording.left_out(last.result))
     progress.note(f"\nResults: {' and '.join(str(run.folder.path) for run in done.runs)}")
-    regressions = done.comparison.regressions
-    outcome = wording.plural(regressions, "new failure") if regressions else "no new failure"
-    if last.exit_code and not regressions:
+    outcome = differences.outcome([done.comparison])
+    if last.exit_code and not done.comparison.regressions + done.comparison.slowdowns:
         outcome += ", but the package fails on both"
     change = flow.change_to_make(config, job, last.result.environment.triton_commit)
     progress.note(

@@ -58,12 +58,15 @@ def _references(config: Config) -> Iterator[tuple[KeyPath, Callable[[], object]]
     """Every name that must stand for something else in the configuration."""
     for name in config.platforms:
         yield ("platforms", name, "archs"), partial(_check_archs, config, name)
+    for name, package in config.packages.items():
+        yield from ((("packages", name, "grids"), partial(config.grid, grid)) for grid in package.grids)
     for index, rule in enumerate(config.runners):
         if rule.arch:
             yield ("runners", index, "arch"), partial(config.target, rule.arch)
     for name, rows in config.matrices.items():
         for index, row in enumerate(rows):
             yield from _row_references(config, ("matrices", name, index), row)
+            yield from ((("matrices", name, index, "grids"), partial(config.grid, grid)) for grid in row.grids)
             for at, exclusion in enumerate(row.exclude):
                 yield from _row_references(config, ("matrices", name, index, "exclude", at), exclusion)
 

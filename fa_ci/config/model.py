@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar
 from pydantic import Field
 
 from fa_ci.config.fields import Model, Name, matching, normal_arch
+from fa_ci.config.grids import GridRow, Peak
 from fa_ci.config.packages import Package
 from fa_ci.config.platforms import Platform, TargetSpec
 from fa_ci.config.routing import MatrixRow, RunnerRule
@@ -28,6 +29,8 @@ class Config(Model):
     packages: dict[Name, Package] = Field(default_factory=dict)
     runners: tuple[RunnerRule, ...] = ()
     matrices: dict[Name, tuple[MatrixRow, ...]] = Field(default_factory=dict)
+    grids: dict[Name, tuple[GridRow, ...]] = Field(default_factory=dict)
+    peaks: dict[str, Peak] = Field(default_factory=dict)
     _own_packages: tuple[str, ...] = ()
     _own_pins: dict[str, str] = {}  # noqa: RUF012  # pydantic copies it
 
@@ -36,6 +39,9 @@ class Config(Model):
 
     def package(self, name: str) -> Package:
         return look_up("package", name, self.packages)
+
+    def grid(self, name: str) -> tuple[GridRow, ...]:
+        return look_up("grid", name, self.grids)
 
     def own_packages(self) -> tuple[str, ...]:
         """The user's, or else the bundled kernels."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from fa_ci.config import units
 from fa_ci.config.fields import (
     Command,
     GitRef,
@@ -20,8 +21,11 @@ from fa_ci.config.fields import (
 )
 from fa_ci.errors import suggest
 from fa_ci.records.conformance import FEATURES, SUITE
+from fa_ci.records.problems import Peer
+from fa_ci.records.result import MIN_EFFECT
 
 Tier = Literal["quick", "full"]
+PeerOrNone = Literal[Peer, "none"]
 CommandOrOff = Annotated[Literal[False] | Command | None, BeforeValidator(off_or_text)]
 
 
@@ -81,6 +85,22 @@ class Suite(_Runnable):
 
 class Bench(_Runnable):
     parser: Literal["triton", "flash-attn", "json"] | None = None
+    unit: str | None = None  # in place of the output's own label
+    higher_is_better: bool | None = None
+    repeat: int = Field(default=1, ge=1, le=1000)
+
+    @model_validator(mode="after")
+    def _has_a_direction(self) -> "Bench":
+        if self.unit and self.higher_is_better is None and units.higher_is_better(self.unit) is None:
+            raise ValueError(f"'{self.unit}' is no time or rate that fa-ci knows. Add `higher_is_better`")
+        if self.higher_is_better is not None and not self.unit:
+            raise ValueError("`higher_is_better` needs `unit`")
+        return self
+
+    @property
+    def is_higher_better(self) -> bool:
+        stated = self.higher_is_better
+        return bool(units.higher_is_better(self.unit or "")) if stated is None else stated
 
 
 class Package(Model):
@@ -98,6 +118,9 @@ class Package(Model):
     tests: dict[Name, Suite] = Field(default_factory=dict)
     flaky: Literal["block", "allow"] = "block"
     benches: dict[Name, Bench] = Field(default_factory=dict)
+    grids: Many[str] = ()
+    peers: Many[PeerOrNone] = ()
+    min_effect: float = Field(default=MIN_EFFECT, ge=0.001, le=1)
 
     @field_validator("compile", mode="before")
     @classmethod

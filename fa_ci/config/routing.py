@@ -53,5 +53,6 @@ class MatrixRow(Model):
     repository: RepositoryPattern | None = None
     tier: Tier = "quick"
     stages: Many[StageName] = ()
+    grids: Many[str] = ()
     shards: int = Field(default=1, ge=1, le=MAX_SHARDS)
     timeout_minutes: int = Field(default=120, ge=1, le=MAX_MINUTES)

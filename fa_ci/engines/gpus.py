@@ -12,6 +12,7 @@ from fa_ci.errors import InfrastructureError
 from fa_ci.records.targets import vendor_of
 
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
+DRM = Path("/sys/class/drm")
 DEADLINE_SECONDS = 30
 
 
@@ -23,6 +24,7 @@ class Gpu:
     uuid: str | None = None
     driver: str | None = None
     power_limit_watts: float | None = None
+    sysfs: Path | None = None  # an AMD GPU's device folder
 
     @property
     def vendor(self) -> str:
@@ -74,7 +76,7 @@ def _number(text: str) -> float | None:
         return None  # [N/A]
 
 
-def amd(nodes: Path = KFD_NODES) -> list[Gpu]:
+def amd(nodes: Path = KFD_NODES, drm: Path = DRM) -> list[Gpu]:
     found: list[Gpu] = []
     for node in sorted(nodes.glob("[0-9]*"), key=lambda path: int(path.name)):
         try:
@@ -85,5 +87,16 @@ def amd(nodes: Path = KFD_NODES) -> list[Gpu]:
         if version := properties.get("gfx_target_version"):  # 0 is a CPU
             arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
             uuid = f"GPU-{properties['unique_id']:016x}" if properties.get("unique_id") else None
-            found.append(Gpu(len(found), arch, uuid=uuid))
+            device = drm / f"renderD{properties.get('drm_render_minor')}" / "device"
+            microwatts = _read_number(next(device.glob("hwmon/hwmon*/power1_cap"), device))
+            found.append(
+                Gpu(len(found), arch, uuid=uuid, power_limit_watts=microwatts and microwatts / 1e6, sysfs=device)
+            )
     return found
+
+
+def _read_number(file: Path) -> float | None:
+    try:
+        return _number(file.read_text())
+    except OSError:
+        return None

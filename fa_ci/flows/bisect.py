@@ -48,6 +48,7 @@ class Bisection:
         self._stages = job.request.stages or ("compile", "test")
         self._steps: dict[str, Step] = {}
         self._notes = Path()
+        self._good = ""  # what benchmarks are timed against
         self.subject = wording.subject(run_flow.blank_result(job, place(config, job, self._cache, Path())))
 
     def run(self, good_ref: str, bad_ref: str) -> Culprit:
@@ -60,6 +61,7 @@ class Bisection:
         if good == bad:
             raise UsageError("--good and --bad are the same Triton.")
         self._progress.note(f"fa-ci: bisecting {self.subject}")
+        self._good = good
         self._resume(good, bad)
         self._check_ends(good, bad)
         if repository:
@@ -77,7 +79,7 @@ class Bisection:
         source = job.package.source
         contents = source.pypi or sources.from_folder_or_git(source, self._cache, self._log).key
         key = digest(
-            self.subject, job.platform, job.package, job.request.tier, job.targets, self._stages, contents, good, bad
+            self.subject, job.platform, job.package, job.request.tier, job.targets, job.variant, contents, good, bad
         )
         self._notes = self._cache.folder("bisections") / f"{key}.json"
         if self._notes.exists():
@@ -110,16 +112,19 @@ class Bisection:
         return step.finding
 
     def _try(self, ref: str) -> Step:
-        job = plan(self._config, replace(self._job.request, triton=ref, stages=self._stages))
-        # A stand-in is the same for every commit, so each has to be built.
-        pin = job.platform.triton.model_copy(update={"stand_in": None})
-        job = replace(job, platform=job.platform.model_copy(update={"triton": pin}))
+        job = replace(self._on(ref), rival=self._on(self._good) if ref != self._good else None)
         run = run_flow.execute(self._config, job, self._out and self._out / ref[:12], self._progress)
         if run.stopped_by and not isinstance(run.stopped_by, UnusableTritonError):
             raise run.stopped_by
         failed = [stage.name for stage in run.result.stages if stage.status == "failed"]
         finding: Finding = "bad" if failed or run.result.verdict == "failed" else "skip" if run.stopped_by else "good"
         return Step(finding, run.result.reason, failed, str(run.folder.path))
+
+    def _on(self, ref: str) -> Job:
+        job = plan(self._config, replace(self._job.request, triton=ref, stages=self._stages))
+        # A stand-in is the same for every commit, so each has to be built.
+        pin = job.platform.triton.model_copy(update={"stand_in": None})
+        return replace(job, platform=job.platform.model_copy(update={"triton": pin}))
 
 
 def _commit(repository: git.Repository, pin: TritonPin) -> str:

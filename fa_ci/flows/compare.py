@@ -9,13 +9,13 @@ from fa_ci.records.result import Result
 from fa_ci.reports import folder, wording
 
 
-def compare_folders(base: Path, head: Path) -> list[Comparison]:
+def compare_folders(base: Path, head: Path, min_effect: float | None) -> list[Comparison]:
     before, after = _load(base), _load(head)
     if len(before) == len(after) == 1:
-        return [compare(*before.values(), *after.values())]
+        return [compare(before.popitem()[1], after.popitem()[1], min_effect)]
     if missing := sorted(before.keys() ^ after.keys()):
         raise UsageError(f"only one of {base} and {head} holds a run of {', '.join(missing)}. Compare like with like.")
-    return [compare(before[name], after[name]) for name in after]
+    return [compare(before[name], after[name], min_effect) for name in after]
 
 
 def _load(path: Path) -> dict[str, Result]:

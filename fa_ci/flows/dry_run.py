@@ -45,7 +45,9 @@ def _steps(job: Job, placement: Placement, name: StageName) -> Iterator[str]:
         yield from notes
     elif name == "bench":
         skipped = "skipped under emulation: " * (placement.device == "emulated")
-        yield from [f"{skipped}the microbenchmark"] * bool(package.api)
+        problems = job.shard.deal(job.problems(on_gpu=placement.device != "cpu"))
+        yield from [f"{skipped}the microbenchmark, {wording.plural(len(problems), 'case')}"] * bool(package.api)
+        yield from [f"{skipped}in turns with {job.rival.package.source}"] if job.rival else []
         yield from (
             f"{skipped}{key}: $ {bench.run}" for key, bench in package.benches.items() if job.includes(bench.tier)
         )

@@ -8,11 +8,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from fa_ci.errors import FaCiError, InfrastructureError, UsageError
-from fa_ci.flows import stored
+from fa_ci.flows import history, stored
 from fa_ci.github import api, baselines, runners
 from fa_ci.planning import plans, triggers
 from fa_ci.planning.plans import Plan, PlannedBuild, PlannedJob
 from fa_ci.planning.triggers import Trigger
+from fa_ci.records.history import FILE as HISTORY
 from fa_ci.reports import folder
 
 _EVENT_BYTES = 32 << 20  # GitHub sends no payload over 25 MB
@@ -37,14 +38,18 @@ def fetch_baseline(plan: Plan, trigger: Trigger, out: Path) -> None:
     token, target = api.token(), out / plans.BASELINE
     try:
         if not token:
-            raise InfrastructureError("GITHUB_TOKEN is not set.")
+            raise UsageError("GITHUB_TOKEN is not set.")
         client = api.Api(token)
         found = baselines.find(client, plan.repository, plan.series, trigger, os.environ.get("GITHUB_RUN_ID"))
         if found is None:
-            raise InfrastructureError("no earlier run of this matrix has left results.")
-        baselines.unpack(client, plan.repository, found, [folder.RESULT], target)
+            plan.notes.append("There is no baseline: no earlier run of this matrix has left results.")
+            return
+        baselines.unpack(client, plan.repository, found, [folder.RESULT, HISTORY], target)
         stored.runs([target])
+        history.load(target / HISTORY)
     except FaCiError as error:
+        # After a passing fault, this run's short history must not take the place of the long one.
+        plan.is_trial |= isinstance(error, InfrastructureError)
         shutil.rmtree(target, ignore_errors=True)
         plan.notes.append(f"There is no baseline: {error}")
         return

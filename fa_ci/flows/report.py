@@ -2,15 +2,19 @@
 
 import re
 import shutil
+import tempfile
+import webbrowser
 from collections.abc import Sequence
 from pathlib import Path
 
 from fa_ci.analysis.merge import merge
+from fa_ci.engines.cache import Cache
 from fa_ci.errors import FaCiError, UsageError
-from fa_ci.flows import stored
+from fa_ci.flows import history, stored
 from fa_ci.github import api, comments
 from fa_ci.planning.expected import with_missing
-from fa_ci.planning.plans import Plan
+from fa_ci.planning.plans import BASELINE, Plan
+from fa_ci.records.history import FILE as HISTORY
 from fa_ci.reports import folder, markdown, wording
 from fa_ci.reports.overview import Overview
 
@@ -30,14 +34,36 @@ def gather(paths: Sequence[Path], plan: Plan | None, out: Path | None) -> Overvi
     return Overview(stored.runs(files))
 
 
-def keep(overview: Overview, out: Path) -> None:
-    """The folder serves as a baseline, and can be reported again."""
+def make_room(out: Path) -> None:
     in_the_way = [name for name in (RUNS, folder.RESULT, *folder.RENDERERS) if (out / name).exists()]
     if in_the_way and not (out / RUNS / _MARK).exists():
         raise UsageError(f"{out} holds a {in_the_way[0]} that no report made. Choose another folder for --out.")
     shutil.rmtree(out / RUNS, ignore_errors=True)
     (out / RUNS).mkdir(parents=True)
     (out / RUNS / _MARK).touch()
+
+
+def add_to_history(overview: Overview, file: Path | None, plan_path: Path | None, out: Path | None) -> None:
+    """In a workflow, the history comes with the baseline and goes on with the merged results."""
+    if file is None and plan_path and out:
+        file, inherited = out / HISTORY, plan_path / BASELINE / HISTORY
+        if inherited.is_file() and not file.exists():
+            shutil.copy(inherited, file)
+    if file:
+        history.add(overview.results, file)
+
+
+def show(overview: Overview, out: Path | None) -> str:
+    """What was done."""
+    if out is None:
+        out = Path(tempfile.mkdtemp(prefix="report-", dir=Cache().folder("results")))
+        folder.render(overview, out)
+    address = (out / "report.html").resolve().as_uri()
+    return f"Opened {address}" if webbrowser.open(address) else f"No browser was found. Open {address}"
+
+
+def keep(overview: Overview, out: Path) -> None:
+    """The folder serves as a baseline, and can be reported again."""
     width = len(str(len(overview.results)))
     for number, result in enumerate(overview.results, 1):
         name = re.sub(r"[^\w.]+", "-", f"{number:0{width}}-{wording.title(result)}")[:100].strip("-.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,11 +11,12 @@ from fa_ci.config.model import Config
 from fa_ci.engines import pip_settings, worker_source
 from fa_ci.engines.cache import Cache
 from fa_ci.engines.log import Log, Redactor
-from fa_ci.errors import InfrastructureError, Interrupted
-from fa_ci.flows import stored
+from fa_ci.errors import InfrastructureError, Interrupted, PackageError, UsageError, describe
+from fa_ci.flows import history, stored
 from fa_ci.flows.placement import place
 from fa_ci.flows.recording import Recording
 from fa_ci.planning.job import Job
+from fa_ci.records.history import FILE as HISTORY
 from fa_ci.records.result import FORMAT, SETUP_STAGES, STAGES, Device, Result, StageName
 from fa_ci.reports.folder import ResultFolder
 from fa_ci.reports.progress import Progress
@@ -41,7 +43,10 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
     result = blank_result(job, placement if isinstance(placement, Placement) else None)
     request = job.request
     bases = stored.runs([request.baseline]) if request.baseline else []
-    durations = stored.durations(result, stored.runs([request.durations]) if request.durations else bases)
+    whole = [base for base in bases if not base.missing_shards]  # a shard's own base would give each another split
+    durations = stored.durations(result, stored.runs([request.durations]) if request.durations else whole)
+    if request.history:
+        history.load(request.history)  # a file that is none is refused before the work
     recording = Recording(result, ResultFolder.at(out, cache.root, result), progress, redactor(job))
     progress.heading(result)
     try:
@@ -50,7 +55,9 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
                 run.baseline, run.durations = triage.counterpart(result, bases), durations
                 if bases and not run.baseline:
                     run.leave_out("The baseline holds no run like this one, so every failure counts as new.")
+                run.rival = partial(_install_rival, config, run, job.rival) if job.rival else None
                 _run_stages(run, recording)
+            _add_to_history(result, request.history, cache)
         else:
             recording.stage("image", partial(_raise, placement))
     except Interrupted as interrupt:
@@ -87,6 +94,29 @@ def _run_stages(run: Run, recording: Recording) -> None:
         stage = recording.stage(name, partial(work, run, name))
         if recording.is_stopped or (stage.status == "failed" and name in SETUP_STAGES):
             blocked = f"{name} did not pass"
+
+
+def _install_rival(config: Config, run: Run, job: Job, log: Log) -> Run:
+    placement = replace(place(config, job, run.cache, run.worker), gpus=run.placement.gpus)
+    result = blank_result(job, placement)
+    rival = run.resources.enter_context(open_run(job, placement, run.cache, run.worker, result, run.progress))
+    try:
+        for name in SETUP_STAGES:
+            work(rival, name, log)
+    except PackageError as error:
+        raise InfrastructureError(f"the base, {job.package.source}, cannot be timed: {error}") from None
+    found = result.environment
+    same_source = job.package.source == run.job.package.source
+    version = (found.package_commit or "")[:12] or found.package_version or str(job.package.source)
+    run.result.compared_with = f"{f'Triton {found.triton}' if same_source else version}, timed in turns"
+    return rival
+
+
+def _add_to_history(result: Result, file: Path | None, cache: Cache) -> None:
+    try:
+        history.add([result], file or cache.root / HISTORY)
+    except (UsageError, OSError) as error:
+        result.left_out.append(f"This run is not in the history: {describe(error)}")
 
 
 def _raise(error: InfrastructureError, log: Log) -> str:

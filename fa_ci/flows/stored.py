@@ -28,7 +28,7 @@ def runs(paths: Sequence[Path]) -> list[Result]:
     found = files(paths)
     if not found:
         raise UsageError(
-            f"there is no {folder.RESULT} in {', '.join(map(str, paths))}. Name a folder that fa-ci wrote."
+            f"cannot read {paths[0] / folder.RESULT}, and there is none below. Name a folder that fa-ci wrote."
         )
     return merge([folder.load(file) for file in found])
 

@@ -24,12 +24,13 @@ def upgrade(config: Config, new: Job, out: Path | None, progress: Progress) -> U
     current = plan(config, replace(new.request, triton=None))
     if current.platform.triton == new.platform.triton:
         raise UsageError(f"{new.platform_name} is pinned to {new.platform.triton} already. Name another with --triton.")
-    runs: list[Recording] = []
-    for name, job in (("current", current), ("new", new)):
-        runs.append(execute(config, job, out and out / name, progress))
-        if runs[-1].is_stopped:
-            return Upgrade(runs, None)
-    return Upgrade(runs, compare(runs[0].result, runs[1].result))
+    before = execute(config, current, out and out / "current", progress)
+    if before.is_stopped:
+        return Upgrade([before], None)
+    rival = current if before.result.benchmarks else None
+    after = execute(config, replace(new, rival=rival), out and out / "new", progress)
+    comparison = None if after.is_stopped else compare(before.result, after.result, times=after.result.changes)
+    return Upgrade([before, after], comparison)
 
 
 def change_to_make(config: Config, new: Job, commit: str | None) -> str:

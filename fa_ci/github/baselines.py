@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from fa_ci.errors import InfrastructureError
+from fa_ci.errors import UsageError
 from fa_ci.github.api import Api
 from fa_ci.planning.triggers import Trigger
 
@@ -43,14 +43,14 @@ def unpack(api: Api, repository: str, artifact: dict[str, Any], names: Collectio
     with tempfile.TemporaryFile() as packed:
         for chunk in api.download(f"/repos/{repository}/actions/artifacts/{artifact['id']}/zip"):
             if packed.write(chunk) and packed.tell() > MAX_BYTES:
-                raise InfrastructureError(f"the artifact is larger than {MAX_BYTES:,} bytes.")
+                raise UsageError(f"the artifact is larger than {MAX_BYTES:,} bytes.")
         try:
             with zipfile.ZipFile(packed) as archive:
                 members = [each for each in archive.infolist() if PurePosixPath(each.filename).name in names]
                 if sum(each.file_size for each in members) > MAX_BYTES:
-                    raise InfrastructureError(f"the artifact unpacks to more than {MAX_BYTES:,} bytes.")
+                    raise UsageError(f"the artifact unpacks to more than {MAX_BYTES:,} bytes.")
                 for member in members:
                     archive.extract(member, folder)  # it drops `..` and leading slashes
         except (zipfile.BadZipFile, zlib.error) as error:
             shutil.rmtree(folder, ignore_errors=True)
-            raise InfrastructureError(f"the artifact is damaged: {error}.") from None
+            raise UsageError(f"the artifact is damaged: {error}.") from None

@@ -1,22 +1,26 @@
 """From what was asked for to one job, with every default filled in."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from fa_ci.config.grids import GridRow, Peak
 from fa_ci.config.model import Config
-from fa_ci.config.packages import Package, Source, Tier
+from fa_ci.config.packages import Package, PeerOrNone, Source, Tier
 from fa_ci.config.platforms import Platform, TritonPin
 from fa_ci.errors import UsageError
+from fa_ci.records.problems import Problem
 from fa_ci.records.result import CHECK_STAGES, SETUP_STAGES, STAGES, StageName
 from fa_ci.records.shards import Shard
 from fa_ci.records.targets import Target
 
 M = TypeVar("M", bound=BaseModel)
+
+_DEFAULT_GRIDS = {"quick": ("quick",), "full": ("quick", "variants", "varlen", "decode")}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,10 @@ class Request:
     strict: bool = False
     durations: Path | None = None
     image: str | None = None
+    grids: tuple[str, ...] = ()
+    peers: tuple[PeerOrNone, ...] = ()
+    against: str | None = None
+    history: Path | None = None
 
     def command(self, name: Literal["run", "shell"] = "run") -> str:
         """The command line that makes this request, or opens its environment."""
@@ -53,6 +61,9 @@ class Request:
             "arch": self.archs,
             "stage": self.stages * (name == "run"),
             "shard": [self.shard] * (name == "run"),
+            "grid": self.grids * (name == "run"),
+            "peer": self.peers * (name == "run"),
+            "against": [self.against] * (name == "run"),
             "image": [self.image],
             "engine": [self.engine] * (self.engine != "auto"),
             "device": [self.device] * (self.device != "auto"),
@@ -71,6 +82,20 @@ class Job:
     package: Package
     targets: tuple[Target, ...]
     stages: tuple[StageName, ...]
+    grids: Mapping[str, tuple[GridRow, ...]]
+    peaks: Mapping[str, Peak]
+    rival: "Job | None" = None  # the base that its benchmarks take turns with
+
+    def problems(self, *, on_gpu: bool) -> list[Problem]:
+        default = _DEFAULT_GRIDS[self.request.tier] if on_gpu else ("cpu",)
+        rows = [row for name in self.request.grids or self.package.grids or default for row in self.grids[name]]
+        return list({problem.id: problem for row in rows for problem in row.problems()}.values())
+
+    @property
+    def peers(self) -> list[str] | None:
+        """None: all that the machine has."""
+        named = self.request.peers or self.package.peers
+        return [name for name in named if name != "none"] if named else None
 
     def includes(self, tier: Tier) -> bool:
         return tier == "quick" or self.request.tier == "full"
@@ -86,6 +111,7 @@ class Job:
         parts = [target.arch for target in self.targets if request.archs]
         parts += [f"Triton {self.platform.triton}"] * bool(request.triton)
         parts += [f"only {' and '.join(name for name in STAGES if name in request.stages)}"] * bool(request.stages)
+        parts += [f"grid {' and '.join(request.grids)}"] * bool(request.grids)
         return ", ".join(parts)
 
 
@@ -98,7 +124,16 @@ def plan(config: Config, request: Request) -> Job:
     for target in targets:
         if platform.vendor not in (target.vendor, "native"):
             raise UsageError(f"--arch {target.arch} does not suit {request.platform}, a {platform.vendor} platform.")
-    return Job(request, request.platform, platform, package_name, package, targets, _stages(request.stages))
+    for name in request.grids:
+        config.grid(name)
+    stages = _stages(request.stages)
+    job = Job(request, request.platform, platform, package_name, package, targets, stages, config.grids, config.peaks)
+    if request.against is None:
+        return job
+    if "bench" not in stages:
+        raise UsageError("--against compares benchmarks. Add --stage bench.")
+    base = package.model_copy(update={"source": _at_revision(package.source, request.against, "--against")})
+    return replace(job, rival=replace(job, package=base))
 
 
 def pinned(platform: Platform, ref: str | None) -> Platform:
@@ -120,11 +155,13 @@ def _source(source: Source, request: Request) -> Source:
         raise UsageError("--source and --ref exclude each other. Check the revision out, or drop --source.")
     if request.source:
         return Source.model_validate({"path" if source.path else "folder": request.source.resolve()})
-    if request.ref is None:
-        return source
+    return source if request.ref is None else _at_revision(source, request.ref, "--ref")
+
+
+def _at_revision(source: Source, ref: str, option: str) -> Source:
     if source.pypi:
-        return _validated(Source, {"pypi": f"{source.pypi.partition('==')[0]}=={request.ref}"}, "--ref")
-    return _validated(Source, source.model_dump() | {"ref": request.ref}, "--ref")
+        return _validated(Source, {"pypi": f"{source.pypi.partition('==')[0]}=={ref}"}, option)
+    return _validated(Source, source.model_dump() | {"ref": ref}, option)
 
 
 def _validated(model: type[M], value: object, option: str) -> M:

@@ -63,6 +63,7 @@ def expand(config: Config, rows: Sequence[MatrixRow]) -> Iterator[Entry]:
                 package,
                 tier=row.tier,
                 stages=row.stages,
+                grids=row.grids,
                 archs=tuple(target.arch for target in archs),
                 triton=triton,
             )

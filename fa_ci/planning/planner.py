@@ -148,7 +148,7 @@ class Planner:
         return name.lower() == self.repository.partition("/")[2].lower()
 
 
-_AS_REQUESTED = ("platform", "archs", "triton", "tier", "stages", "engine", "device", "ref")
+_AS_REQUESTED = ("platform", "archs", "triton", "tier", "stages", "grids", "engine", "device", "ref")
 
 
 def _device(job: Job, rule: RunnerRule) -> Literal["auto", "gpu", "emulate"]:

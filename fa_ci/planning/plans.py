@@ -33,6 +33,7 @@ class PlannedJob:
     device: Literal["auto", "gpu", "emulate"]
     source: str | None
     ref: str | None
+    grids: tuple[str, ...] = ()
     submodules: bool = False  # the checkout needs them
     build: str | None = None  # the id of the build whose image it runs in
     registry: str | None = None

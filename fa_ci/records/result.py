@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 FORMAT = 1
+MIN_EFFECT = 0.02  # the least change of speed that counts
 
 StageName = Literal["image", "install", "verify", "compile", "test", "bench"]
 SETUP_STAGES: tuple[StageName, ...] = ("image", "install", "verify")
@@ -23,6 +24,17 @@ BROKEN: tuple[CaseStatus, ...] = ("failed", "crashed", "timeout")
 
 
 @dataclass
+class Clocks:
+    """Of a GPU while it was being timed, in MHz."""
+
+    lowest: int
+    median: int
+    highest: int
+    memory: int
+    throttled: dict[str, float] | None = None  # the share of readings by cause; None: the GPU does not say
+
+
+@dataclass
 class Environment:
     """Measured in the run, never copied from the configuration. None: there is none, or the run ended first."""
 
@@ -37,6 +49,8 @@ class Environment:
     gpu_uuid: str | None = None
     power_limit_watts: float | None = None
     driver: str | None = None
+    clocks: Clocks | None = None
+    cpu: str | None = None  # where benchmarks ran on it
     image_id: str | None = None
     package_version: str | None = None
     package_commit: str | None = None
@@ -82,6 +96,62 @@ class Benchmark:
     unit: str
     higher_is_better: bool
     samples: list[float]
+    peer: bool = False  # timed for comparison only
+    derived: bool = False  # it follows from another, or is no timing
+    chart: str = ""  # shared by the cases that differ only in `length`
+    length: int | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    device: str = ""  # the GPU's UUID, or the CPU's model: shards can run on different ones
+    base_samples: list[float] = field(default_factory=list)  # taken in turns with `samples`
+
+    @property
+    def is_judged(self) -> bool:
+        return not self.peer and not self.derived
+
+
+@dataclass
+class Gap:
+    """A case of the microbenchmark on which a back end was not timed."""
+
+    id: str
+    backend: str
+    status: Literal["unsupported", "wrong", "error"]
+    message: str
+    peer: bool = False
+
+    @property
+    def blocks(self) -> bool:
+        return self.status == "wrong" or (self.status == "error" and not self.peer)
+
+
+@dataclass
+class Change:
+    """A benchmark against the base's. `base` and `head` are medians."""
+
+    id: str
+    backend: str
+    metric: str
+    unit: str
+    base: float
+    head: float
+    verdict: Literal["faster", "slower", "unchanged", "inconclusive"] | None = None
+    slowdown: float | None = None  # 0.03: it takes 3% longer
+    reason: str = ""
+    measured_again: bool = False
+
+
+@dataclass
+class Trend:
+    """A benchmark's medians in the history, oldest first, and its latest lasting change."""
+
+    id: str
+    backend: str
+    metric: str
+    unit: str
+    values: list[float]
+    changed_at: int | None = None
+    slowdown: float | None = None
+    first_run: str = ""
 
 
 @dataclass
@@ -146,6 +216,7 @@ class Result:
     flags: dict[str, str] = field(default_factory=dict)
     shard: str = ""  # I/N
     shards: int = 1  # that this result was merged from
+    missing_shards: list[str] = field(default_factory=list)
     splits: dict[str, list[str]] = field(default_factory=dict)  # by suite, digests of how this shard split it
     required: list[str] = field(default_factory=list)  # features
     started: str = ""
@@ -159,3 +230,9 @@ class Result:
     incomplete: list[Incomplete] = field(default_factory=list)
     benchmarks: list[Benchmark] = field(default_factory=list)
     bench_outputs: list[BenchOutput] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    flop_rule: str = ""
+    compared_with: str = ""
+    min_effect: float = MIN_EFFECT
+    changes: list[Change] = field(default_factory=list)
+    trends: list[Trend] = field(default_factory=list)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from fa_ci.config.model import Config
-from fa_ci.reports.tables import Table
+from fa_ci.reports.table import Table
 
 
 def table(config: Config, section: str, redact: Callable[[str], str]) -> Table:
-    makers = {maker.__name__[1:]: maker for maker in (_platforms, _packages, _targets, _runners, _matrices)}
+    makers = {maker.__name__[1:]: maker for maker in (_platforms, _packages, _targets, _runners, _matrices, _grids)}
     columns, rows = makers[section](config)
     return Table(section.capitalize(), columns, [list(map(redact, row)) for row in rows])
 
@@ -66,3 +66,9 @@ def _matrices(config: Config) -> tuple[list[str], list[list[str]]]:
         for row in each
     ]
     return ["name", "repository", "platforms", "packages", "shards"], rows
+
+
+def _grids(config: Config) -> tuple[list[str], list[list[str]]]:
+    found = {name: [problem for row in rows for problem in row.problems()] for name, rows in config.grids.items()}
+    rows = [[name, f"{len(each):,}", " ".join(dict.fromkeys(p.variant for p in each))] for name, each in found.items()]
+    return ["name", "cases", "variants"], rows

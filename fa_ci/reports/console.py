@@ -13,6 +13,7 @@ from fa_ci.records.result import Result
 from fa_ci.reports import kernels, tables, wording
 from fa_ci.reports.overview import Overview
 from fa_ci.reports.progress import STYLES
+from fa_ci.reports.table import Table
 
 MAX_FAILURES = 10
 MAX_ROWS = 60
@@ -56,11 +57,11 @@ def show_notes(console: Console, title: str, notes: Sequence[str]) -> None:
         section(console, title, "\n".join(f"- {note}" for note in notes))
 
 
-def show_table(console: Console, table: tables.Table, max_rows: int | None = MAX_ROWS) -> None:
+def show_table(console: Console, table: Table, max_rows: int | None = MAX_ROWS) -> None:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     rows = table.rows[:max_rows]
     for index, column in enumerate(table.columns):
-        numeric = rows and all(row[index][:1] in "0123456789+-" for row in rows)
+        numeric = table.is_numeric(index)
         drawn.add_column(Text(wording.printable(column)), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         drawn.add_row(*(Text(wording.printable(cell)) for cell in row))

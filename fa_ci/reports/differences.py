@@ -1,13 +1,13 @@
 """A comparison of two results, for the terminal and as Markdown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
 from fa_ci.analysis.compare import FIGURES, Comparison, KernelChange
 from fa_ci.reports import console as console_report
-from fa_ci.reports import kernels, markdown, wording
-from fa_ci.reports.tables import Table
+from fa_ci.reports import kernels, markdown, speeds, wording
+from fa_ci.reports.table import Table
 
 VENDORS = {"rocm": "AMD", "cuda": "NVIDIA"}
 _LABELS = {"shared_bytes": "shared", "tensor_memory_columns": "tensor memory"}
@@ -55,8 +55,7 @@ def _summary(comparison: Comparison) -> Iterator[str]:
         news = f"{len(comparison.tests)} changed, {broken} newly failing" if comparison.tests else "unchanged"
         yield f"Tests: {news}"
     yield from (f"Stage {after.name}: {_arrow(before.status, after.status)}" for before, after in comparison.stages)
-    if not comparison.times:
-        yield "Times were not compared: that takes benchmarks from the same kind of device in both runs"
+    yield f"Times: {speeds.tally(comparison.times) or 'the runs share no benchmark'}"
 
 
 def _tables(comparison: Comparison) -> Iterator[Table]:
@@ -72,24 +71,7 @@ def _tables(comparison: Comparison) -> Iterator[Table]:
             if (case := change.after or change.before)
         ]
         yield Table("Tests", ["test", "change"], rows)
-    if comparison.times:
-        rows = [
-            [
-                each.id,
-                each.backend,
-                f"{each.metric} ({each.unit})",
-                f"{t.before:.4g}",
-                f"{t.after:.4g}",
-                _percent(t.before, t.after),
-            ]
-            for t in comparison.times
-            for each in [t.benchmark]
-        ]
-        yield Table(
-            "Medians, from separate runs: noise is not judged",
-            ["case", "back end", "metric", "base", "head", "change"],
-            rows,
-        )
+    yield from speeds.changes(comparison.times, "", brief=True)
 
 
 def _kernel_change(change: KernelChange) -> str:
@@ -111,5 +93,7 @@ def _arrow(before: str, after: str) -> str:
     return before if before == after else f"{before} -> {after}"
 
 
-def _percent(before: float, after: float) -> str:
-    return f"{after / before - 1:+.1%}" if before else "-"
+def outcome(comparisons: Sequence[Comparison]) -> str:
+    failures, slowdowns = (sum(getattr(each, name) for each in comparisons) for name in ("regressions", "slowdowns"))
+    first = wording.plural(failures, "new failure") if failures else "no new failure"
+    return f"{first} and {wording.plural(slowdowns, 'slowdown')}" if slowdowns else first

@@ -97,13 +97,18 @@ def load(path: Path) -> Result:
     return result
 
 
-def read_json(file: Path, max_bytes: int = MAX_BYTES) -> Any:
+def read_bytes(file: Path, max_bytes: int = MAX_BYTES) -> bytes:
     try:
         if file.stat().st_size > max_bytes:
             raise UsageError(f"{file} is larger than the limit of {max_bytes:,} bytes.")
-        return json.loads(file.read_bytes())
+        return file.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}.") from None
+
+
+def read_json(file: Path, max_bytes: int = MAX_BYTES) -> Any:
+    try:
+        return json.loads(read_bytes(file, max_bytes))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not valid JSON: {error}.") from None
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from fa_ci.records.result import Result
-from fa_ci.reports import kernels, tables, wording
+from fa_ci.reports import kernels, speeds, tables, wording
 from fa_ci.reports.overview import Overview
+from fa_ci.reports.table import Table
 
 MAX_FAILURES = 25
 MAX_ROWS = 256
@@ -23,7 +24,7 @@ def block(value: str) -> str:
     return f"{fence}text\n{wording.printable(value).strip(chr(10))}\n{fence}"
 
 
-def table(content: tables.Table) -> str:
+def table(content: Table) -> str:
     rows = [content.columns, *content.rows[:MAX_ROWS]]
     lines = ["| " + " | ".join(map(text, row)) + " |" for row in rows]
     lines.insert(1, "|" + " --- |" * len(content.columns))
@@ -55,7 +56,7 @@ def render(overview: Overview) -> str:
 
 
 def parts(overview: Overview, *, brief: bool = False) -> list[str]:
-    """The most important first. In brief: the verdict, what was left out and the failures."""
+    """The most important first. In brief: the verdict, what was left out, the failures and changes of speed."""
     found = [f"## {overview.verdict.upper()}: {text(overview.subject)}\n\n{text(overview.outcome)}"]
     found += [table(overview.grid)] * (overview.only is None)
     found.append(bullets(overview.notes))
@@ -64,7 +65,10 @@ def parts(overview: Overview, *, brief: bool = False) -> list[str]:
             found += [
                 f"## {result.verdict.upper()}: {text(wording.subject(result))}\n\n{text(wording.outcome(result))}"
             ]
-        found += _findings(result) + ([] if brief else _details(result))
+        found += _findings(result)
+        found += (
+            map(table, speeds.changes(result.changes, result.compared_with, brief=True)) if brief else _details(result)
+        )
     return found
 
 
@@ -74,13 +78,10 @@ def _findings(result: Result) -> list[str]:
 
 
 def _details(result: Result) -> list[str]:
-    stages = [[stage.name, stage.status, f"{stage.seconds:.1f}", stage.reason] for stage in result.stages]
-    found = [table(tables.Table("Stages", ["stage", "status", "seconds", "detail"], stages))] * bool(stages)
-    found += map(table, tables.of(result))
+    found = [table(each) for each in tables.stages(result) + tables.of(result)]
     where = text(wording.gpu(result) or "the CPU")
     found += [f"### Output of {text(each.name)}, on {where}\n\n{block(each.text)}" for each in result.bench_outputs]
-    if measured := wording.environment(result):
-        found.append(table(tables.Table("Environment", ["part", "measured"], [list(row) for row in measured.items()])))
+    found += map(table, tables.environment(result))
     return found + [f"### Repeat\n\n{block(result.repeat)}"] * bool(result.repeat)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fa_ci.records.result import STAGES, Result, Verdict
 from fa_ci.reports import wording
-from fa_ci.reports.tables import Table
+from fa_ci.reports.table import Table
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
-from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Result, Stage
+from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Clocks, Result, Stage
 
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -78,7 +78,20 @@ def left_out(result: Result) -> list[str]:
     skipped = [stage for stage in result.stages if stage.status == "skipped"]
     reasons = {stage.reason: [each.name for each in skipped if each.reason == stage.reason] for stage in skipped}
     others = [f"This is shard {result.shard}. `fa-ci report` joins it with the others."] * bool(result.shard)
-    return others + result.left_out + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
+    return (
+        others
+        + result.left_out
+        + _gaps(result)
+        + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
+    )
+
+
+def _gaps(result: Result) -> list[str]:
+    found = Counter((gap.backend, gap.status, gap.message) for gap in result.gaps if not gap.blocks)
+    return [
+        f"{backend} was not timed on {plural(count, 'case')} ({status}): {message.rstrip('.')}."
+        for (backend, status, message), count in found.items()
+    ]
 
 
 def broken(result: Result) -> list[Case]:
@@ -92,6 +105,9 @@ def unexplained(result: Result) -> list[Stage]:
         "test": any(case.blocks for case in result.tests),
         "compile": any(kernel.blocks for kernel in result.kernels),
     }
+    explained["bench"] = any(each.verdict == "slower" for each in result.changes) or any(
+        g.status == "wrong" for g in result.gaps
+    )
     return [
         each for each in result.stages if each.log_tail and not (each.status == "failed" and explained.get(each.name))
     ]
@@ -111,12 +127,21 @@ def environment(result: Result) -> dict[str, str]:
         "Triton": triton,
         "numpy": found.numpy,
         "GPU": gpu(result),
+        "Clocks while timing": clocks(found.clocks) if found.clocks else None,
+        "CPU": found.cpu,
         "Driver": found.driver,
         "Image": found.image_id,
         "Package version": found.package_version,
         "Package commit": commit,
+        "FLOPs": result.flop_rule,
     }
     return {name: value for name, value in rows.items() if value}
+
+
+def clocks(found: Clocks) -> str:
+    causes = ", ".join(f"{cause} in {share:.0%} of readings" for cause, share in (found.throttled or {}).items())
+    throttling = "throttling unknown" if found.throttled is None else causes or "not throttled"
+    return f"{found.median} MHz ({found.lowest} to {found.highest}), memory {found.memory} MHz; {throttling}"
 
 
 def gpu(result: Result) -> str | None:

@@ -1,5 +1,6 @@
 """What the stages of one run share."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -60,6 +61,7 @@ class Run:
     installed: Installed = field(init=False)
     interpreter_fault: str | None = None
     baseline: Result | None = None
+    rival: "Callable[[Log], Run] | None" = None  # installs the base that benchmarks take turns with
     durations: dict[str, dict[str, float]] = field(default_factory=dict)  # by suite and test
 
     def leave_out(self, note: str) -> None:

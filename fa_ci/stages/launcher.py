@@ -56,6 +56,7 @@ class Launcher:
 
     def command(self, argv: Sequence[str], emulation: Emulation | None, variables: Mapping[str, str] = {}) -> Command:
         own = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", "TRITON_CACHE_DIR": str(self.compiled / "runs")}
+        own["TORCHINDUCTOR_CACHE_DIR"] = str(self.compiled / "inductor")
         given = own | dict(self.variables) | dict(variables)
         if emulation and emulation.mode == "compile":  # its AMD kernels are not linked, so no GPU may ever load them
             given["TRITON_CACHE_DIR"] = str(self.compiled / "checks")

@@ -8,6 +8,7 @@ import traceback
 from types import ModuleType
 
 from fa_ci.records.events import emit
+from fa_ci.records.problems import TABLES_VARIABLE
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.hooks import after_import
 
@@ -38,3 +39,5 @@ def start(emulation: Emulation) -> None:
 
 if current := Emulation.current():
     start(current)
+if os.environ.get(TABLES_VARIABLE):
+    after_import("triton.testing", lambda module: importlib.import_module("fa_ci.worker.tables").install(module))

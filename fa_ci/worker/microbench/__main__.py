@@ -1,87 +1,98 @@
-"""`python -m fa_ci.worker.microbench DEVICE MODULE API NAME`. A result is checked before it is timed."""
+"""`python -m fa_ci.worker.microbench REQUESTS REPLIES DEVICE MODULE API`: checks and times what the host asks for.
+
+The host leads, so that two of these processes can take turns on one GPU. Both files hold JSON lines.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import functools
-import statistics
+import json
 import sys
-from collections.abc import Callable
-from dataclasses import asdict
+import time
+import traceback
+from pathlib import Path
+from typing import Any
 
 import torch
 
-from fa_ci.records.events import emit
-from fa_ci.records.result import Benchmark
-from fa_ci.worker.microbench import contenders, shapes, timing
-from fa_ci.worker.microbench.contenders import Attention
-from fa_ci.worker.microbench.shapes import Shape
+from fa_ci.records.events import EventReader
+from fa_ci.records.problems import Problem
+from fa_ci.worker.microbench import contenders, timing
+from fa_ci.worker.microbench.inputs import Inputs, WrongResultError
 
-TOLERANCE = 0.02  # of the error's norm against the result's; bf16 gives about 0.003
-
-
-def exact(inputs: list[torch.Tensor], d_out: torch.Tensor, causal: bool) -> list[torch.Tensor]:
-    """The output and the gradients of the last head of the last sequence, in fp32."""
-    q, k, v = (each[-1, :, -1].detach().float().requires_grad_() for each in inputs)
-    scores = q @ k.T * q.shape[-1] ** -0.5
-    if causal:
-        scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), float("-inf"))
-    out = scores.softmax(-1) @ v
-    return [out.detach(), *torch.autograd.grad(out, (q, k, v), d_out[-1, :, -1].float())]
+OWN = "own"
+REQUEST_SECONDS = 900  # a first call can compile for minutes
 
 
-def prepare(
-    attention: Attention, shape: Shape, inputs: list[torch.Tensor], d_out: torch.Tensor, expected: list[torch.Tensor]
-) -> dict[str, Callable[[], object]]:
-    """The calls to time, by direction."""
-    forward = functools.partial(attention, inputs[0], inputs[1], inputs[2], shape.causal)
-    out = forward()
-    calls: dict[str, Callable[[], object]] = {"forward": forward}
-    results = [out.detach()]
-    if out.requires_grad:
-        with contextlib.suppress(NotImplementedError):
-            backward = functools.partial(torch.autograd.grad, out, inputs, d_out, retain_graph=True)
-            results += backward()
-            calls["backward"] = backward
-    for name, actual, wanted in zip(("the output", "dq", "dk", "dv"), results, expected, strict=False):
-        error = float((actual[-1, :, -1].float() - wanted).norm() / wanted.norm())
-        if not error <= TOLERANCE:
-            raise ArithmeticError(f"{name} is off by {error:.2g} of its norm")
-    return calls
+class Bench:
+    def __init__(self, device: str, module: str, api: str) -> None:
+        self.device = device
+        self.field = {OWN: contenders.package(module, api), **contenders.peers(device, module)}
+        self.inputs: Inputs | None = None
+        self.calls: dict[str, dict[str, timing.Call]] = {}  # by back end and direction
+
+    def peers(self) -> dict[str, Any]:
+        return {"peers": [name for name in self.field if name != OWN]}
+
+    def check(self, problem: dict[str, Any], backend: str) -> dict[str, Any]:
+        """Makes a back end ready to be timed, if its results are right."""
+        if self.inputs is None or self.inputs.problem != Problem(**problem):
+            self.inputs, self.calls = None, {}
+            if self.device == "cuda":
+                torch.cuda.empty_cache()
+            self.inputs = Inputs(Problem(**problem), self.device)
+        forward = self.field[backend](self.inputs)
+        out = forward()
+        calls: dict[str, timing.Call] = {"forward": forward}
+        results = [out.detach()]
+        if out.requires_grad:
+            with contextlib.suppress(NotImplementedError):
+                backward = functools.partial(
+                    torch.autograd.grad, out, self.inputs.leaves, self.inputs.d_out, retain_graph=True
+                )
+                results += backward()
+                calls["backward"] = backward
+        self.inputs.check(results)
+        memory = {direction: timing.peak_bytes(call, self.device) for direction, call in calls.items()}
+        seconds = {direction: timing.warm_up(call, self.device) for direction, call in calls.items()}
+        self.calls[backend] = calls
+        return {"seconds": seconds, "memory": memory}
+
+    def time(self, direction: str, backends: list[str], rounds: int) -> dict[str, Any]:
+        calls = {name: self.calls[name][direction] for name in backends}
+        return {"samples": timing.in_turns(calls, rounds, self.device)}
 
 
-def measure(shape: Shape, field: dict[str, Attention], own: str, device: str) -> None:
-    sizes = (shape.batch, shape.length, shape.heads, shape.dim)
-    has_bf16 = device == "cpu" or torch.version.hip or torch.cuda.get_device_capability()[0] >= 8
-    *inputs, d_out = (
-        torch.randn(sizes, device=device, dtype=torch.bfloat16 if has_bf16 else torch.float16) for _ in range(4)
-    )
-    expected = exact([each.requires_grad_() for each in inputs], d_out, shape.causal)
-    ready = {}
-    for name, attention in field.items():
-        try:
-            ready[name] = prepare(attention, shape, inputs, d_out, expected)
-        except (ArithmeticError, RuntimeError) as error:
-            cause = str(error).partition("\n")[0]
-            if name == own and not isinstance(error, NotImplementedError):
-                emit("wrong", message=f"{shape.id}: {cause}")
-            else:
-                emit("left-out", message=f"{name} was not timed on every shape: {cause}")
-    for direction in ("forward", "backward"):
-        calls = {name: each[direction] for name, each in ready.items() if direction in each}
-        for name, samples in timing.seconds(calls, device).items():
-            rates = [shape.flops(direction) / each / 1e12 for each in samples]
-            emit(
-                "benchmark", record=asdict(Benchmark(shape.id, name, f"{direction} throughput", "TFLOP/s", True, rates))
-            )
-            print(f"{shape.id} {direction} {name}: {statistics.median(rates):.4g} TFLOP/s")
+def answer(bench: Bench, request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return getattr(bench, request.pop("do"))(**request)
+    except NotImplementedError as error:
+        return {"status": "unsupported", "message": str(error) or "it raised NotImplementedError"}
+    except WrongResultError as error:
+        return {"status": "wrong", "message": str(error)}
+    except Exception as error:
+        traceback.print_exc()
+        cause = str(error).strip().partition("\n")[0]
+        return {"status": "error", "message": f"{type(error).__name__}: {cause[:300]}"}
 
 
-def main(device: str, module: str, api: str, name: str) -> None:
-    torch.manual_seed(0)
-    field = {name: contenders.package(module, api), **contenders.peers(device)}
-    for shape in shapes.grid(device):
-        measure(shape, field, name, device)
+def main(requests: str, replies: str, device: str, module: str, api: str) -> None:
+    faulthandler.enable()
+    reader, bench = EventReader(Path(requests)), Bench(device, module, api)
+    while True:
+        for request in reader.read():
+            if request["do"] == "end":
+                return
+            faulthandler.dump_traceback_later(REQUEST_SECONDS, exit=True)
+            reply = answer(bench, request)
+            if device == "cuda":
+                torch.cuda.synchronize()  # after a fault this ends the process, and the host starts another
+            faulthandler.cancel_dump_traceback_later()
+            with open(replies, "a") as file:
+                file.write(json.dumps(reply) + "\n")
+        time.sleep(0.001)
 
 
 if __name__ == "__main__":

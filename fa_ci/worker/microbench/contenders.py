@@ -1,48 +1,164 @@
-"""Attention functions behind one signature: (q, k, v, causal), on tensors of (batch, length, heads, dim)."""
+"""Each back end as a call with no arguments. What a user would prepare once, such as a mask, is made beforehand."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
-from collections.abc import Callable
+import importlib.util
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-Attention = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, bool], torch.Tensor]
+from fa_ci.records.problems import SOFTCAP, WINDOW
+from fa_ci.worker.microbench import variants
+from fa_ci.worker.microbench.inputs import Inputs
+
+Call = Callable[[], torch.Tensor]
+Contender = Callable[[Inputs], Call]
+
+_FORCED = {"cudnn": "CUDNN_ATTENTION", "flash": "FLASH_ATTENTION", "efficient": "EFFICIENT_ATTENTION", "math": "MATH"}
+_MATH_BYTES = 24  # for each score, forward and backward, in fp32
 
 
-def package(module: str, api: str) -> Attention:
+def package(module: str, api: str) -> Contender:
     imported = importlib.import_module(module)
     if api == "sdpa":
-        return functools.partial(_heads_first, imported.scaled_dot_product_attention)
-    return lambda q, k, v, causal: imported.flash_attn_func(q, k, v, causal=causal)
+        return functools.partial(_sdpa, imported.scaled_dot_product_attention)
+    return functools.partial(_flash_attn, imported)
 
 
-def peers(device: str) -> dict[str, Attention]:
-    if device == "cpu":
-        return {"PyTorch": functools.partial(_heads_first, scaled_dot_product_attention)}
-    if torch.version.hip:
-        return {"PyTorch flash": functools.partial(_forced, "FLASH_ATTENTION")}
-    names = {"cuDNN": "CUDNN_ATTENTION", "FlashAttention-2": "FLASH_ATTENTION"}
-    return {name: functools.partial(_forced, backend) for name, backend in names.items()}
+def peers(device: str, own_module: str) -> dict[str, Contender]:
+    """Those that this machine has."""
+    absent = {"cudnn", "efficient"} if device == "cpu" else {"cudnn"} if torch.version.hip else set()
+    found: dict[str, Contender] = {name: functools.partial(_forced, name) for name in _FORCED if name not in absent}
+    if device != "cpu" and importlib.util.find_spec("torch.nn.attention") and hasattr(torch, "compile"):
+        found["flex"] = _flex
+    if device != "cpu" and own_module.partition(".")[0] != "flash_attn" and importlib.util.find_spec("flash_attn"):
+        found["flash-attn"] = lambda inputs: package("flash_attn", "flash-attn")(inputs)
+    return found
 
 
-def _heads_first(function: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, causal: bool) -> torch.Tensor:
-    return function(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), is_causal=causal).transpose(1, 2)
+def _flash_attn(module: Any, inputs: Inputs) -> Call:
+    problem, (q, k, v) = inputs.problem, inputs.leaves
+    if problem.variant in ("relative-bias", "head-bias", "prefix"):
+        raise NotImplementedError(f"flash-attn's interface has no {problem.variant}")
+    options = {
+        "alibi": {"alibi_slopes": variants.slopes(problem, torch.arange(problem.heads, device=q.device))},
+        "window": {"window_size": (WINDOW, 0)},
+        "softcap": {"softcap": SOFTCAP},
+    }.get(problem.variant, {})
+    name = {"dense": "flash_attn_func", "varlen": "flash_attn_varlen_func", "decode": "flash_attn_with_kvcache"}
+    if not hasattr(module, name[problem.kind]):
+        raise NotImplementedError(f"there is no {name[problem.kind]}")
+    function = functools.partial(getattr(module, name[problem.kind]), causal=problem.is_causal, **options)
+    if problem.kind != "varlen":
+        return lambda: function(q, k, v)
+    starts = torch.tensor([0, *itertools.accumulate(problem.lengths)], dtype=torch.int32, device=q.device)
+    longest = max(problem.lengths)
+    return lambda: function(q.squeeze(0), k.squeeze(0), v.squeeze(0), starts, starts, longest, longest).unsqueeze(0)
 
 
-def _forced(backend: str, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, causal: bool) -> torch.Tensor:
-    with _only(backend):
-        return _heads_first(scaled_dot_product_attention, q, k, v, causal)
+def _sdpa(function: Any, inputs: Inputs) -> Call:
+    problem = inputs.problem
+    if problem.kind == "varlen" or problem.variant == "softcap":
+        raise NotImplementedError(f"SDPA has no {'softcap' if problem.variant == 'softcap' else 'variable lengths'}")
+    options: dict[str, Any] = {}
+    if problem.heads != problem.kv_heads:
+        if "enable_gqa" not in (scaled_dot_product_attention.__doc__ or ""):
+            raise NotImplementedError(f"SDPA has no grouped heads in torch {torch.__version__}")
+        options["enable_gqa"] = True
+    if problem.variant == "causal":
+        options["is_causal"] = problem.kind == "dense"
+    elif variants.changes_scores(problem) or variants.hides_keys(problem):
+        options["attn_mask"] = _bias(inputs)
+    return _heads_first(functools.partial(function, **options), inputs)
 
 
-def _only(backend: str) -> Any:
+def _heads_first(function: Any, inputs: Inputs) -> Call:
+    return lambda: function(*(each.transpose(1, 2) for each in inputs.leaves)).transpose(1, 2)
+
+
+def _bias(inputs: Inputs) -> torch.Tensor:
+    """Each row is shifted to peak at zero. Softmax does not notice, and bf16 could not hold the bias otherwise."""
+    problem, q = inputs.problem, inputs.q
+    heads = problem.heads if problem.variant in ("alibi", "head-bias") else 1
+    bias = q.new_empty(1, heads, q.shape[1], problem.length)
+    for head in range(heads):
+        plain = torch.zeros(bias.shape[2:], device=q.device)
+        exact = variants.scores(problem, plain, head, problem.length - q.shape[1])
+        bias[0, head] = exact - exact.amax(-1, keepdim=True)
+    return bias
+
+
+def _forced(name: str, inputs: Inputs) -> Call:
+    q = inputs.q
+    needed = _MATH_BYTES * q.numel() // q.shape[-1] * inputs.k.shape[1]
+    if name == "math" and q.is_cuda and needed > torch.cuda.get_device_properties(q.device).total_memory / 2:
+        raise NotImplementedError("its scores would take more than half of the GPU's memory")
+
+    def attention(*tensors: torch.Tensor, **options: Any) -> torch.Tensor:
+        with _only(name):
+            return scaled_dot_product_attention(*tensors, **options)
+
+    return _sdpa(attention, inputs)
+
+
+@contextlib.contextmanager
+def _only(name: str) -> Iterator[None]:
     try:
         from torch.nn.attention import SDPBackend, sdpa_kernel
-    except ImportError:  # before torch 2.3
-        if backend != "FLASH_ATTENTION":
+
+        choice = sdpa_kernel(getattr(SDPBackend, _FORCED[name]))
+    except (ImportError, AttributeError):  # before torch 2.3
+        if name == "cudnn":
             raise NotImplementedError(f"torch {torch.__version__} has no such back end") from None
-        return torch.backends.cuda.sdp_kernel(enable_flash=True, enable_math=False, enable_mem_efficient=False)
-    return sdpa_kernel(getattr(SDPBackend, backend))
+        choice = torch.backends.cuda.sdp_kernel(name == "flash", name == "math", name == "efficient")
+    try:
+        with choice:
+            yield
+    except RuntimeError as error:
+        if "No available kernel" in str(error) or "No viable backend" in str(error):
+            raise NotImplementedError("PyTorch declines these inputs") from error
+        raise
+
+
+def _flex(inputs: Inputs) -> Call:
+    try:
+        from torch.nn.attention.flex_attention import flex_attention
+    except ImportError:
+        raise NotImplementedError(f"torch {torch.__version__} has no such back end") from None
+    torch._dynamo.reset()  # else it falls back to the eager reference after a few shapes, without a word
+    config: Any = importlib.import_module("torch._functorch.config")
+    config.donated_buffer = False  # the graph is used many times
+    compiled = torch.compile(flex_attention, dynamic=False, fullgraph=True)
+    return _heads_first(functools.partial(compiled, **flex_options(inputs)), inputs)
+
+
+def flex_options(inputs: Inputs) -> dict[str, Any]:
+    from torch.nn.attention.flex_attention import create_block_mask
+
+    problem, device = inputs.problem, inputs.q.device
+    queries, keys = inputs.q.shape[1], inputs.k.shape[1]
+    shift, hides = keys - queries, variants.hides_keys(problem)
+    lengths = torch.tensor(problem.lengths, device=device)
+    starts = (lengths.cumsum(0) - lengths).repeat_interleave(lengths)  # of each token's sequence
+
+    def change(score: Any, batch: Any, head: Any, row: Any, column: Any) -> Any:
+        return variants.changed(problem, score, head, row + shift, column)
+
+    def visible(batch: Any, head: Any, row: Any, column: Any) -> Any:
+        if problem.kind != "varlen":
+            return variants.visible(problem, row + shift, column)
+        same = starts[row] == starts[column]
+        return same & variants.visible(problem, row - starts[row], column - starts[row]) if hides else same
+
+    masked = hides or problem.kind == "varlen"
+    return {
+        "score_mod": change if variants.changes_scores(problem) else None,
+        "block_mask": create_block_mask(visible, None, None, queries, keys, device=device) if masked else None,
+        "enable_gqa": problem.heads != problem.kv_heads,
+    }

@@ -2,28 +2,63 @@
 
 from __future__ import annotations
 
+import functools
+import random
+import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 
-ROUNDS = 15
-WARM_UP_ROUNDS = 3
+Call = Callable[[], object]
+
 _FLUSH_BYTES = 512 << 20  # more than any L2 cache. Writing it also lets the CPU get ahead of the GPU.
+_STABLE = 0.02
+_WARM_UP_SECONDS = 0.5  # at most, for a call that never settles
 
 
-def seconds(calls: Mapping[str, Callable[[], object]], device: str) -> dict[str, list[float]]:
-    names = list(calls)
-    turns = [names[(start + at) % len(names)] for start in range(WARM_UP_ROUNDS + ROUNDS) for at in range(len(names))]
-    times = (_on_cpu if device == "cpu" else _on_gpu)([calls[name] for name in turns])
-    return {name: [t for turn, t in zip(turns, times, strict=True) if turn == name][WARM_UP_ROUNDS:] for name in names}
+def warm_up(call: Call, device: str) -> float:
+    """Until two batches in a row agree. Returns the seconds of one call."""
+    deadline = time.monotonic() + _WARM_UP_SECONDS
+    (last,) = _seconds([call], device)
+    while True:
+        now = statistics.median(_seconds([call] * min(max(int(0.01 / max(last, 1e-6)), 1), 20), device))
+        if abs(now - last) <= _STABLE * last or time.monotonic() > deadline:
+            return now
+        last = now
 
 
-def _on_gpu(calls: list[Callable[[], object]]) -> list[float]:
-    flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+def in_turns(calls: Mapping[str, Call], rounds: int, device: str) -> dict[str, list[float]]:
+    """Each round has its own order, so that none always follows the same one. A first round is not counted."""
+    rng = random.Random(0)
+    turns = [name for _ in range(rounds + 1) for name in rng.sample(list(calls), len(calls))]
+    times = _seconds([calls[name] for name in turns], device)
+    return {name: [t for turn, t in zip(turns, times, strict=True) if turn == name][1:] for name in calls}
+
+
+def peak_bytes(call: Call, device: str) -> int | None:
+    """What a call allocates through torch, its results included."""
+    if device == "cpu":
+        return None
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return torch.cuda.max_memory_allocated() - before
+
+
+def _seconds(calls: Sequence[Call], device: str) -> list[float]:
+    return _on_cpu(calls) if device == "cpu" else _on_gpu(calls)
+
+
+@functools.cache
+def _flush_buffer() -> torch.Tensor:
+    return torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+
+
+def _on_gpu(calls: Sequence[Call]) -> list[float]:
     events = [(torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)) for _ in calls]
     for call, (start, end) in zip(calls, events, strict=True):
-        flush.zero_()
+        _flush_buffer().zero_()
         start.record()
         call()
         end.record()
@@ -31,7 +66,7 @@ def _on_gpu(calls: list[Callable[[], object]]) -> list[float]:
     return [start.elapsed_time(end) / 1e3 for start, end in events]
 
 
-def _on_cpu(calls: list[Callable[[], object]]) -> list[float]:
+def _on_cpu(calls: Sequence[Call]) -> list[float]:
     times = []
     for call in calls:
         start = time.perf_counter()

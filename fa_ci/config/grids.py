@@ -1,0 +1,60 @@
+"""What the microbenchmark times, and what the GPUs could do at best."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from fa_ci.config.fields import Many, Model, matching
+from fa_ci.records.problems import Kind, Problem, Variant
+
+MAX_CASES = 20_000
+
+Size = Annotated[int, Field(gt=0, le=1 << 24)]
+Heads = Annotated[str, matching(r"[1-9][0-9]{0,3}(/[1-9][0-9]{0,3})?", "query heads, or query/KV heads such as 32/8")]
+
+
+class GridRow(Model):
+    """A case for each combination of its lists."""
+
+    kind: Kind = "dense"
+    variant: Many[Variant] = Field(default=("none",), min_length=1)
+    dim: Many[Size] = Field(min_length=1)
+    length: Many[Size] = Field(min_length=1)
+    batch: Many[Size] = ()
+    tokens: Size | None = None  # in a batch, in place of `batch`
+    heads: Many[Heads] = ()
+    hidden: Size | None = None  # heads times dim, in place of `heads`
+    dtype: Many[Literal["bf16", "fp16"]] = Field(default=("bf16",), min_length=1)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> "GridRow":
+        if bool(self.batch) == bool(self.tokens) or bool(self.heads) == bool(self.hidden):
+            raise ValueError("give one of `batch` and `tokens`, and one of `heads` and `hidden`")
+        if uneven := [text for text in self.heads if _heads(text)[0] % _heads(text)[1]]:
+            raise ValueError(f"in {uneven[0]}, the KV heads do not divide the query heads")
+        lists = (self.variant, self.dim, self.length, self.batch, self.heads, self.dtype)
+        if math.prod(len(each) or 1 for each in lists) > MAX_CASES:
+            raise ValueError(f"a row has at most {MAX_CASES:,} cases")
+        return self
+
+    def problems(self) -> Iterator[Problem]:
+        lists = (self.dtype, self.dim, self.heads or ("",), self.batch or (0,), self.variant, self.length)
+        for dtype, dim, heads, batch, variant, length in itertools.product(*lists):
+            shown = [self.kind * (self.kind != "dense"), f"dim {dim}", variant * (variant != "none")]
+            shown += [heads and f"{heads} heads", f"batch {batch}" * bool(batch), dtype * (dtype != "bf16")]
+            counts = _heads(heads or str(max((self.hidden or 0) // dim, 1)))
+            size = batch or max((self.tokens or 0) // length, 1)
+            yield Problem(self.kind, variant, size, *counts, length, dim, dtype, ", ".join(filter(None, shown)))
+
+
+def _heads(text: str) -> tuple[int, int]:
+    query, _, kv = text.partition("/")
+    return int(query), int(kv or query)
+
+
+class Peak(Model):
+    tflops: float = Field(gt=0)  # dense bf16
+    gb_per_s: float = Field(gt=0)

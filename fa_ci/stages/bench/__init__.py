@@ -1,0 +1,127 @@
+"""The bench stage: the built-in microbenchmark and the package's own commands, judged against a base."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from fa_ci.analysis import speed
+from fa_ci.engines import clocks, machine
+from fa_ci.errors import PackageError
+from fa_ci.records.problems import FLOP_RULE
+from fa_ci.records.result import Benchmark, Change, Gap
+from fa_ci.reports import speeds, wording
+from fa_ci.stages.bench.commands import BenchCommand
+from fa_ci.stages.bench.micro import Microbenchmark
+from fa_ci.stages.bench.timer import InterpretedError
+from fa_ci.stages.context import Run, Skip
+
+Source = Microbenchmark | BenchCommand
+
+
+def run(run: Run) -> str:
+    result = run.result
+    problems: list[str] = []
+    timed: list[tuple[Source, list[Benchmark]]] = []
+    sources = _sources(run)
+    with _watched(run):
+        for source in sources:
+            first = len(result.benchmarks)
+            try:
+                for each in _measured(run, source):
+                    result.benchmarks.append(each)  # at once, so that an interrupted run keeps it
+            except InterpretedError:
+                del result.benchmarks[first:]
+                run.leave_out(f"The benchmark {source.name} was skipped: it would have timed Triton's interpreter.")
+                continue
+            except PackageError as error:
+                problems.append(str(error))
+            timed.append((source, result.benchmarks[first:]))
+            if isinstance(source, Microbenchmark) and all(each.peer for each in timed[-1][1]) and not result.shard:
+                problems += ["microbenchmark: the package supports none of its cases"] * (
+                    not _faults(run) and not problems
+                )
+        _judge(run, timed)
+    if problems := [*problems, *_faults(run), *speeds.slowdowns(result.changes)]:
+        raise PackageError("; ".join(problems))
+    measured = len({(each.id, each.backend) for each in result.benchmarks})
+    outputs = [output.name for output in result.bench_outputs]
+    if all(each.peer for each in result.benchmarks) and not outputs:
+        interpreted = "it would time Triton's interpreter, which says nothing about speed"
+        raise Skip("the package supports none of this shard's cases" if timed else interpreted)
+    parts = [wording.plural(measured, "measurement")] * bool(measured) + [f"output of {name}" for name in outputs]
+    return ", ".join(parts + [speeds.tally(result.changes)] * bool(result.changes))
+
+
+def _sources(run: Run) -> list[Source]:
+    job, package = run.job, run.job.package
+    benches = [(name, bench) for name, bench in package.benches.items() if job.includes(bench.tier)]
+    if not benches and not package.api:
+        raise Skip("no benchmark is in this tier" if package.benches else "the package has no benchmarks")
+    if run.placement.device == "emulated":
+        raise Skip("it needs a GPU, and the interpreter's times say nothing about speed")
+    problems = job.shard.deal(job.problems(on_gpu=run.placement.device == "gpu")) if package.api else []
+    if not problems and not job.shard.deal(benches):
+        raise Skip("other shards have all the benchmarks")
+    base = run.rival(run.log) if run.rival else None
+    run.result.flop_rule = FLOP_RULE if problems else ""
+    commands = [BenchCommand(run, base, name, bench) for name, bench in job.shard.deal(benches)]
+    return [Microbenchmark(run, base, problems), *commands] if problems else [*commands]
+
+
+@contextmanager
+def _watched(run: Run) -> Iterator[None]:
+    environment = run.result.environment
+    if not run.placement.gpus:
+        environment.cpu = machine.cpu_name()
+        yield
+        return
+    with clocks.watching(run.placement.gpus[0]) as readings:
+        yield
+    environment.clocks = clocks.summary(readings)
+
+
+def _measured(run: Run, source: Source, only: Collection[str] | None = None) -> Iterator[Benchmark]:
+    environment = run.result.environment
+    for each in source.measure(only):
+        if not isinstance(each, Gap):
+            yield replace(each, device=environment.gpu_uuid or environment.cpu or "")
+        elif each not in run.result.gaps:
+            run.result.gaps.append(each)
+
+
+def _faults(run: Run) -> list[str]:
+    faults = [gap for gap in run.result.gaps if gap.blocks]
+    first = [f"microbenchmark: {gap.backend} on {gap.id}: {gap.message}" for gap in faults[:1]]
+    return first + [f"{len(faults) - 1} more"] * (len(faults) > 1)
+
+
+def _changes(run: Run, benchmarks: list[Benchmark]) -> list[Change]:
+    if run.rival:
+        return speed.judge(speed.in_turns(benchmarks), run.result.min_effect)
+    pairs = speed.stored(run.baseline, replace(run.result, benchmarks=benchmarks)) if run.baseline else []
+    return speed.judge(pairs, run.result.min_effect)
+
+
+def _judge(run: Run, timed: list[tuple[Source, list[Benchmark]]]) -> None:
+    """A suspect's verdict rests on a second measurement alone: the first chose it, and so cannot also convict it."""
+    result = run.result
+    result.min_effect = run.job.package.min_effect
+    first = _changes(run, result.benchmarks)
+    if (run.rival or run.baseline) and not first:
+        run.leave_out("No time was compared: the base has none of these benchmarks.")
+    if run.baseline and first and not run.rival:
+        result.compared_with = f"the run of {run.baseline.started}"
+    suspects = {speed.key(change) for change in first if speed.is_suspect(change, result.min_effect)}
+    again: list[Benchmark] = []
+    for source, benchmarks in timed:
+        if cases := {each.id for each in benchmarks if speed.key(each) in suspects}:
+            run.log.line(f"Measuring {wording.plural(len(cases), 'suspect case')} again")
+            again += [each for each in _measured(run, source, cases) if each.id in cases]
+    fresh = {speed.key(each): each for each in again}
+    result.benchmarks = [fresh.get(speed.key(each), each) for each in result.benchmarks]
+    second = {speed.key(change): replace(change, measured_again=True) for change in _changes(run, again)}
+    for change in first:
+        latest = second.get(speed.key(change), change)
+        if latest.verdict == "slower" and speed.key(change) not in suspects:  # it came along with a suspect
+            latest = replace(latest, verdict="inconclusive", reason="slower in one of two measurements")
+        result.changes.append(latest)

@@ -1,0 +1,104 @@
+"""One of the package's own benchmark commands: run, repeated, and parsed."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass, replace
+
+from fa_ci.analysis import speed
+from fa_ci.analysis.parsers import flash_attn, records, triton
+from fa_ci.config.packages import Bench
+from fa_ci.engines import failures
+from fa_ci.engines.log import Log
+from fa_ci.errors import PackageError
+from fa_ci.records.events import Event
+from fa_ci.records.problems import TABLES_VARIABLE
+from fa_ci.records.result import Benchmark, BenchOutput, Gap
+from fa_ci.reports import wording
+from fa_ci.stages.bench.timer import InterpretedError
+from fa_ci.stages.context import Run
+from fa_ci.stages.launcher import shell
+
+LEAST_TURNS = 5  # against a base
+_PARSED_BYTES = 16 << 20
+
+Rows = dict[Hashable, Benchmark]
+
+
+@dataclass
+class BenchCommand:
+    run: Run
+    base: Run | None
+    name: str
+    bench: Bench
+
+    def measure(self, only: Collection[str] | None = None) -> Iterator[Benchmark | Gap]:
+        """A command cannot be asked for some cases, so `only` runs all again, twice as often."""
+        base = self.base if self.bench.parser else None
+        repeat = max(self.bench.repeat, LEAST_TURNS if base else 1) * (2 if only else 1)
+        heads: list[Rows] = []
+        bases: list[Rows] = []
+        for turn in range(repeat):
+            self.run.progress.update(f"{self.name}: {turn + 1} of {repeat}")
+            for side in sorted(("head", "base"), reverse=turn % 2 == 0):
+                if side == "head":
+                    heads.append(self._once(self.run, keep=not heads and not only))
+                elif base and len(bases) == turn:
+                    try:
+                        bases.append(self._once(base, keep=False))
+                    except PackageError as error:
+                        self.run.leave_out(f"The base could not be timed: {error}")
+        for key, row in {key: row for rows in heads for key, row in rows.items()}.items():
+            samples = _by_run(heads, key) if repeat > 1 else row.samples
+            yield replace(row, samples=samples, base_samples=_by_run(bases, key))
+
+    def _once(self, run: Run, *, keep: bool) -> Rows:
+        events: list[Event] = []
+        log = Log(run.launcher.new_file(".log"), self.run.log.redact, self.run.log.write)
+        variables = {TABLES_VARIABLE: "1"} if self.bench.parser == "triton" else {}
+        try:
+            outcome = run.launcher.run(
+                shell(self.bench.run), run.placement.emulation("time"), log, events.append, variables
+            )
+        finally:
+            log.close()
+        if any(event["event"] == "interpreted" for event in events):
+            raise InterpretedError
+        if keep:
+            run.result.bench_outputs.append(BenchOutput(self.name, outcome.tail))
+        if outcome.code or not outcome.tail.strip():
+            raise PackageError(f"{self.name}: {failures.last_error(outcome) if outcome.code else 'it printed nothing'}")
+        try:
+            parsed = self._parse(
+                wording.printable(log.end(_PARSED_BYTES).replace("\r", "\n").replace("\n\n", "\n")), events
+            )
+        except ValueError as error:
+            raise PackageError(f"{self.name}: {error}") from None
+        if self.bench.parser and not parsed:
+            raise PackageError(f"{self.name}: its output has no row that the {self.bench.parser} parser knows")
+        rows: Rows = {}
+        seen: dict[Hashable, int] = defaultdict(int)
+        for row in map(self._as_stated, parsed):
+            seen[key := speed.key(row)] += 1
+            row.id += f" #{seen[key]}" * (seen[key] > 1)  # a table can leave out what tells two rows apart
+            rows[speed.key(row)] = row
+        return rows
+
+    def _parse(self, text: str, events: list[Event]) -> list[Benchmark]:
+        hints = {e["title"]: triton.Hint(e["keys"], e["label"]) for e in events if e["event"] == "table"}
+        if self.bench.parser == "triton":
+            return list(triton.parse(text, hints))
+        if self.bench.parser == "json":
+            return list(records.parse(text, self.bench.unit))
+        return list(flash_attn.parse(text)) if self.bench.parser else []
+
+    def _as_stated(self, row: Benchmark) -> Benchmark:
+        row = replace(row, id=f"{self.name}: {row.id}", backend=row.backend or self.run.job.package_name)
+        if self.bench.unit and not row.derived:
+            row.unit, row.higher_is_better = self.bench.unit, self.bench.is_higher_better
+        return row
+
+
+def _by_run(runs: list[Rows], key: Hashable) -> list[float]:
+    """One sample for each process, since processes differ more than the samples within one."""
+    return [statistics.median(rows[key].samples) for rows in runs if key in rows]

@@ -1,0 +1,45 @@
+# What the microbenchmark times. A row has a case for each combination of its lists.
+version: 1
+grids:
+  quick:
+    - {dim: [64, 128], variant: [none, causal], length: [1024, 4096, 16384], tokens: 16384, hidden: 2048}
+
+  flash-attention:  # its benchmarks/benchmark_attn.py
+    - {dim: [64, 128], variant: [none, causal], length: [1024, 2048, 4096, 8192, 16384, 32768], tokens: 32768, hidden: 2048}
+
+  pytorch:  # its attention microbenchmark
+    - variant: [none, causal, relative-bias, head-bias, alibi, window, prefix, softcap]
+      batch: [1, 2, 4, 8, 16]
+      heads: [16/16, 16/2, 32/32, 32/4]
+      length: [512, 1024, 2048, 4096, 8192]
+      dim: [64, 128]
+
+  variants:  # those that flash-attn's interface has
+    - {dim: [64, 128], variant: [window, alibi, softcap], length: [1024, 4096, 16384], tokens: 16384, hidden: 2048}
+
+  varlen:
+    - {kind: varlen, dim: [64, 128], variant: [none, causal], length: [512, 1024, 4096], tokens: 16384, hidden: 2048}
+
+  decode:
+    - {kind: decode, dim: 128, heads: 32/8, batch: 1, length: [2048, 8192, 32768]}
+    - {kind: decode, dim: 128, heads: 32/8, batch: 16, length: [2048, 8192, 32768]}
+    - {kind: decode, dim: 128, heads: 32/8, batch: 64, length: [1024, 4096, 16384]}
+
+  cpu:  # the default where there is no GPU
+    - {dim: 64, variant: [none, causal], length: 256, batch: 1, heads: 4}
+
+# The makers' figures for dense bf16 and for memory. The longest key that a GPU's name contains counts.
+peaks:
+  A100-SXM4-40GB: {tflops: 312, gb_per_s: 1555}
+  A100-PCIE-40GB: {tflops: 312, gb_per_s: 1555}
+  A100-SXM4-80GB: {tflops: 312, gb_per_s: 2039}
+  A100 80GB PCIe: {tflops: 312, gb_per_s: 1935}
+  H100 80GB HBM3: {tflops: 989, gb_per_s: 3350}
+  H100 PCIe: {tflops: 756, gb_per_s: 2000}
+  H100 NVL: {tflops: 835, gb_per_s: 3900}
+  NVIDIA H200: {tflops: 989, gb_per_s: 4800}
+  NVIDIA H200 NVL: {tflops: 835, gb_per_s: 4800}
+  NVIDIA B200: {tflops: 2250, gb_per_s: 8000}
+  MI210: {tflops: 181, gb_per_s: 1638}
+  MI300X: {tflops: 1307, gb_per_s: 5300}
+  MI325X: {tflops: 1307, gb_per_s: 6000}
