@@ -16,7 +16,8 @@ from fa_ci.stages.context import Run
 NAME = "microbenchmark"
 TURNS = 20  # of each side against a base; twice as many for a suspect
 _OWN = "own"
-_TURN_SECONDS = 0.01
+_TURN_SECONDS = 0.004
+_TURN_CALLS = (2, 7)
 _CASE_SECONDS = 0.7  # for one direction of all back ends
 _ROUNDS = (8, 40)
 _PEER_NAMES = {"cudnn": "cuDNN", "flash": "PyTorch flash", "efficient": "PyTorch efficient", "math": "PyTorch math"}
@@ -83,14 +84,13 @@ class Microbenchmark:
     ) -> Iterator[Benchmark | Gap]:
         if not ready:
             return
-        rounds = int(_CASE_SECONDS / sum(max(reply["seconds"][direction], 1e-6) for reply in ready.values()))
-        rounds = min(max(rounds, _ROUNDS[0]), _ROUNDS[1])
+        rounds = _within(_ROUNDS, _CASE_SECONDS, sum(reply["seconds"][direction] for reply in ready.values()))
         reply = head.ask(
             "time", direction=direction, backends=list(ready), rounds=1 if base and len(ready) == 1 else rounds
         )
         base_samples: list[float] = []
         if base and _OWN in reply.get("samples", ()):
-            calls = min(max(int(_TURN_SECONDS / max(ready[_OWN]["seconds"][direction], 1e-6)), 2), 15)
+            calls = _within(_TURN_CALLS, _TURN_SECONDS, ready[_OWN]["seconds"][direction])
             theirs = base.ask("check", problem=asdict(problem), backend=_OWN)
             sides = [head, base] if direction in theirs.get("seconds", ()) else [head]
             if "status" in theirs:
@@ -113,6 +113,11 @@ class Microbenchmark:
     def _peak(self) -> Peak | None:
         peaks, gpu = self.run.job.peaks, self.run.result.environment.gpu or ""
         return peaks.get(max((name for name in peaks if name in gpu), key=len, default=""))
+
+
+def _within(limits: tuple[int, int], seconds: float, each: float) -> int:
+    """How many of `each` fit into `seconds`."""
+    return min(max(int(seconds / max(each, 1e-6)), limits[0]), limits[1])
 
 
 def _alternate(sides: list[Timer], direction: str, calls: int, turns: int) -> list[Event]:

@@ -32,6 +32,7 @@ class Bench:
         self.field = {OWN: contenders.package(module, api), **contenders.peers(device, module)}
         self.inputs: Inputs | None = None
         self.calls: dict[str, dict[str, timing.Call]] = {}  # by back end and direction
+        self.replies: dict[str, dict[str, Any]] = {}  # of the back ends that are ready
 
     def peers(self) -> dict[str, Any]:
         return {"peers": [name for name in self.field if name != OWN]}
@@ -39,10 +40,12 @@ class Bench:
     def check(self, problem: dict[str, Any], backend: str) -> dict[str, Any]:
         """Makes a back end ready to be timed, if its results are right."""
         if self.inputs is None or self.inputs.problem != Problem(**problem):
-            self.inputs, self.calls = None, {}
+            self.inputs, self.calls, self.replies = None, {}, {}
             if self.device == "cuda":
                 torch.cuda.empty_cache()
             self.inputs = Inputs(Problem(**problem), self.device)
+        if backend in self.replies:
+            return self.replies[backend]
         forward = self.field[backend](self.inputs)
         out = forward()
         calls: dict[str, timing.Call] = {"forward": forward}
@@ -57,8 +60,8 @@ class Bench:
         self.inputs.check(results)
         memory = {direction: timing.peak_bytes(call, self.device) for direction, call in calls.items()}
         seconds = {direction: timing.warm_up(call, self.device) for direction, call in calls.items()}
-        self.calls[backend] = calls
-        return {"seconds": seconds, "memory": memory}
+        self.calls[backend], self.replies[backend] = calls, {"seconds": seconds, "memory": memory}
+        return self.replies[backend]
 
     def time(self, direction: str, backends: list[str], rounds: int) -> dict[str, Any]:
         calls = {name: self.calls[name][direction] for name in backends}
