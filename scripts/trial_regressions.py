@@ -1,10 +1,10 @@
 """How often `fa-ci run --against` raises a false alarm, and how often it finds a planted slowdown.
 
-    python scripts/trial_regressions.py [--same 5] [--planted 10] [--slowdown 0.03]
+    python scripts/trial_regressions.py [--same 1] [--planted 1] [--slowdown 0.03]
 
-It runs in a Python with torch, on this machine's GPU, or else on its CPU. The package is the bundled kernels
-behind a wrapper that can add a wait to the forward pass of one case. It exits with 1 on a false alarm, or if
-fewer than 9 in 10 planted slowdowns are found.
+It runs in a Python with torch, on this machine's GPU, or else on its CPU. The package is the bundled kernels behind a
+wrapper that can add a wait to a forward pass. A run against itself makes 200 comparisons; a planted run slows down ten
+cases. It exits with 1 on a false alarm, or if fewer than 9 in 10 planted slowdowns are found.
 """
 
 import argparse
@@ -17,17 +17,13 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from fa_ci.config.grids import GridRow
 from fa_ci.engines import gpus
 from fa_ci.resources import bundled
-
-GPU_GRID = {"dim": [64, 128], "variant": ["none", "causal"], "length": [512, 1024, 2048, 3000, 4096], "tokens": 16384}
-CPU_GRID = {"dim": [64, 128], "variant": ["none", "causal"], "length": [256, 384], "tokens": 768}
 
 WRAPPER = """
 import functools, statistics, time
 import torch
-from planted import CASE, SHARE
+from planted import SHARE
 
 if torch.cuda.is_available():
     from fa_kernels import flash_attn_func as attend
@@ -36,27 +32,31 @@ else:
         heads_first = (each.transpose(1, 2) for each in (q, k, v))
         return torch.nn.functional.scaled_dot_product_attention(*heads_first, is_causal=causal).transpose(1, 2)
 
-CYCLES = []
+CYCLES = {}
 
 
-def milliseconds(call):
-    flush = torch.empty(128 << 20, dtype=torch.int32, device="cuda")
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(20)]
-    for start, end in events:
-        flush.zero_(), start.record(), call(), end.record()
-    torch.cuda.synchronize()
-    return statistics.median(start.elapsed_time(end) for start, end in events)
+def calibrate(call):
+    # By its effect on the call, since the clocks under load and the cost of one more launch are not known.
+    flush, cycles = torch.empty(128 << 20, dtype=torch.int32, device="cuda"), 50_000
+    for _ in range(3):
+        events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(60)]
+        for at, (start, end) in enumerate(events):
+            flush.zero_(), start.record(), call(), at % 2 and torch.cuda._sleep(cycles), end.record()
+        torch.cuda.synchronize()
+        times = [start.elapsed_time(end) for start, end in events]
+        effect = statistics.median(slow / plain - 1 for plain, slow in zip(times[::2], times[1::2]))
+        cycles = int(cycles * SHARE / max(effect, SHARE / 4))
+    return cycles
 
 
 def flash_attn_func(q, k, v, causal=False):
     start = time.perf_counter()
     out = attend(q, k, v, causal=causal)
-    if [q.shape[1], q.shape[3], causal] == CASE and q.is_cuda:
-        if not CYCLES:
-            share = SHARE * milliseconds(functools.partial(attend, q, k, v, causal=causal))
-            CYCLES.append(int(1e6 * share / milliseconds(functools.partial(torch.cuda._sleep, 1_000_000))))
-        torch.cuda._sleep(CYCLES[0])
-    elif [q.shape[1], q.shape[3], causal] == CASE:
+    if SHARE and q.is_cuda:
+        if (case := (q.shape, causal)) not in CYCLES:
+            CYCLES[case] = calibrate(functools.partial(attend, q, k, v, causal=causal))
+        torch.cuda._sleep(CYCLES[case])
+    elif SHARE:
         end = start + (1 + SHARE) * (time.perf_counter() - start)
         while time.perf_counter() < end:
             pass
@@ -64,31 +64,31 @@ def flash_attn_func(q, k, v, causal=False):
 """
 
 
-def set_up(root: Path, grid: dict[str, Any]) -> None:
-    package = {"source": {"path": "."}, "module": "wrapper", "api": "flash-attn", "grids": "trial"}
+def grids(*, on_gpu: bool) -> dict[str, list[dict[str, Any]]]:
+    unit, size = (128, {"tokens": 16384, "hidden": 2048}) if on_gpu else (16, {"tokens": 768, "hidden": 256})
+    same = {"dim": [64, 128], "variant": ["none", "causal"], "length": [unit * n for n in range(2, 27)]}
+    lengths = [unit * n for n in (12, 16, 20, 24, 32)]
+    planted = [{"dim": 64, "variant": "none", "length": lengths}, {"dim": 128, "variant": "causal", "length": lengths}]
+    return {"same": [same | size], "planted": [row | size for row in planted]}
+
+
+def set_up(root: Path) -> None:
+    package = {"source": {"path": "."}, "module": "wrapper", "api": "flash-attn"}
     package |= {"env": {"PYTHONPATH": str(bundled("kernels"))}}
-    (root / "fa-ci.yaml").write_text(json.dumps({"packages": {"wrapper": package}, "grids": {"trial": [grid]}}))
+    config = {"packages": {"wrapper": package}, "grids": grids(on_gpu=bool(gpus.find("native")))}
+    (root / "fa-ci.yaml").write_text(json.dumps(config))
     (root / "wrapper.py").write_text(WRAPPER)
-    (root / "planted.py").write_text("CASE, SHARE = None, 0\n")
+    (root / "planted.py").write_text("SHARE = 0\n")
     author = ["-c", "user.name=trial", "-c", "user.email=trial@example.invalid"]
     for command in (["init", "-q"], ["add", "-A"], [*author, "commit", "-qm", "base"]):
         subprocess.run(["git", *command], cwd=root, check=True)
 
 
-def against_base(root: Path) -> list[dict[str, Any]]:
-    out, start = root.parent / "out", time.monotonic()
-    options = [
-        "--platform",
-        "native",
-        "--stage",
-        "bench",
-        "--against",
-        "HEAD",
-        "--history",
-        str(root.parent / "history"),
-    ]
-    command = [sys.executable, "-m", "fa_ci", "run", *options, "--out", str(out)]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+def against_base(root: Path, grid: str, out: Path) -> list[dict[str, Any]]:
+    start = time.monotonic()
+    options = ["--platform", "native", "--stage", "bench", "--grid", grid, "--against", "HEAD"]
+    command = [sys.executable, "-m", "fa_ci", "run", *options, "--history", str(root.parent / "history")]
+    done = subprocess.run([*command, "--out", str(out)], cwd=root, capture_output=True, text=True)
     changes = json.loads((out / "result.json").read_text())["changes"] if done.returncode in (0, 1) else []
     if not changes or done.returncode != any(change["verdict"] == "slower" for change in changes):
         sys.exit(done.stdout + done.stderr)
@@ -100,35 +100,30 @@ def against_base(root: Path) -> list[dict[str, Any]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--same", type=int, default=5, help="runs of the package against itself")
-    parser.add_argument("--planted", type=int, default=10, help="runs with one slow case, another each time")
+    parser.add_argument("--same", type=int, default=1, help="runs of the package against itself")
+    parser.add_argument("--planted", type=int, default=1, help="runs with ten slow cases")
     parser.add_argument("--slowdown", type=float, default=0.03)
+    parser.add_argument("--out", type=Path, help="keep the runs' results here")
     arguments = parser.parse_args()
-    grid = GPU_GRID | {"hidden": 2048} if gpus.find("native") else CPU_GRID | {"hidden": 256}
-    problems = list(GridRow.model_validate(grid).problems())
     innocent: list[dict[str, Any]] = []
-    found = 0
+    guilty: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder, "package")
+        root, out = Path(folder, "package"), (arguments.out or Path(folder)).absolute()
         root.mkdir()
-        set_up(root, grid)
-        for _ in range(arguments.same):
-            innocent += against_base(root)
-        for trial in range(arguments.planted):
-            problem = problems[trial * 7 % len(problems)]
-            case = [problem.length, problem.dim, problem.is_causal]
-            (root / "planted.py").write_text(f"CASE, SHARE = {case}, {arguments.slowdown}\n")
-            for change in against_base(root):
-                if (change["id"], change["metric"]) == (problem.id, "forward time"):
-                    found += change["verdict"] == "slower"
-                    print(f"  planted in {problem.id}: {change['slowdown']:+.1%}, {change['verdict']}", flush=True)
-                else:
-                    innocent.append(change)
-    verdicts = Counter(change["verdict"] for change in innocent)
+        set_up(root)
+        for number in range(arguments.same):
+            innocent += against_base(root, "same", out / f"same-{number}")
+        (root / "planted.py").write_text(f"SHARE = {arguments.slowdown}\n")
+        for number in range(arguments.planted):
+            for change in against_base(root, "planted", out / f"planted-{number}"):
+                (guilty if change["metric"] == "forward time" else innocent).append(change)
+    for change in guilty:
+        print(f"  planted in {change['id']}: {change['slowdown']:+.1%}, {change['verdict']}")
+    verdicts, found = Counter(each["verdict"] for each in innocent), sum(each["verdict"] == "slower" for each in guilty)
     largest = max((abs(change["slowdown"] or 0) for change in innocent), default=0)
     print(f"{len(innocent)} comparisons of the same code: {dict(verdicts)}; the largest difference was {largest:.1%}")
-    print(f"{found} of {arguments.planted} planted slowdowns of {arguments.slowdown:.0%} were found")
-    return int(verdicts["slower"] > 0 or found < 0.9 * arguments.planted)
+    print(f"{found} of {len(guilty)} planted slowdowns of {arguments.slowdown:.0%} were found")
+    return int(verdicts["slower"] > 0 or found < 0.9 * len(guilty))
 
 
 if __name__ == "__main__":
