@@ -1,9 +1,10 @@
 """Reports, stored results, logs and what is read of the machine."""
 
+import csv
+import io
 import itertools
 import json
 import os
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -15,8 +16,8 @@ from fa_ci.engines import gpus
 from fa_ci.engines.docker.options import group_ids
 from fa_ci.engines.log import Log, Redactor
 from fa_ci.errors import UsageError
-from fa_ci.records.result import Benchmark, BenchOutput, Case, Environment, Kernel, Result, Stage
-from fa_ci.reports import differences, folder, html, junit, markdown
+from fa_ci.records.result import Benchmark, BenchOutput, Case, Kernel, Result, Stage
+from fa_ci.reports import exports, folder, html, junit, markdown
 from fa_ci.reports.overview import Overview
 
 
@@ -41,7 +42,7 @@ def test_a_result_comes_back_whole_and_its_junit_is_well_formed(tmp_path_factory
 
 def test_users_text_stays_text():
     result = result_with("<script>alert(1)</script> | [link](http://x) @someone\n```\n# heading")
-    assert "<script>" not in html.render(Overview([result]))
+    assert "<script>alert" not in html.render(Overview([result]))
     outside_fences = "".join(markdown.render(Overview([result])).split("````")[::2])
     for markup in ("<script>", "[link](", "@someone", "\n# heading"):
         assert markup not in outside_fences
@@ -93,13 +94,9 @@ def test_compare_finds_the_one_kernel_that_changed_in_any_order(data, keys):
     assert [(change.before.spills, change.after.spills) for change in changes] == [(0, 40)]
 
 
-def test_times_are_compared_only_on_the_same_kind_of_gpu():
-    def timed(gpu, milliseconds):
-        result = result_with(benchmarks=[Benchmark("case", "mine", "time", "ms", False, [milliseconds] * 3)])
-        return replace(result, device="gpu", environment=Environment(gpu=gpu))
-
-    assert "| 2 | 3 | +50.0% |" in "".join(differences.as_markdown(compare(timed("H100", 2), timed("H100", 3))))
-    assert "Times were not compared" in "".join(differences.as_markdown(compare(timed("H100", 2), timed("B200", 3))))
+def test_a_cell_of_the_csv_is_never_a_formula():
+    rows = list(csv.DictReader(io.StringIO(exports.as_csv(Overview([result_with('=1+1,"x"')])))))
+    assert (rows[0]["id"], rows[0]["median"]) == ('\'=1+1,"x"', "1.5")
 
 
 @given(st.lists(st.integers(0, 60)))

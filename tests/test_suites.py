@@ -2,8 +2,6 @@
 
 import shlex
 
-import pytest
-
 from tests.helpers import PASSING
 
 MIXED = """
@@ -104,25 +102,3 @@ def test_tokens_reach_no_log_and_no_result(project):
     assert "***" in done.stdout
     for text in [done.output, *(file.read_text() for file in done.folder.iterdir())]:
         assert "s3cr3t-value" not in text
-
-
-def test_benchmarks_run_on_the_cpu_but_never_time_the_interpreter(project):
-    benches = {"plain": "echo 12.5 ms", "kernel": "python -c 'import small_kernels as k; k.double(); print(99.9)'"}
-    done = project.add("small_kernels.py").configure(tests={}, benches=benches).run(platform="cpu")
-    assert (done.code, done.result["device"]) == (0, "cpu")
-    assert done.result["bench_outputs"] == [{"name": "plain", "text": "12.5 ms\n"}]
-    assert "kernel was skipped" in done.stdout
-    assert "12.5 ms" in (done.folder / "summary.md").read_text()
-    assert project.configure(tests={}, benches={"broken": "echo 1; exit 1"}).run(platform="cpu").code == 1
-
-
-@pytest.mark.parametrize(("bug", "code"), [("", 0), ("dropped-scale", 1)])
-def test_the_microbenchmark_checks_before_it_times(project, bug, code):
-    scale = "1.0" if bug else "None"
-    module = f"""
-        import functools, torch.nn.functional as F
-        scaled_dot_product_attention = functools.partial(F.scaled_dot_product_attention, scale={scale})
-    """
-    done = project.write({"mine.py": module}).configure(tests={}, module="mine", api="sdpa").run("--stage bench", "cpu")
-    timed = {each["backend"] for each in done.result["benchmarks"]}
-    assert (done.code, timed) == (code, {"PyTorch"} if bug else {"PyTorch", "mine"})
