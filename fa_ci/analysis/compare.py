@@ -55,7 +55,11 @@ class Comparison:
     def regressions(self) -> int:
         changes: list[KernelChange | CaseChange] = [*self.tests, *(c for each in self.kernels.values() for c in each)]
         found = sum(change.is_regression for change in changes)
-        return found or int(self.base.verdict == "passed" and self.head.verdict == "failed" and not self.slowdowns)
+        # A slowdown is judged here anew, whatever the run itself made of it.
+        was_slower = any(change.verdict == "slower" for change in self.head.changes)
+        failed = [stage.name for stage in self.head.stages if stage.status == "failed"]
+        only_slower = was_slower and failed == ["bench"] and not any(gap.blocks for gap in self.head.gaps)
+        return found or int(self.base.verdict == "passed" and self.head.verdict == "failed" and not only_slower)
 
     @property
     def slowdowns(self) -> int:
