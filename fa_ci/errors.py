@@ -1,7 +1,10 @@
 """The errors that fa-ci reports, each with the exit code that it ends in."""
 
 import difflib
+import errno
 from collections.abc import Iterable
+
+FULL_DISK = "the disk is full. Free some space, for one with `fa-ci prune`"
 
 
 class FaCiError(Exception):
@@ -40,6 +43,14 @@ class Interrupted(BaseException):
         self.exit_code = 128 + signal_number
 
 
+class Late(BaseException):
+    """A deadline passed. Not an `Exception`, for the same reason."""
+
+    def __init__(self, seconds: float) -> None:
+        self.span = f"{seconds / 3600:g} h" if seconds % 3600 == 0 else f"{seconds:g} s"
+        super().__init__(f"no end after {self.span}")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the closest of `choices`, or all of them."""
     names = sorted(choices)
@@ -51,6 +62,8 @@ def describe(error: Exception) -> FaCiError:
     """Any error as one of fa-ci's own. One that nobody foresaw is never the package's."""
     if isinstance(error, FaCiError):
         return error
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return InfrastructureError(f"{FULL_DISK}.")
     if isinstance(error, OSError):
         place = f" ({error.filename})" if error.filename else ""
         return InfrastructureError(f"{error.strerror or error}{place}. Check the disk and its permissions.")

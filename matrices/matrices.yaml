@@ -22,3 +22,7 @@ matrices:
   # PyTorch's attention microbenchmark.
   microbenchmark:
     - {platform: cuda12.8, arch: [sm_80, sm_90, sm_100], stages: bench, grids: pytorch, shards: 4, timeout_minutes: 500}
+
+  # PyTorch with each combination of its attention build options.
+  pytorch:
+    - {platform: [rocm7.2, cuda12.8], arch: [gfx942, sm_90], package: pytorch, stages: test, timeout_minutes: 900}

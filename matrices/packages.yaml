@@ -66,6 +66,7 @@ packages:
     source: {git: "https://github.com/Dao-AILab/flash-attention", ref: main, submodules: true}
     requires: [einops, ninja, packaging, pandas, psutil, wheel]
     module: flash_attn
+    job_memory: 9g
     env:
       FLASH_ATTENTION_TRITON_AMD_ENABLE: TRUE
       FLASH_ATTENTION_TRITON_AMD_AUTOTUNE: 0
@@ -107,3 +108,20 @@ packages:
   sdpa-efficient: {extends: sdpa-flash, description: PyTorch's memory-efficient back end, module: torch_backends.efficient}
   sdpa-cudnn: {extends: sdpa-flash, description: PyTorch's cuDNN back end, module: torch_backends.cudnn}
   sdpa-flex: {extends: sdpa-flash, description: Compiled FlexAttention, module: torch_backends.flex}
+
+  pytorch:
+    description: PyTorch from source, with each of its fused attention back ends on and off
+    source: {git: "https://github.com/pytorch/pytorch", ref: main, submodules: true}
+    wheel: |
+      if [ -n "$PYTORCH_ROCM_ARCH" ]; then python tools/amd_build/build_amd.py || exit; fi
+      pip wheel --verbose --no-build-isolation --no-deps --wheel-dir "$FA_CI_WHEELS" .
+    # In its checkout, `import torch` would find the source.
+    install: pip install --no-deps --ignore-installed "$FA_CI_WHEELS"/*.whl && rm -rf torch torchgen functorch third_party .git
+    env: {BUILD_TEST: 0}
+    flags:
+      USE_FLASH_ATTENTION: {values: [1, 0], probe: env -u FA_CI_EMULATION python -m fa_ci.worker.torch_build flash}
+      USE_MEM_EFF_ATTENTION: {values: [1, 0], probe: env -u FA_CI_EMULATION python -m fa_ci.worker.torch_build efficient}
+    job_memory: 8g
+    timeouts: {install: 43200}
+    module: torch.nn.functional
+    api: sdpa

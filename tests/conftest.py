@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.engine import api, engine, image, registry, tiny_image  # noqa: F401
 from tests.github_server import GitHub
 from tests.helpers import ROOT, Project
 
@@ -22,6 +23,8 @@ def surroundings(tmp_path_factory):
         patch.setenv("DOCKER_HOST", f"unix://{tmp_path_factory.mktemp('docker')}/none.sock")
         patch.setenv("FA_CI_PYTHON", sys.executable)
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        patch.setenv("FA_CI_GPU_LOCKS", str(tmp_path_factory.mktemp("locks")))
+        patch.setenv("FA_CI_RETRY_SECONDS", "")
         for name in ("HIP_VISIBLE_DEVICES", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "FORCE_COLOR"):
             patch.delenv(name, raising=False)
         for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "ACTIONS_", "FA_CI_RUNNERS"))]:

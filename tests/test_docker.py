@@ -1,54 +1,23 @@
 """The Docker engine, against the private engine of `scripts/test-engine.sh`."""
 
 import base64
-import contextlib
 import functools
 import grp
 import http.server
 import json
-import os
-import shutil
-import socket
-import subprocess
 import threading
 import uuid
 
-import docker
 import pytest
 import yaml
 
 from fa_ci.config.load import load
 from fa_ci.engines.docker import container, options
 from fa_ci.engines.gpus import Gpu
+from tests.engine import BASE, IN_DOCKER, LOCAL
 from tests.helpers import PASSING, Project, buildable, make_wheel, tiny_triton, wait_for
 
-HOST = os.environ.get("FA_CI_TEST_DOCKER_HOST")
-BASE = "fa-ci-test-base:bookworm"
-LOCAL = {"extends": "rocm6.0", "image": BASE, "network": "host", "triton": "3.1.0"}
-
-pytestmark = [
-    pytest.mark.skipif(not HOST, reason="no private Docker engine: start scripts/test-engine.sh, as .ci/run does"),
-    pytest.mark.xdist_group("docker"),
-]
-
-
-@pytest.fixture(autouse=True)
-def api(monkeypatch):
-    monkeypatch.setenv("DOCKER_HOST", HOST)
-    with contextlib.closing(docker.APIClient(HOST)) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
-def image(tmp_path_factory):
-    """An image with torch and Triton, as a vendor's has."""
-    done = (
-        Project(tmp_path_factory.mktemp("build"))
-        .configure({"local": LOCAL})
-        .fa_ci("build --platform local", DOCKER_HOST=HOST)
-    )
-    assert done.code == 0, done.output
-    return done.stdout.strip()
+pytestmark = [*IN_DOCKER, pytest.mark.usefixtures("api")]
 
 
 def test_the_bundled_kernels_pass_in_a_container(project, image):
@@ -136,33 +105,6 @@ def test_a_killed_run_leaves_no_container(project, image, api):
     wait_for(lambda: not api.containers(all=True), 30)
 
 
-@pytest.fixture
-def registry(tmp_path, monkeypatch):
-    """A registry on loopback, and wheels that keep the images for it small."""
-    if not shutil.which("docker-registry"):
-        pytest.skip("docker-registry is not installed")
-    for name, version in (("torch", "2.13.0"), ("triton", "3.1.0")):
-        make_wheel(tmp_path, name, f"{version}+small", {f"{name}/__init__.py": ""})
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = free.getsockname()
-    settings = {
-        "version": "0.1",
-        "storage": {"filesystem": {"rootdirectory": str(tmp_path)}},
-        "http": {"addr": "{}:{}".format(*address)},
-    }
-    (tmp_path / "registry.yaml").write_text(json.dumps(settings))
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(["docker-registry", "serve", tmp_path / "registry.yaml"], **quiet) as server:
-        try:
-            with socket.socket() as probe:
-                wait_for(lambda: probe.connect_ex(address) == 0, 30)
-            server.address = address
-            yield server
-        finally:
-            server.kill()
-
-
 def test_a_plans_image_is_built_once_and_used_by_digest(project, tmp_path, registry, api):
     repository = "{}:{}/images".format(*registry.address)
     project.configure({"local": LOCAL | {"registry": repository, "requires": ["pip"]}})
@@ -215,11 +157,10 @@ def test_the_options_of_the_amd_workflow(api):
     assert (found["SecurityOpt"], found["User"]) == (["seccomp=unconfined"], "root")
 
 
-def test_the_options_of_the_b200_workflow(api, monkeypatch):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    platform, gpus = load().platform("ngc25.06"), [Gpu(0, "sm_100")]
+def test_the_options_of_the_b200_workflow(api):
+    platform, gpus = load().platform("ngc25.06"), [Gpu(0, "sm_100", uuid="GPU-a")]
     found = created(api, platform, gpus)
-    assert [(each["Count"], each["Capabilities"]) for each in found["DeviceRequests"]] == [(-1, [["gpu"]])]
+    assert [(each["DeviceIDs"], each["Capabilities"]) for each in found["DeviceRequests"]] == [(["GPU-a"], [["gpu"]])]
     assert {each["Name"]: each["Soft"] for each in found["Ulimits"]} == {"memlock": -1, "stack": 67108864}
     assert (found["IpcMode"], options.variables(platform, gpus)) == ("host", {"NVIDIA_DRIVER_CAPABILITIES": "all"})
 

@@ -86,7 +86,7 @@ jobs:
           retention-days: 7
 
   build:
-    name: image of ${{ matrix.job.name }}
+    name: ${{ matrix.job.name }}
     needs: plan
     if: needs.plan.outputs.builds != '[]'
     strategy:
@@ -96,7 +96,12 @@ jobs:
     runs-on: ${{ matrix.job.labels }}
     timeout-minutes: 360
     steps:
-      - *checkout
+      - &checkout-package
+        uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+          fetch-depth: ${{ matrix.job.ref && '0' || '1' }}
+          submodules: ${{ matrix.job.submodules && 'recursive' || 'false' }}
       - *python
       - *install
       - &fetch-plan  # with the names of the images that have been built
@@ -134,9 +139,10 @@ jobs:
         run: |
           if [ -n "$HOSTED_INDEX" ]; then export FA_CI_TORCH_INDEX=$HOSTED_INDEX; fi
           exec "$RUNNER_TEMP/tool/bin/fa-ci" job "$RUNNER_TEMP/plan" "$JOB" --out="$RUNNER_TEMP/out"
-      - uses: actions/upload-artifact@v7
+      - if: ${{ !cancelled() }}  # a failed build's result tells its jobs why
+        uses: actions/upload-artifact@v7
         with:
-          name: ${{ needs.plan.outputs.series }}.plan.${{ matrix.job.id }}
+          name: ${{ needs.plan.outputs.series }}.${{ matrix.job.wheels_for && 'wheels' || 'plan' }}.${{ matrix.job.id }}
           path: ${{ runner.temp }}/out
           overwrite: true
           retention-days: 7
@@ -155,15 +161,17 @@ jobs:
       contents: read
       packages: read  # the image
     steps:
-      - &checkout-package
-        uses: actions/checkout@v7
-        with:
-          persist-credentials: false
-          fetch-depth: ${{ matrix.job.ref && '0' || '1' }}
-          submodules: ${{ matrix.job.submodules && 'recursive' || 'false' }}
+      - *checkout-package
       - *python
       - *install
       - *fetch-plan
+      - &fetch-wheels
+        if: matrix.job.prebuilt
+        uses: actions/download-artifact@v8
+        with:
+          pattern: ${{ needs.plan.outputs.series }}.wheels.${{ matrix.job.build }}
+          merge-multiple: true
+          path: ${{ runner.temp }}/plan
       - *assume-role
       - *log-in
       - *carry-out
@@ -188,6 +196,7 @@ jobs:
       - *python
       - *install
       - *fetch-plan
+      - *fetch-wheels
       - *assume-role
       - *log-in
       - *carry-out

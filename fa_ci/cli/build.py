@@ -1,3 +1,6 @@
+from pathlib import Path
+from typing import Any
+
 import click
 
 from fa_ci.cli import options, output
@@ -5,19 +8,28 @@ from fa_ci.errors import UsageError
 
 
 @click.command()
-@options.platform
+@options.job
 @options.triton
 @click.option("--push", is_flag=True, help="Push the image, and print its name by digest.")
 @click.option("--registry", metavar="REPOSITORY", help="Where to push.  [default: the platform's `registry`]")
-@options.remember_config
-@options.verbose
-def build(platform: str, triton: str | None, push: bool, registry: str | None, verbose: bool) -> None:
-    """Build a platform's Docker image, and print its tag."""
+@options.image
+@click.option("--out", type=options.FOLDER, help="Build the package's wheels into this folder, for `run --wheels`.")
+def build(push: bool, registry: str | None, out: Path | None, verbose: bool, **asked: Any) -> None:
+    """Build a platform's Docker image, and print its tag. With --out, build a compiled package; it needs no GPU."""
     from fa_ci.flows import build as flow
-    from fa_ci.planning.job import pinned
+    from fa_ci.planning.job import Request, pinned
 
-    chosen = pinned(options.load_config().platform(platform), triton)
+    config, request = options.load_config(), Request(config_file=options.named_config(), **asked)
+    if out:
+        if push:
+            raise UsageError("Push the image first, and pass the name that it prints to --image.")
+        progress = output.progress(verbose)
+        output.conclude(progress, flow.wheels(config, request, out, progress))
+        return
+    if any(asked[name] for name in ("package", "source", "ref", "flags", "image")):
+        raise UsageError("An image holds no package. To build the package's wheels, add --out.")
+    chosen = pinned(config.platform(request.platform), request.triton)
     registry = registry or chosen.registry
     if push and not registry:
         raise UsageError("--push needs a repository. Pass --registry, or set the platform's `registry`.")
-    click.echo(flow.build(platform, chosen, registry if push else None, output.progress(verbose, stderr=True)))
+    click.echo(flow.build(request.platform, chosen, registry if push else None, output.progress(verbose, stderr=True)))

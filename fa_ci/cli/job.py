@@ -22,8 +22,12 @@ def job(plan_folder: Path, name: str, out: Path | None, verbose: bool) -> None:
     config = options.load_config(Path(plan.config_file) if plan.config_file else None)
     builds, jobs = {each.id: each for each in plan.builds}, {each.id: each for each in plan.jobs}
     if name in builds:
-        progress.note(flow.build(config, builds[name], out or plan_folder, progress))
-        return
+        progress.note(image := flow.build(config, builds[name], out or plan_folder, progress))
+        if not builds[name].wheels_for:
+            return
+        recording = flow.build_wheels(config, plan, builds[name], image, out or plan_folder, progress)
+        console.show(progress.console, recording.result, recording.folder.path)
+        sys.exit(recording.exit_code)
     if name not in jobs:
         raise UsageError(f"the plan has no job '{name}'. {suggest(name, [*builds, *jobs])}")
     recording = flow.run(config, plan, jobs[name], plan_folder, out, progress)

@@ -19,10 +19,12 @@ from fa_ci.cli import (
     compare,
     conform,
     dispatch,
+    doctor,
     init,
     job,
     listing,
     plan,
+    prune,
     report,
     run,
     shell,
@@ -60,6 +62,8 @@ for command in (
     init.init,
     listing.listing,
     shell.shell,
+    doctor.doctor,
+    prune.prune,
 ):
     cli.add_command(command)
 

@@ -43,6 +43,13 @@ device = click.option(
     default="auto",
     help="auto: the vendor's GPU if one is here, else emulation.",
 )
+archs = click.option("--arch", "archs", multiple=True, metavar="ARCH", help="In place of the platform's; repeatable.")
+engine = click.option(
+    "--engine",
+    type=click.Choice(["auto", "docker", "host"]),
+    default="auto",
+    help="auto: Docker if it answers and the GPU or the base image is here, else the host.",
+)
 stages = click.option(
     "--stage", "stages", type=click.Choice(STAGES), multiple=True, help="Only this and what it needs; repeatable."
 )
@@ -74,13 +81,9 @@ def job(function: F) -> F:
         click.option("--source", type=EXISTING_FOLDER, help="A checkout to use in place of the package's source."),
         click.option("--ref", metavar="REF", help="Another revision of the package."),
         tier,
-        click.option("--arch", "archs", multiple=True, metavar="ARCH", help="In place of the platform's; repeatable."),
-        click.option(
-            "--engine",
-            type=click.Choice(["auto", "docker", "host"]),
-            default="auto",
-            help="auto: Docker if it answers and the GPU or the base image is here, else the host.",
-        ),
+        archs,
+        click.option("--flag", "flags", multiple=True, metavar="NAME=VALUE", help="Set a build flag; repeatable."),
+        engine,
         device,
         remember_config,
         verbose,

@@ -68,7 +68,7 @@ def _show(plan: "Plan") -> None:
     from fa_ci.reports.progress import make_console
     from fa_ci.reports.table import Table
 
-    rows = [[f"image of {each.name}", ", ".join(each.labels), "docker", "-", each.id] for each in plan.builds]
+    rows = [[each.name, ", ".join(each.labels), "docker", "-", each.id] for each in plan.builds]
     rows += [[each.name, ", ".join(each.labels), each.engine, each.device, each.id] for each in plan.jobs]
     title = f"Matrix {plan.matrix} in {plan.repository}: {len(plan.jobs)} to run, {len(plan.skipped)} skipped"
     table = Table(title, ["job", "runner", "engine", "device", "id"], rows)

@@ -28,6 +28,7 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str | None)
 @click.option("--against", metavar="REF", help="Also build this revision, and time the two in turns.")
 @options.history
 @options.image
+@click.option("--wheels", type=options.EXISTING_FOLDER, help="Install what `fa-ci build --out` left here.")
 @options.out
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and do none of it.")
 def run(out: Path | None, dry_run: bool, verbose: bool, **request: Any) -> None:

@@ -42,11 +42,22 @@ def off_or_text(value: Any) -> Any:
     return False if isinstance(value, str) and value.lower() in ("false", "no", "off", "skip", "none") else value
 
 
+def switch_or_text(value: Any) -> Any:
+    return True if isinstance(value, str) and value.lower() in ("true", "yes", "on") else off_or_text(value)
+
+
 Name = Annotated[str, matching(r"\w[\w.+-]*", "a name of letters, digits, '.', '+', '-' and '_'")]
 Command = Annotated[str, matching(r".*\S.*", "a command")]
 GitRef = Annotated[str, matching(r"[^\s:-][^\s:]*", "a commit, branch or tag")]
 GitUrl = Annotated[str, matching(r"[^\s-].*", "a git URL or a folder")]
 PipRequirement = Annotated[str, AfterValidator(_requirement)]
-Variables = dict[Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")], str]
+VariableName = Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
+Variables = dict[VariableName, str]
+FlagValue = Annotated[str, matching(r"\S+", "a value with no spaces")]
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 Many = Annotated[tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Size = Annotated[str, matching(r"\d+[bkmgBKMG]?", "a size such as 4g")]
+
+
+def in_bytes(size: str) -> int:
+    return int(size.rstrip("bkmgBKMG")) << 10 * max("bkmg".find(size[-1].lower()), 0)

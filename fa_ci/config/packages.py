@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from fa_ci.config import units
 from fa_ci.config.fields import (
     Command,
+    FlagValue,
     GitRef,
     GitUrl,
     Many,
@@ -15,10 +16,14 @@ from fa_ci.config.fields import (
     Name,
     PipRequirement,
     Seconds,
+    Size,
+    VariableName,
     Variables,
     matching,
     off_or_text,
+    switch_or_text,
 )
+from fa_ci.config.timeouts import Timeouts
 from fa_ci.errors import suggest
 from fa_ci.records.conformance import FEATURES, SUITE
 from fa_ci.records.problems import Peer
@@ -103,17 +108,29 @@ class Bench(_Runnable):
         return bool(units.higher_is_better(self.unit or "")) if stated is None else stated
 
 
+class Flag(Model):
+    """A variable that the build reads."""
+
+    values: Many[FlagValue] = Field(min_length=1)  # the first is the default
+    probe: Command  # prints the value that is in effect, as its last line
+
+
 class Package(Model):
     extends: str | None = None
     description: str = ""
     source: Source
     requires: Many[PipRequirement] = ()
     install: CommandOrOff = None
+    wheel: Annotated[Literal[True, False] | Command, BeforeValidator(switch_or_text)] = False
+    flags: dict[VariableName, Flag] = Field(default_factory=dict)
+    job_memory: Annotated[Size, matching(r"0*[1-9]\d*[mgMG]", "a size such as 9g")] = "4g"
     module: Annotated[str, matching(r"[^\W\d]\w*(\.[^\W\d]\w*)*", "an importable name")] | None = None
     api: Literal["flash-attn", "sdpa"] | None = None
     required: Many[Annotated[str, AfterValidator(known_feature)]] = ()
     unsupported: Many[Annotated[str, AfterValidator(known_feature)]] = ()
     env: Variables = Field(default_factory=dict)
+    gpus: int = Field(default=1, ge=1, le=64)
+    timeouts: Timeouts = Field(default_factory=Timeouts)
     compile: Many[Command] = ()  # the word `tests` stands for the test suites
     tests: dict[Name, Suite] = Field(default_factory=dict)
     flaky: Literal["block", "allow"] = "block"
@@ -127,7 +144,7 @@ class Package(Model):
     def _compile_forms(cls, value: Any) -> Any:
         if isinstance(value, dict):  # commands by name, as `tests` has them
             return list(value.values())
-        switched_on = isinstance(value, str) and value.lower() in ("tests", "true", "yes", "on")
+        switched_on = switch_or_text(value) is True or str(value).lower() == "tests"
         return "tests" if switched_on else off_or_text(value) or ()
 
     @model_validator(mode="after")
@@ -138,7 +155,21 @@ class Package(Model):
             raise ValueError(f"with `api`, the built-in suite is named '{SUITE}'. Give yours another name")
         return self
 
+    @model_validator(mode="after")
+    def _flags_need_a_build(self) -> "Package":
+        if self.wheel and self.install is False:
+            raise ValueError("`wheel` does not go with `install: false`")
+        if self.flags and not self.is_built:
+            raise ValueError("`flags` need a build. A switch that is read at run time belongs under `env`")
+        if both := sorted(self.flags.keys() & self.env.keys()):
+            raise ValueError(f"{both[0]} is under both `flags` and `env`")
+        return self
+
+    @property
+    def replaces_torch(self) -> bool:
+        return (self.module or "").partition(".")[0] == "torch"
+
     @property
     def is_built(self) -> bool:
         """False: the source is put on `PYTHONPATH` as it is."""
-        return bool(self.install) or (self.install is None and self.source.path is None)
+        return bool(self.install or self.wheel) or (self.install is None and self.source.path is None)

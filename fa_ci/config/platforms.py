@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from fa_ci.config.fields import GitRef, GitUrl, Many, Model, PipRequirement, Variables, matching
+from fa_ci.config.fields import GitRef, GitUrl, Many, Model, PipRequirement, Size, Variables, matching
 
 TRITON_REPOSITORY = "https://github.com/triton-lang/triton"
 _RELEASE = re.compile(r"v?(\d+\.\d+)(\.\d+)?((?:\.?(?:a|b|rc|post|dev)\d+)*(?:\+[\w.]+)?)")
@@ -54,10 +54,11 @@ class TritonPin(Model):
 
 
 class Container(Model):
-    """Only `user` and `shm_size` apply without a GPU: the others exist to reach one."""
+    """Only `user`, `shm_size` and `memory` apply without a GPU: the others exist to reach one."""
 
     user: str = "root"
-    shm_size: Annotated[str, matching(r"\d+[bkmgBKMG]?", "a size such as 4g")] | None = None
+    shm_size: Size | None = None
+    memory: Size | None = None
     devices: Many[Annotated[str, matching("/.+", "an absolute path")]] = ()
     groups: Many[str] = ()
     gpus: Literal["all"] | None = None

@@ -40,6 +40,7 @@ class Exclusion(Model):
     package: Many[str] = ()
     arch: Many[str] = ()
     triton: Many[str] = ()
+    flags: dict[str, Many[str]] = Field(default_factory=dict)
 
 
 class MatrixRow(Model):
@@ -49,6 +50,7 @@ class MatrixRow(Model):
     package: Many[str] = ()
     arch: Many[str] = ()
     triton: Many[GitRef] = ()
+    flags: dict[str, Annotated[Many[str], Field(min_length=1)]] = Field(default_factory=dict)  # in place of all values
     exclude: tuple[Exclusion, ...] = ()
     repository: RepositoryPattern | None = None
     tier: Tier = "quick"

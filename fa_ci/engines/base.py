@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from fa_ci.engines.gpus import Gpu
 from fa_ci.engines.log import TAIL_CHARACTERS, Log
 from fa_ci.records.survey import Survey
 
@@ -26,10 +27,16 @@ class Command:
 class Outcome:
     code: int
     tail: str = ""  # the end of the output
+    out_of_memory: bool = False  # it failed, and the kernel killed a process for that meanwhile
 
     @property
     def ending(self) -> str:
         """How it ended, to follow the command's name in a sentence."""
+        if self.out_of_memory:
+            is_victim = self.code == 128 + signal.SIGKILL
+            return (
+                "ran out of memory" if is_victim else f"exited with code {self.code} after a process ran out of memory"
+            )
         if self.code - 128 in set(signal.Signals):
             return f"was killed by {signal.Signals(self.code - 128).name}"
         return f"exited with code {self.code}"
@@ -80,7 +87,7 @@ class Engine(Protocol):
         ...
 
     def session(
-        self, base: Base, folders: Sequence[Path], *, downloads: bool = False
+        self, base: Base, folders: Sequence[Path], gpus: Sequence[Gpu] = (), *, downloads: bool = False
     ) -> AbstractContextManager[Session]:
         """`folders` are writable in it. Only with `downloads` does a container get pip's settings and the proxies."""
         ...

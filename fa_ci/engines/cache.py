@@ -4,19 +4,27 @@ import hashlib
 import json
 import os
 import shutil
+import socket
 import stat
-import tempfile
+import time
+import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
 
+from fa_ci.engines import janitor, leases
+from fa_ci.engines.leases import Stamp
 from fa_ci.errors import InfrastructureError
 
 COMPLETE = ".complete"
 CACHE_TAG = "CACHEDIR.TAG"
+SCRATCH = "scratch"
+IMAGES = "images"  # a file for each, with its name
+_BUILDING = ".building"
+_DYING_SECONDS = 10
 
 
 def digest(*parts: object) -> str:
@@ -30,6 +38,7 @@ def cache_root() -> Path:
 class Cache:
     def __init__(self) -> None:
         self.root = cache_root()
+        self.identity = digest(socket.gethostname(), self.root)
 
     def folder(self, *parts: str) -> Path:
         """A folder whose user keeps it consistent by itself."""
@@ -44,11 +53,22 @@ class Cache:
             raise InfrastructureError(f"cannot use the cache at {self.root}: {error.strerror}. {advice}") from None
         return path
 
+    def hold(self, kind: str, key: str) -> Path:
+        """The path of an entry, which `prune` now leaves alone for as long as this process lives."""
+        self.folder(leases.FOLDER)
+        Stamp(self.root, kind, key).hold()
+        return self.folder(kind) / key
+
+    def shared(self, kind: str, key: str) -> Path:
+        """An entry that its users fill as they go, and keep consistent by themselves."""
+        self.hold(kind, key)
+        return self.folder(kind, key)
+
     def lock(self, kind: str, key: str) -> FileLock:
-        return FileLock(self.folder(kind) / f"{key}.lock")
+        return FileLock(lock_file(self.hold(kind, key)))
 
     def has(self, kind: str, key: str) -> bool:
-        return (self.root / kind / key / COMPLETE).exists()
+        return (self.hold(kind, key) / COMPLETE).exists()
 
     def ensure(self, kind: str, key: str, build: Callable[[Path], object]) -> Path:
         """The entry's folder, built first if need be.
@@ -58,23 +78,66 @@ class Cache:
         path = self.root / kind / key
         with self.lock(kind, key):
             if not self.has(kind, key):
-                remove(path)
+                janitor.hire(self.root)
+                _clear(path)
                 path.mkdir()
                 try:
+                    (path / _BUILDING).touch()
                     build(path)
+                    (path / _BUILDING).rename(path / COMPLETE)
                 except BaseException:
                     remove(path)
                     raise
-            (path / COMPLETE).touch()
         return path
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        path = Path(tempfile.mkdtemp(dir=self.folder("scratch"), prefix=""))
+        janitor.hire(self.root)
+        stamp = Stamp(self.root, SCRATCH, uuid.uuid4().hex[:10])
+        self.hold(stamp.kind, stamp.key).mkdir(mode=0o700)
         try:
-            yield path
+            yield stamp.entry
         finally:
-            remove(path)
+            discard(stamp)
+            stamp.release()
+
+    def sweep(self) -> None:
+        """Removes what killed runs left: their scratch folders, and the entries that they were building."""
+        for stamp in filter(_is_unfinished, leases.stamps(self.root)):
+            with stamp.alone() as is_free:
+                if is_free and _is_unfinished(stamp):
+                    discard(stamp)
+
+
+def _is_unfinished(stamp: Stamp) -> bool:
+    return stamp.kind == SCRATCH or os.path.exists(stamp.entry / _BUILDING)
+
+
+def lock_file(entry: Path) -> Path:
+    return entry.with_name(f"{entry.name}.lock")
+
+
+def discard(stamp: Stamp) -> bool:
+    """Removes an entry that nobody else holds, and says whether it is gone. Half of one never counts as complete."""
+    entry = stamp.entry
+    with suppress(OSError):
+        (entry / COMPLETE).rename(entry / _BUILDING)
+    remove(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
+    if entry.exists():
+        return False
+    lock_file(entry).unlink(missing_ok=True)
+    stamp.file.unlink(missing_ok=True)
+    return True
+
+
+def _clear(path: Path) -> None:
+    """The commands of a killed builder take a moment to die, and its container to hand its files back."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    while path.exists():
+        if time.monotonic() > deadline:
+            raise InfrastructureError(f"cannot remove {path}, which an interrupted run left. Remove it as root.")
+        time.sleep(1)
+        remove(path)
 
 
 def remove(path: Path) -> None:
@@ -84,6 +147,7 @@ def remove(path: Path) -> None:
         return
     for parent, folders, _ in os.walk(path):
         for folder in (Path(parent, name) for name in folders):
-            if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
-                folder.chmod(stat.S_IRWXU)
+            with suppress(OSError):
+                if not folder.is_symlink():
+                    folder.chmod(stat.S_IRWXU)
     shutil.rmtree(path, ignore_errors=True)

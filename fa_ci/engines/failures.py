@@ -3,28 +3,48 @@
 import re
 
 from fa_ci.engines.base import Outcome
-from fa_ci.errors import FaCiError, InfrastructureError
+from fa_ci.errors import FULL_DISK, FaCiError, InfrastructureError
 
+NO_SPACE = re.compile(r"[Nn]o space left on device|Disk quota exceeded")
+# As pip, git, curl and Docker word them.
+_NETWORK = re.compile(
+    r"Retrying \(Retry\(total=0|ProxyError|ConnectionError|ConnectTimeout|ReadTimeoutError|IncompleteRead"
+    r"|Max retries exceeded|Temporary failure in name resolution|Name or service not known|Could not resolve host"
+    r"|[Nn]etwork is unreachable|urlopen error|HTTP (e|E)rror (409|429|5\d\d)|too many 5\d\d error"
+    r"|Could not fetch URL \S+ (?!40[134])|[Cc]onnection (refused|reset|timed out)|incomplete-download"
+    r"|returned error: (429|5\d\d)|Failed to connect to|early EOF|RPC failed|Empty reply from server"
+    r"|i/o timeout|TLS handshake timeout|toomanyrequests|no such host|Client\.Timeout exceeded"
+    r'|(HTTP status|status code|status from \w+ request to \S+):? (429|5\d\d)|": (unexpected )?EOF'
+)
 _INFRASTRUCTURE = {
-    r"No space left on device|Disk quota exceeded": "the disk is full. Free some space",
-    r"CERTIFICATE_VERIFY_FAILED|SSLError|server certificate verification failed": (
+    NO_SPACE: FULL_DISK,
+    re.compile(r"CERTIFICATE_VERIFY_FAILED|SSLError|server certificate verification failed"): (
         "a download failed on TLS. Point PIP_CERT at your CA bundle"
     ),
-    r"40[13] (Client )?Error|HTTP (e|E)rror 40[13]|User for \S+:": "a download was refused. Check the credentials",
-    (
-        r"Retrying \(Retry\(total=0|ProxyError|ConnectionError|ConnectTimeout|ReadTimeoutError|IncompleteRead"
-        r"|Max retries exceeded|Temporary failure in name resolution|Name or service not known|Could not resolve host"
-        r"|Network is unreachable|urlopen error|HTTP (e|E)rror (409|429|5\d\d)|too many 5\d\d error"
-        r"|Could not fetch URL|Connection (refused|reset|timed out)|incomplete-download"
-    ): "a download failed. Check the network, pip's index and, for Docker, the platform's `network`",
+    re.compile(r"40[13] (Client )?Error|HTTP (e|E)rror 40[13]|User for \S+:"): (
+        "a download was refused. Check the credentials"
+    ),
+    _NETWORK: "a download failed. Check the network, pip's index and, for Docker, the platform's `network`",
 }
+_LAST_WORDS = 8000  # a hiccup long before a build's end is not why it failed
+
+
+def cause(text: str) -> str | None:
+    return next((words for pattern, words in _INFRASTRUCTURE.items() if pattern.search(text)), None)
+
+
+def is_network_fault(text: str) -> bool:
+    return cause(text[-_LAST_WORDS:]) == _INFRASTRUCTURE[_NETWORK]
+
+
+def may_pass(outcome: Outcome) -> bool:
+    return bool(outcome.code) and is_network_fault(outcome.tail)
 
 
 def explain(action: str, outcome: Outcome, otherwise: type[FaCiError]) -> FaCiError:
     """The error for a command that failed while doing `action`."""
-    for pattern, cause in _INFRASTRUCTURE.items():
-        if re.search(pattern, outcome.tail):
-            return InfrastructureError(f"cannot {action}: {cause}.")
+    if words := cause(outcome.tail):
+        return InfrastructureError(f"cannot {action}: {words}.")
     return otherwise(f"cannot {action}: {last_error(outcome)}")
 
 

@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+from fa_ci.engines import failures, retrying
 from fa_ci.engines.base import Command, run_logged
 from fa_ci.engines.cache import Cache, digest
 from fa_ci.engines.log import Log
@@ -27,7 +28,8 @@ def ask(folder: Path, *arguments: str) -> str | None:
 def run(folder: Path, log: Log, *arguments: str, failure: str | None) -> bool:
     """`failure` says what could not be done; with None, failing is no error."""
     with HostSession() as session:
-        outcome = run_logged(session, Command(["git", *arguments], folder, _QUIET), log)
+        command = Command(["git", *arguments], folder, _QUIET)
+        outcome = retrying.persist(lambda: run_logged(session, command, log), failures.may_pass, log)
     if outcome.code and failure:
         lines = outcome.tail.strip().splitlines() or [outcome.ending]
         cause = next((line for line in lines if line.startswith(("fatal", "error"))), lines[-1])
@@ -83,6 +85,8 @@ class Repository:
             run(self.folder, self._log, "fetch", "--quiet", "--prune", self.url, *refspecs, failure=failure)
 
         with self._cache.lock("git", self.folder.name):
+            for stale in self.folder.rglob("*.lock"):  # of a fetch that was killed
+                stale.unlink()
             fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", failure=failure)
             # A commit of a pull request is on no branch, and the remote's HEAD is not among its branches.
             if FULL_ID.fullmatch(ref) and self._look_up(ref):

@@ -4,6 +4,8 @@ import csv
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +15,11 @@ from fa_ci.records.targets import vendor_of
 
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 DRM = Path("/sys/class/drm")
+PCI = Path("/sys/bus/pci/devices")
 DEADLINE_SECONDS = 30
+VISIBILITY = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+_PCI_VENDORS = {"0x10de": "cuda", "0x1002": "rocm"}
+_PCI_CLASSES = ("0x03", "0x12")  # display controllers and accelerators
 
 
 @dataclass(frozen=True)
@@ -53,20 +59,72 @@ def _has_uuid(gpu: Gpu, name: str) -> bool:
     return name.startswith("GPU-") and (gpu.uuid or "").startswith(name)
 
 
+def showing_only(chosen: Sequence[Gpu]) -> dict[str, str]:
+    """The variables that leave a process these GPUs and no others."""
+    if not chosen:
+        return {}
+    if chosen[0].vendor == "cuda":  # by UUID, since CUDA and nvidia-smi can count in different orders
+        return {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid or str(gpu.index) for gpu in chosen)}
+    among_those = ",".join(map(str, range(len(chosen))))
+    hip = dict.fromkeys(("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"), among_those)
+    return {"ROCR_VISIBLE_DEVICES": ",".join(str(gpu.index) for gpu in chosen), **hip}
+
+
+def memory(gpus: Sequence[Gpu]) -> dict[Gpu, tuple[int, int]]:
+    """Free and total bytes, of those that say."""
+    rows = _query("uuid", "memory.free", "memory.total") if any(gpu.vendor == "cuda" for gpu in gpus) else []
+    mebibytes = {uuid: (_number(free), _number(total)) for uuid, free, total in rows}
+    found = {}
+    for gpu in gpus:
+        if gpu.sysfs:
+            used, total = (_read_number(gpu.sysfs / f"mem_info_vram_{name}") for name in ("used", "total"))
+            if used is not None and total:
+                found[gpu] = int(total - used), int(total)
+        else:
+            free, total = mebibytes.get(gpu.uuid or "", (None, None))
+            if free is not None and total:
+                found[gpu] = int(free) << 20, int(total) << 20
+    return found
+
+
+def nodes(gpus: Sequence[Gpu], dev: Path = Path("/dev")) -> list[Path]:
+    """The device nodes that a process on the host opens."""
+    if gpus[0].vendor == "cuda":  # nvidia-smi has answered, so none is missing; under WSL there are none
+        return sorted([*dev.glob("nvidiactl"), *dev.glob("nvidia-uvm")])
+    return [dev / "kfd", *(dev / "dri" / gpu.sysfs.parent.name for gpu in gpus if gpu.sysfs)]
+
+
+def on_the_bus(devices: Path = PCI) -> set[str]:
+    """The vendors of the GPUs that are fitted, with a driver or without."""
+    found = set()
+    for device in devices.glob("*"):
+        with suppress(OSError, KeyError):
+            if (device / "class").read_text().startswith(_PCI_CLASSES):
+                found.add(_PCI_VENDORS[(device / "vendor").read_text().strip()])
+    return found
+
+
 def nvidia() -> list[Gpu]:
+    rows = _query("index", "compute_cap", "name", "uuid", "driver_version", "power.limit")
+    return [
+        Gpu(int(index), normal_arch(arch), name, uuid, driver, _number(watts))
+        for index, arch, name, uuid, driver, watts in rows
+        if index.isdigit()
+    ]
+
+
+def _query(*fields: str) -> list[list[str]]:
     if not shutil.which("nvidia-smi"):
         return []
-    query = ["nvidia-smi", "--query-gpu=index,compute_cap,name,uuid,driver_version,power.limit"]
+    query = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"]
+    process = subprocess.Popen(query, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     try:
-        done = subprocess.run([*query, "--format=csv,noheader,nounits"], capture_output=True, timeout=DEADLINE_SECONDS)
+        output, _ = process.communicate(timeout=DEADLINE_SECONDS)
     except subprocess.TimeoutExpired:
+        process.kill()  # and no wait: one that is stuck in the driver does not die
         raise InfrastructureError(f"nvidia-smi gave no answer in {DEADLINE_SECONDS} s. A GPU is hung.") from None
-    rows = csv.reader(done.stdout.decode(errors="replace").splitlines(), skipinitialspace=True)
-    return [
-        Gpu(int(row[0]), normal_arch(row[1]), row[2], row[3], row[4], _number(row[5]))
-        for row in rows
-        if done.returncode == 0 and len(row) == 6 and row[0].isdigit()
-    ]
+    rows = csv.reader(output.decode(errors="replace").splitlines(), skipinitialspace=True)
+    return [row for row in rows if process.returncode == 0 and len(row) == len(fields)]
 
 
 def _number(text: str) -> float | None:

@@ -11,6 +11,7 @@ from fa_ci.config.platforms import Platform
 from fa_ci.engines import requirements, triton_wheels
 from fa_ci.engines.base import Base, PyEnv, Session
 from fa_ci.engines.cache import Cache, digest
+from fa_ci.engines.gpus import Gpu, showing_only
 from fa_ci.engines.log import Log
 from fa_ci.engines.processes import HostSession
 from fa_ci.engines.pythons import LAYOUT, Workshop, layer
@@ -46,9 +47,9 @@ class HostEngine:
         self._python_path = os.pathsep.join(map(os.path.abspath, folders))
 
     def session(
-        self, base: Base, folders: Sequence[Path], *, downloads: bool = False
+        self, base: Base, folders: Sequence[Path], gpus: Sequence[Gpu] = (), *, downloads: bool = False
     ) -> AbstractContextManager[Session]:
-        return HostSession()
+        return HostSession(showing_only(gpus))
 
     def prepare(self, log: Log) -> Base:
         pin = self._platform.triton
@@ -70,6 +71,7 @@ class HostEngine:
             triton = self._triton_folder(commit or self._release, found)
             folder = self._cache.ensure("envs", key, lambda at: self._build(workshop, below, at, found, commit, triton))
             env = layer(below, folder)
+            self._ensure_triton(workshop, env, found, commit, triton)  # it can have been pruned without the layer
             stands_in_for = str(pin) if pin.stand_in and self._release == pin.stand_in != pin.release else None
             return Base(env, workshop.inspect(env), triton_commit=commit, stands_in_for=stands_in_for, built=built)
 
@@ -122,17 +124,21 @@ class HostEngine:
         self, workshop: Workshop, below: PyEnv, folder: Path, found: Survey, commit: str | None, triton: Path | None
     ) -> None:
         env = workshop.make_layer(below, folder, first=[triton] if triton else [], python_path=self._python_path)
-
-        def install_triton(target: Path) -> None:
-            repository = self._platform.triton.repository
-            wheel = triton_wheels.wheel(repository, commit, found.abi, workshop, env, self._cache) if commit else None
-            workshop.install_triton(env, wheel.path if wheel else str(self._release), "--target", str(target))
-
-        if triton:
-            self._cache.ensure("triton", triton.name, install_triton)
+        self._ensure_triton(workshop, env, found, commit, triton)
         wanted = list(self._platform.requires)
         if triton or not self._native:
             wanted += requirements.TOOLS
         if wanted:
             limits = requirements.limits_of(workshop.inspect(env))
             workshop.pip(env, ["install", *wanted], "install pytest and numpy", constraints=limits)
+
+    def _ensure_triton(
+        self, workshop: Workshop, env: PyEnv, found: Survey, commit: str | None, folder: Path | None
+    ) -> None:
+        def install(target: Path) -> None:
+            repository = self._platform.triton.repository
+            wheel = triton_wheels.wheel(repository, commit, found.abi, workshop, env, self._cache) if commit else None
+            workshop.install_triton(env, wheel.path if wheel else str(self._release), "--target", str(target))
+
+        if folder:
+            self._cache.ensure("triton", folder.name, install)

@@ -87,9 +87,11 @@ class Log:
             self.write("\n")
 
     def close(self) -> None:
-        self.flush()
-        if self._file:
-            self._file.close()
+        try:
+            self.flush()
+        finally:
+            if self._file:
+                self._file.close()
 
     def _keep(self, text: str) -> None:
         if not text:

@@ -6,11 +6,12 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from fa_ci.engines import machine
 from fa_ci.engines.base import Command, Outcome
 from fa_ci.records import events
 
@@ -31,7 +32,9 @@ def inherited() -> dict[str, str]:
 
 
 class HostSession:
-    def __init__(self) -> None:
+    def __init__(self, variables: Mapping[str, str] = {}) -> None:
+        """`variables` win over a command's own."""
+        self._variables = dict(variables)
         self._lifelines: set[BinaryIO] = set()
         self._lock = threading.Lock()
         self._closed = False
@@ -48,18 +51,20 @@ class HostSession:
 
     def run(self, command: Command, output: Callable[[str], None]) -> Outcome:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        kills = machine.oom_kills()
         with self._start(command) as process:
             assert process.stdout
             while chunk := os.read(process.stdout.fileno(), 1 << 16):
                 output(decoder.decode(chunk))
             output(decoder.decode(b"", final=True))
-            return Outcome(process.wait())
+            code = process.wait()
+        return Outcome(code, out_of_memory=bool(code) and machine.oom_kills() > kills)
 
     def interact(self, command: Command) -> int:
         # Ctrl-C is meant for the shell. A handler, unlike SIG_IGN, is not inherited.
         previous = signal.signal(signal.SIGINT, lambda *_: None)
         try:
-            code = subprocess.call(command.argv, cwd=command.cwd, env=inherited() | dict(command.env))
+            code = subprocess.call(command.argv, cwd=command.cwd, env=inherited() | dict(command.env) | self._variables)
         finally:
             signal.signal(signal.SIGINT, previous)
         return 128 - code if code < 0 else code
@@ -75,7 +80,7 @@ class HostSession:
             with subprocess.Popen(
                 [sys.executable, "-I", "-S", str(_KEEPER), str(reading), *command.argv],
                 cwd=command.cwd,
-                env=inherited() | {"PWD": str(command.cwd)} | dict(command.env),
+                env=inherited() | {"PWD": str(command.cwd)} | dict(command.env) | self._variables,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

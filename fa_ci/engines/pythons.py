@@ -6,9 +6,10 @@ pip never removes anything from a lower layer, so the image and the user's envir
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from fa_ci.engines import failures, pip_settings
+from fa_ci.engines import failures, pip_settings, retrying
 from fa_ci.engines.base import Command, Outcome, PyEnv, Session, run_logged
 from fa_ci.engines.log import Log
 from fa_ci.errors import FaCiError, InfrastructureError, UsageError
@@ -34,8 +35,18 @@ class Workshop:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def run(self, env: PyEnv, argv: Sequence[str], *, cwd: Path | None = None, **variables: str) -> Outcome:
+        """Again after a fault of the network."""
         command = Command(argv, cwd or self.scratch, _PIP | env.variables | dict(self.variables) | variables)
-        return run_logged(self.session, command, self.log)
+        return retrying.persist(lambda: run_logged(self.session, command, self.log), failures.may_pass, self.log)
+
+    def _pip(self, env: PyEnv, arguments: Sequence[str], constraints: Sequence[str]) -> Outcome:
+        run = partial(self.run, env, PIP_CONSTRAINT=self.constrain(constraints))
+        outcome = run([env.python, "-m", "pip", *arguments])
+        # pip says the same of a name that does not exist and of an index that fails. Only its debug log tells.
+        if outcome.code and "(from versions: none)" in outcome.tail and not failures.cause(outcome.tail):
+            told = run([env.python, "-m", "pip", "-vv", *arguments])
+            return told if not told.code or failures.cause(told.tail) else outcome
+        return outcome
 
     def survey(self, python: str, variables: Mapping[str, str]) -> Survey | None:
         """None if `python` does not start or is too old for the worker."""
@@ -73,7 +84,7 @@ class Workshop:
         constraints: Sequence[str] = (),
         blame: type[FaCiError] = InfrastructureError,
     ) -> None:
-        outcome = self.run(env, [env.python, "-m", "pip", *arguments], PIP_CONSTRAINT=self.constrain(constraints))
+        outcome = self._pip(env, arguments, constraints)
         if outcome.code:
             raise failures.explain(action, outcome, blame)
 
@@ -90,8 +101,8 @@ class Workshop:
     def install_triton(self, env: PyEnv, release_or_wheel: str | Path, *arguments: str) -> None:
         is_wheel = isinstance(release_or_wheel, Path)
         requirement = str(release_or_wheel) if is_wheel else f"triton=={release_or_wheel}"
-        pip = [env.python, "-m", "pip", "install", "--no-deps", "--ignore-installed", "--only-binary", ":all:"]
-        outcome = self.run(env, [*pip, *arguments, requirement], PIP_CONSTRAINT=self.constrain(()))
+        install = ["install", "--no-deps", "--ignore-installed", "--only-binary", ":all:"]
+        outcome = self._pip(env, [*install, *arguments, requirement], ())
         # pip lists the releases that exist only if it reached an index.
         if known := re.search(r"\(from versions: (\d[^)]*)\)", outcome.tail):
             usable = ", ".join(release for release in known[1].split(", ") if int(release.partition(".")[0]) >= 3)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fa_ci.config.platforms import TritonPin
-from fa_ci.engines import failures, git
+from fa_ci.engines import failures, git, machine
 from fa_ci.engines.base import PyEnv
 from fa_ci.engines.cache import Cache, remove
 from fa_ci.engines.log import Log
@@ -36,6 +36,11 @@ def resolve(pin: TritonPin, cache: Cache, log: Log) -> str | None:
     return git.Repository(pin.repository, cache, log).resolve(pin.commit)
 
 
+def downloads(cache: Cache) -> Path:
+    """Triton's home, where its builds keep LLVM and NVIDIA's tools."""
+    return cache.shared("triton-downloads", "home")
+
+
 def wheel(
     repository: str,
     commit: str,
@@ -62,8 +67,8 @@ def wheel(
             env,
             [env.python, "-m", "pip", "wheel", "--verbose", "--no-deps", "--wheel-dir", str(built), str(project)],
             PIP_CONSTRAINT=workshop.constrain(()),
-            MAX_JOBS=os.environ.get("MAX_JOBS") or str(_jobs()),
-            TRITON_HOME=str(cache.folder("triton-downloads")),
+            MAX_JOBS=os.environ.get("MAX_JOBS") or str(machine.jobs(_BYTES_PER_JOB)),
+            TRITON_HOME=str(downloads(cache)),
             CMAKE_POLICY_VERSION_MINIMUM="3.5",  # CMake 4 refuses the dependencies of older commits otherwise
         )
         if outcome.code and re.search(r"HTTP Error (404|409|410)", outcome.tail):
@@ -96,8 +101,3 @@ def _project_folder(checkout: Path, commit: str) -> Path:
     raise UnusableTritonError(
         f"commit {commit[:12]} has neither setup.py nor python/setup.py. Is the repository Triton's?"
     )
-
-
-def _jobs() -> int:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB))

@@ -81,7 +81,7 @@ class Bisection:
         key = digest(
             self.subject, job.platform, job.package, job.request.tier, job.targets, job.variant, contents, good, bad
         )
-        self._notes = self._cache.folder("bisections") / f"{key}.json"
+        self._notes = self._cache.hold("bisections", f"{key}.json")
         if self._notes.exists():
             self._steps = {ref: Step(**step) for ref, step in json.loads(self._notes.read_text()).items()}
 

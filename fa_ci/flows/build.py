@@ -1,5 +1,10 @@
-"""Builds a platform's image, and pushes it if asked."""
+"""Builds a platform's image, and pushes it if asked; or builds a package's wheels."""
 
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from fa_ci.config.model import Config
 from fa_ci.config.platforms import Platform
 from fa_ci.engines import pip_settings, worker_source
 from fa_ci.engines.cache import Cache
@@ -7,6 +12,9 @@ from fa_ci.engines.docker import client
 from fa_ci.engines.docker.images import Images
 from fa_ci.engines.log import Log, Redactor
 from fa_ci.errors import FaCiError, UsageError
+from fa_ci.flows.recording import Recording
+from fa_ci.flows.run import execute
+from fa_ci.planning.job import Request, plan
 from fa_ci.reports.progress import Progress
 
 
@@ -27,3 +35,13 @@ def build(name: str, platform: Platform, registry: str | None, progress: Progres
     except FaCiError:
         progress.note("\n".join(log.tail.splitlines()[-25:]))
         raise
+
+
+def wheels(config: Config, request: Request, out: Path, progress: Progress) -> Recording:
+    """Builds and installs a compiled package with no GPU, and leaves its wheels beside the result."""
+    job = plan(config, request)
+    if not job.package.wheel:
+        raise UsageError(f"{job.package_name} is not built into wheels. Set `wheel: true` for it.")
+    device: Literal["auto", "emulate"] = "emulate" if job.targets else "auto"
+    request = replace(request, stages=("install",), shard=None, grids=(), device=device, keep_wheels=out.absolute())
+    return execute(config, plan(config, request), out, progress)

@@ -48,7 +48,8 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
                 "--device gpu was asked for, and this machine shows no GPU. Use --device emulate."
             )
         base = run.environment(where.pin, log, gpu_vendor=here[0].vendor if here else None)
-        launchers.append(run.launcher(base))
+        here[:] = run.take_gpu(here, log) if here else ()
+        launchers.append(run.launcher(base, here))
         return ", ".join(str(each) for each in (base.survey.torch, base.survey.triton) if each)
 
     def verify(log: Log) -> str:

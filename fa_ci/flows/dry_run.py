@@ -10,7 +10,7 @@ from fa_ci.flows.run import blank_result, redactor
 from fa_ci.planning.job import Job
 from fa_ci.records.result import StageName
 from fa_ci.reports import wording
-from fa_ci.stages import compilation, test
+from fa_ci.stages import building, compilation, test
 from fa_ci.stages.context import Placement
 from fa_ci.stages.install import DEFAULT_COMMAND
 
@@ -32,10 +32,17 @@ def _steps(job: Job, placement: Placement, name: StageName) -> Iterator[str]:
     elif name == "install":
         yield f"source: {package.source}"
         yield from [f"requires: {', '.join(package.requires)}"] * bool(package.requires)
-        yield from (f"{key}={value}" for key, value in (job.platform.env | package.env).items())
-        yield f"$ {package.install or DEFAULT_COMMAND}" if package.is_built else "imported with no build"
+        yield from (f"{key}={value}" for key, value in (job.platform.env | package.env | job.flags).items())
+        if package.wheel:
+            yield f"wheels from {job.request.wheels}" if job.request.wheels else f"$ {building.wheel_command(job)}"
+        yield (
+            f"$ {package.install or (building.INSTALL_WHEELS if package.wheel else DEFAULT_COMMAND)}"
+            if package.is_built
+            else "imported with no build"
+        )
     elif name == "verify":
         yield ", ".join(filter(None, ["torch", "Triton", "numpy", package.module]))
+        yield from (f"{name}: $ {wording.first_line(flag.probe)}" for name, flag in package.flags.items())
     elif name == "compile" and placement.targets:
         yield from (f"$ {wording.first_line(command)}" for command in compilation.commands(job))
     elif name == "test":

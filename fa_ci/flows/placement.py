@@ -20,7 +20,8 @@ def place(config: Config, job: Job, cache: Cache, worker: Path) -> Placement:
     here = tuple(gpus.find(job.platform.vendor))
     targets = job.targets or tuple(config.target(gpu.arch) for gpu in here[:1] if gpu.arch in config.targets)
     device = _device(job, here, can_emulate=bool(targets))
-    used = here if device == "gpu" else ()
+    suited = tuple(gpu for gpu in here if gpu.arch in {target.arch for target in targets})
+    used = suited or here if device == "gpu" else ()
     return Placement(_engine(job, used, cache, worker), device, used, targets)
 
 
@@ -64,5 +65,5 @@ def _engine(job: Job, used: tuple[Gpu, ...], cache: Cache, worker: Path) -> Engi
             raise InfrastructureError(str(error)) from None
         return host
     if asked == "docker" or used or client.image_id(api, platform.image):
-        return DockerEngine(api, job.platform_name, platform, cache, worker, used, image)
+        return DockerEngine(api, job.platform_name, platform, cache, worker, image)
     return host

@@ -24,6 +24,14 @@ def build(config: Config, planned: PlannedBuild, out: Path, progress: Progress) 
     return name
 
 
+def build_wheels(
+    config: Config, plan: Plan, planned: PlannedBuild, image: str, out: Path, progress: Progress
+) -> Recording:
+    job = next(each for each in plan.jobs if each.id == planned.wheels_for)
+    request = job.request(Path(plan.config_file) if plan.config_file else None)
+    return build_flow.wheels(config, replace(request, image=image), out / planned.id, progress)
+
+
 def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path | None, progress: Progress) -> Recording:
     """`home` is the plan's folder."""
     request = planned.request(Path(plan.config_file) if plan.config_file else None)
@@ -33,7 +41,9 @@ def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path |
         file = home / f"{planned.build}.txt"
         if not file.exists():
             raise InfrastructureError(f"the image of {planned.platform} was not built. See the log of its build job.")
-        request = replace(request, image=file.read_text().strip())
+        request = replace(
+            request, image=file.read_text().strip(), wheels=home / planned.build if planned.prebuilt else None
+        )
     return execute(config, jobs.plan(config, request), out, progress)
 
 

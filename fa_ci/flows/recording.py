@@ -1,36 +1,58 @@
 """Keeps a result on disk while its stages run, so that no way of ending leaves a green or a missing one."""
 
+import os
+import re
+import tempfile
+import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime, timezone
+from pathlib import Path
+from typing import IO
 
 from fa_ci.analysis import diagnose
 from fa_ci.analysis.verdict import EXIT_CODES, judge
+from fa_ci.config.timeouts import Timeouts
+from fa_ci.engines import deadlines, failures
+from fa_ci.engines.cache import Cache
 from fa_ci.engines.log import Log, Redactor
-from fa_ci.errors import FaCiError, Interrupted, PackageError, describe
+from fa_ci.errors import FULL_DISK, FaCiError, InfrastructureError, Interrupted, Late, PackageError, describe
 from fa_ci.records.result import Result, Stage, StageName
 from fa_ci.reports.folder import ResultFolder
 from fa_ci.reports.progress import Progress
 from fa_ci.stages.context import Skip
 
 _TAIL_LINES = 25
+_CHECKPOINT_SECONDS = 1.0
+_RESERVED_BYTES = 16 << 20
 _SEARCHED_BYTES = 4 << 20  # a parallel build goes on for a while after its error
 
 
 class Recording:
-    def __init__(self, result: Result, folder: ResultFolder, progress: Progress, redact: Redactor) -> None:
+    def __init__(
+        self,
+        result: Result,
+        folder: ResultFolder,
+        progress: Progress,
+        redact: Redactor,
+        timeouts: Timeouts | None = None,
+    ) -> None:
         self.result = result
         self.folder = folder
         self.exit_code = EXIT_CODES["error"]
         self._progress = progress
         self._redact = redact
         self.stopped_by: FaCiError | Interrupted | None = None
+        self.is_late = False  # a stage missed its deadline, and its commands can still be running
+        self._timeouts = timeouts or Timeouts()
         self._start = time.monotonic()
         result.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         result.verdict, result.reason = "error", "the run did not finish"
         folder.begin(result)
+        self._reserve = _reserve(folder.path)
 
     @property
     def is_stopped(self) -> bool:
@@ -44,12 +66,21 @@ class Recording:
         log = Log(self.folder.log(name), self._redact, self._progress.echo)
         start = time.monotonic()
         try:
-            with self._progress.stage(name):
+            with self._progress.stage(name), self._checkpoints(), deadlines.within(getattr(self._timeouts, name)):
                 stage.reason, stage.status = work(log), "passed"
         except Skip as skip:
             stage.reason, stage.status = str(skip), "skipped"
+        except Late as late:
+            stage.reason, self.is_late = f"{late}. Look for what hangs, or raise `timeouts.{name}`", True
+            if name == "image":
+                self.stopped_by = InfrastructureError(stage.reason)
+            else:
+                stage.status = "failed"
         except PackageError as error:
-            stage.reason, stage.status = str(error), "failed"
+            if failures.NO_SPACE.search(log.tail):
+                stage.reason, self.stopped_by = FULL_DISK, InfrastructureError(FULL_DISK)
+            else:
+                stage.reason, stage.status = str(error), "failed"
         except (FaCiError, Interrupted) as error:
             stage.reason, self.stopped_by = str(error), error
         except Exception as error:
@@ -63,9 +94,36 @@ class Recording:
             stage.advice = diagnose.advice(f"{log.end(_SEARCHED_BYTES)}\n{stage.reason}")
         with suppress(OSError):
             log.line(f"{stage.status}: {stage.reason}")
+        with suppress(OSError):
             log.close()
         self._progress.stage_ended(stage)
         return stage
+
+    @contextmanager
+    def _checkpoints(self) -> Iterator[None]:
+        """Saves what has finished, for SIGKILL's sake, in at most a twentieth of the time."""
+        result, ended = self.result, threading.Event()
+
+        def progress() -> object:
+            return sum(case.status != "not-run" for case in result.tests), len(result.kernels), len(result.benchmarks)
+
+        def keep_saving() -> None:
+            saved, pause = progress(), _CHECKPOINT_SECONDS
+            while not ended.wait(pause):
+                start = time.monotonic()
+                if (now := progress()) != saved:
+                    with suppress(OSError, RuntimeError):  # the disk is full, or the result changed meanwhile
+                        self.folder.save(result)
+                        saved = now
+                pause = max(_CHECKPOINT_SECONDS, 20 * (time.monotonic() - start))
+
+        thread = threading.Thread(target=keep_saving, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
 
     def skip(self, name: StageName, reason: str) -> None:
         self.result.stages.append(Stage(name, "skipped", reason=reason))
@@ -81,4 +139,19 @@ class Recording:
         if self.stopped_by and result.verdict != "error":
             result.verdict, result.reason = "error", self._redact(str(self.stopped_by))
         self.exit_code = self.stopped_by.exit_code if self.stopped_by else EXIT_CODES[result.verdict]
+        self._reserve.close()
         self.folder.finish(result)
+
+
+def _reserve(folder: Path) -> IO[bytes]:
+    """Room for the last result on a disk that fills up. The file has no name, so it cannot be left behind."""
+    file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    with suppress(OSError):
+        os.posix_fallocate(file.fileno(), 0, _RESERVED_BYTES)
+    return file
+
+
+def results_folder(out: Path | None, cache: Cache, result: Result) -> ResultFolder:
+    """With no `out`, a new one in the cache: the user's checkout is never written to unasked."""
+    name = re.sub(r"[^\w.-]+", "-", f"{time.strftime('%Y%m%d-%H%M%S')}-{result.platform}-{result.package}", flags=re.A)
+    return ResultFolder.at(out or cache.shared("results", f"{name[:80]}-{uuid.uuid4().hex[:8]}"))

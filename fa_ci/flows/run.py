@@ -11,16 +11,15 @@ from fa_ci.config.model import Config
 from fa_ci.engines import pip_settings, worker_source
 from fa_ci.engines.cache import Cache
 from fa_ci.engines.log import Log, Redactor
-from fa_ci.errors import InfrastructureError, Interrupted, PackageError, UsageError, describe
+from fa_ci.errors import FaCiError, InfrastructureError, Interrupted, PackageError, UsageError, describe
 from fa_ci.flows import history, stored
 from fa_ci.flows.placement import place
-from fa_ci.flows.recording import Recording
+from fa_ci.flows.recording import Recording, results_folder
 from fa_ci.planning.job import Job
 from fa_ci.records.history import FILE as HISTORY
 from fa_ci.records.result import FORMAT, SETUP_STAGES, STAGES, Device, Result, StageName
-from fa_ci.reports.folder import ResultFolder
 from fa_ci.reports.progress import Progress
-from fa_ci.stages import bench, compilation, image, install, test, verify
+from fa_ci.stages import bench, compilation, image, install, readiness, test, verify
 from fa_ci.stages.context import Placement, Run
 
 WORK: dict[StageName, Callable[[Run], str]] = {
@@ -47,7 +46,7 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
     durations = stored.durations(result, stored.runs([request.durations]) if request.durations else whole)
     if request.history:
         history.load(request.history)  # a file that is none is refused before the work
-    recording = Recording(result, ResultFolder.at(out, cache.root, result), progress, redactor(job))
+    recording = Recording(result, results_folder(out, cache, result), progress, redactor(job), job.package.timeouts)
     progress.heading(result)
     try:
         if isinstance(placement, Placement):
@@ -62,6 +61,8 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
             recording.stage("image", partial(_raise, placement))
     except Interrupted as interrupt:
         recording.stop(interrupt)
+    except (FaCiError, OSError) as error:
+        recording.stop(describe(error))
     for name in STAGES[len(result.stages) :]:
         recording.skip(name, "the run had stopped")
     recording.finish(job.stages)
@@ -72,6 +73,7 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
 def open_run(
     job: Job, placement: Placement, cache: Cache, worker: Path, result: Result, progress: Progress
 ) -> Iterator[Run]:
+    cache.sweep()
     with cache.scratch() as scratch, ExitStack() as resources:
         yield Run(job, placement, cache, worker, scratch, result, progress, resources)
 
@@ -85,14 +87,23 @@ def work(run: Run, name: StageName, log: Log) -> str:
     return WORK[name](run)
 
 
+def _ready_work(run: Run, name: StageName, log: Log) -> str:
+    run.log = log
+    if name == "image":
+        readiness.check(run)
+    elif name == "verify":
+        readiness.take_gpus(run)
+    return WORK[name](run)
+
+
 def _run_stages(run: Run, recording: Recording) -> None:
     blocked = ""
     for name in STAGES:
         if blocked or name not in run.job.stages:
             recording.skip(name, blocked or "not asked for")
             continue
-        stage = recording.stage(name, partial(work, run, name))
-        if recording.is_stopped or (stage.status == "failed" and name in SETUP_STAGES):
+        stage = recording.stage(name, partial(_ready_work, run, name))
+        if recording.is_stopped or recording.is_late or (stage.status == "failed" and name in SETUP_STAGES):
             blocked = f"{name} did not pass"
 
 
@@ -137,6 +148,7 @@ def blank_result(job: Job, placement: Placement | None) -> Result:
         archs=[target.arch for target in (placement or job).targets],
         tier=request.tier,
         variant=job.variant,
+        flags=job.flags,
         shard=str(job.shard) * (job.shard.count > 1),
         repeat=request.command(),
     )

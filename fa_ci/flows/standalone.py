@@ -7,17 +7,19 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from fa_ci.config.platforms import Platform, TritonPin
+from fa_ci.config.timeouts import Timeouts
 from fa_ci.engines import pip_settings, worker_source
 from fa_ci.engines.base import Base
 from fa_ci.engines.cache import Cache
+from fa_ci.engines.gpus import Gpu, showing_only
 from fa_ci.engines.host import HostEngine
 from fa_ci.engines.log import Log, Redactor
 from fa_ci.engines.processes import HostSession
 from fa_ci.errors import Interrupted
-from fa_ci.flows.recording import Recording
+from fa_ci.flows.recording import Recording, results_folder
 from fa_ci.records.result import Result, StageName
-from fa_ci.reports.folder import ResultFolder
 from fa_ci.reports.progress import Progress
+from fa_ci.stages import readiness
 from fa_ci.stages.launcher import Launcher, kernel_cache
 
 
@@ -31,7 +33,7 @@ class Standalone:
         self._resources = ExitStack()
         redact = Redactor(pip_settings.read())
         result.package, result.repeat = redact(result.package), redact(result.repeat)
-        self.recording = Recording(result, ResultFolder.at(out, self._cache.root, result), progress, redact)
+        self.recording = Recording(result, results_folder(out, self._cache, result), progress, redact)
 
     def __enter__(self) -> "Standalone":
         self.progress.heading(self.result)
@@ -58,9 +60,13 @@ class Standalone:
         )
         return base
 
-    def launcher(self, base: Base) -> Launcher:
+    def take_gpu(self, here: Sequence[Gpu], log: Log) -> tuple[Gpu, ...]:
+        return self._resources.enter_context(readiness.claim(here, 1, Timeouts().queue, log, self.progress))
+
+    def launcher(self, base: Base, gpus: Sequence[Gpu] = ()) -> Launcher:
+        self._cache.sweep()
         scratch = self._resources.enter_context(self._cache.scratch())
-        session = self._resources.enter_context(HostSession())
+        session = self._resources.enter_context(HostSession(showing_only(gpus)))
         # A command can start the caller's Python by its path, so a pinned Triton has to be on PYTHONPATH.
         triton = Path(base.survey.triton.site) if base.survey.triton else None
         pinned = [triton] if triton and triton.is_relative_to(self._cache.root / "triton") else []

@@ -35,5 +35,6 @@ def _missing(job: PlannedJob) -> Result:
         reason=f"no result arrived. The job never ran on {', '.join(job.labels)}, or was cut off",
         tier=job.tier,
         variant=job.variant,
+        flags=dict(text.partition("=")[::2] for text in job.flags),
         repeat=replace(job.request(None), shard=None).command(),
     )

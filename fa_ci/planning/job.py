@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from fa_ci.config.grids import GridRow, Peak
-from fa_ci.config.model import Config
+from fa_ci.config.model import Config, look_up
 from fa_ci.config.packages import Package, PeerOrNone, Source, Tier
 from fa_ci.config.platforms import Platform, TritonPin
 from fa_ci.errors import UsageError
@@ -47,6 +47,9 @@ class Request:
     peers: tuple[PeerOrNone, ...] = ()
     against: str | None = None
     history: Path | None = None
+    flags: tuple[str, ...] = ()  # NAME=VALUE
+    wheels: Path | None = None
+    keep_wheels: Path | None = None  # set by `fa-ci build`
 
     def command(self, name: Literal["run", "shell"] = "run") -> str:
         """The command line that makes this request, or opens its environment."""
@@ -59,6 +62,7 @@ class Request:
             "triton": [self.triton],
             "tier": [self.tier] * (self.tier != "quick"),
             "arch": self.archs,
+            "flag": self.flags,
             "stage": self.stages * (name == "run"),
             "shard": [self.shard] * (name == "run"),
             "grid": self.grids * (name == "run"),
@@ -97,6 +101,11 @@ class Job:
         named = self.request.peers or self.package.peers
         return [name for name in named if name != "none"] if named else None
 
+    @property
+    def flags(self) -> dict[str, str]:
+        defaults = {name: flag.values[0] for name, flag in self.package.flags.items()}
+        return defaults | dict(text.partition("=")[::2] for text in self.request.flags)
+
     def includes(self, tier: Tier) -> bool:
         return tier == "quick" or self.request.tier == "full"
 
@@ -110,6 +119,7 @@ class Job:
         request = self.request
         parts = [target.arch for target in self.targets if request.archs]
         parts += [f"Triton {self.platform.triton}"] * bool(request.triton)
+        parts += [f"{name}={value}" for name, value in self.flags.items()]
         parts += [f"only {' and '.join(name for name in STAGES if name in request.stages)}"] * bool(request.stages)
         parts += [f"grid {' and '.join(request.grids)}"] * bool(request.grids)
         return ", ".join(parts)
@@ -126,6 +136,10 @@ def plan(config: Config, request: Request) -> Job:
             raise UsageError(f"--arch {target.arch} does not suit {request.platform}, a {platform.vendor} platform.")
     for name in request.grids:
         config.grid(name)
+    for text in request.flags:
+        _check_flag(package_name, package, text)
+    if request.wheels and not package.wheel:
+        raise UsageError(f"--wheels is for a package with `wheel`, and {package_name} has none.")
     stages = _stages(request.stages)
     job = Job(request, request.platform, platform, package_name, package, targets, stages, config.grids, config.peaks)
     if request.against is None:
@@ -133,7 +147,16 @@ def plan(config: Config, request: Request) -> Job:
     if "bench" not in stages:
         raise UsageError("--against compares benchmarks. Add --stage bench.")
     base = package.model_copy(update={"source": _at_revision(package.source, request.against, "--against")})
-    return replace(job, rival=replace(job, package=base))
+    return replace(job, rival=replace(job, package=base, request=replace(request, wheels=None)))
+
+
+def _check_flag(package_name: str, package: Package, text: str) -> None:
+    name, _, value = text.partition("=")
+    if not package.flags:
+        raise UsageError(f"{package_name} declares no `flags`, so {text} cannot be set.")
+    values = look_up("flag", name, package.flags).values
+    if value not in values:
+        raise UsageError(f"{package_name} has no flag {text}. Write {name}= and one of: {', '.join(values)}.")
 
 
 def pinned(platform: Platform, ref: str | None) -> Platform:

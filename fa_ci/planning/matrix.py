@@ -52,10 +52,13 @@ def on_platform(config: Config, rows: Sequence[MatrixRow], name: str) -> list[Ma
 
 def expand(config: Config, rows: Sequence[MatrixRow]) -> Iterator[Entry]:
     for row in rows:
-        lists = (row.platform, row.package or config.own_packages(), row.arch or (None,), row.triton or (None,))
-        if (count := math.prod(map(len, lists))) > MAX_COMBINATIONS:
+        choices = _flag_choices(config, row)
+        lists = (row.platform, row.arch or (None,), row.triton or (None,))
+        count = math.prod(map(len, lists)) * sum(math.prod(map(len, each)) for each in choices.values())
+        if count > MAX_COMBINATIONS:
             raise UsageError(f"a row of the matrix has {count:,} combinations. The limit is {MAX_COMBINATIONS:,}.")
-        for platform, package, arch, triton in itertools.product(*lists):
+        builds = [(package, flags) for package, each in choices.items() for flags in itertools.product(*each)]
+        for platform, (package, flags), arch, triton in itertools.product(lists[0], builds, lists[1], lists[2]):
             archs = (config.target(arch),) if arch else ()
             vendor = config.platform(platform).vendor
             request = Request(
@@ -66,11 +69,24 @@ def expand(config: Config, rows: Sequence[MatrixRow]) -> Iterator[Entry]:
                 grids=row.grids,
                 archs=tuple(target.arch for target in archs),
                 triton=triton,
+                flags=flags,
             )
             # A row can list both vendors, and each platform takes its own architectures.
             suits = all(vendor in (target.vendor, "native") for target in archs)
             if suits and not any(_excludes(config, each, request) for each in row.exclude):
                 yield Entry(request, row)
+
+
+def _flag_choices(config: Config, row: MatrixRow) -> dict[str, list[list[str]]]:
+    """By package, the settings that each of its flags takes."""
+    packages = {name: config.package(name).flags for name in row.package or config.own_packages()}
+    declared = {name: flag for flags in packages.values() for name, flag in flags.items()}
+    for name in [*row.flags, *(name for each in row.exclude for name in each.flags)] if declared else ():
+        look_up("flag", name, declared)
+    return {
+        package: [[f"{name}={value}" for value in row.flags.get(name, flag.values)] for name, flag in flags.items()]
+        for package, flags in packages.items()
+    }
 
 
 def _excludes(config: Config, exclusion: Exclusion, request: Request) -> bool:
@@ -79,6 +95,7 @@ def _excludes(config: Config, exclusion: Exclusion, request: Request) -> bool:
         (exclusion.package, [request.package]),
         ([config.target(name).arch for name in exclusion.arch], request.archs),
         (exclusion.triton, [request.triton]),
+        *(([f"{name}={value}" for value in values], request.flags) for name, values in exclusion.flags.items()),
     ]
     named = [not set(wanted).isdisjoint(actual) for wanted, actual in keys if wanted]
     return bool(named) and all(named)

@@ -82,20 +82,22 @@ class Planner:
             return
         if len(plan.jobs) + entry.row.shards > MAX_JOBS:
             raise UsageError(f"the matrix {plan.matrix} has more than {MAX_JOBS} jobs, which is GitHub's limit.")
-        build = self._build(plan, job, rule)
         source = job.package.source
         is_checkout = not job.request.ref and self._is_this_repository(source)
+        submodules = source.submodules and bool(is_checkout or source.local)
+        shards = [Shard(index + 1, entry.row.shards) for index in range(entry.row.shards)]
+        ids = [_slug(f"{len(plan.jobs) + shard.index}-{_name(job, shard)}") for shard in shards]
+        build = self._build(plan, job, rule, ids[0], submodules=submodules)
         request = replace(
             job.request,
             source=Path() if is_checkout else None,
             engine="docker" if build else rule.engine if job.platform.image else "host",
             device=device,
         )
-        for shard in (Shard(index + 1, entry.row.shards) for index in range(entry.row.shards)):
-            name = _name(job, shard)
+        for shard, slug in zip(shards, ids, strict=True):
             planned = PlannedJob(
-                id=_slug(f"{len(plan.jobs) + 1}-{name}"),
-                name=name,
+                id=slug,
+                name=_name(job, shard),
                 labels=list(rule.labels),
                 timeout_minutes=entry.row.timeout_minutes,
                 command=replace(request, shard=shard if shard.count > 1 else None).command(),
@@ -103,8 +105,9 @@ class Planner:
                 package=job.package_name,
                 shard=str(shard),
                 source="." if is_checkout else None,
-                submodules=source.submodules and bool(is_checkout or source.local),
+                submodules=submodules,
                 build=build.id if build else None,
+                prebuilt=bool(build and build.wheels_for),
                 registry=build.registry if build else None,
                 autoscaled=rule.autoscaled,
                 **{key: getattr(request, key) for key in _AS_REQUESTED},
@@ -126,20 +129,24 @@ class Planner:
                 return rule
         raise UsageError(f"no rule under `runners` takes {_name(job)} in {self.repository}. Add one.")
 
-    def _build(self, plan: Plan, job: Job, rule: RunnerRule) -> PlannedBuild | None:
-        """The build of the job's image. A fork's token cannot push, so its runners build their own."""
+    def _build(self, plan: Plan, job: Job, rule: RunnerRule, job_id: str, *, submodules: bool) -> PlannedBuild | None:
+        """The build of the job's image, and of its wheels. A fork's token cannot push, so its runners build their own."""
         registry = self.registry or job.platform.registry
         in_docker = rule.engine == "docker" or (rule.engine == "auto" and _device(job, rule) == "gpu")
         if not (registry and in_docker and job.platform.image) or self.trigger.is_fork:
             return None
         wanted = (job.platform_name, job.request.triton)
-        build = next((each for each in plan.builds if (each.platform, each.triton) == wanted), None)
-        if build is None:
-            name, builder = " with Triton ".join(filter(None, wanted)), self._rule(job, "build")
-            slug = _slug(f"image-{len(plan.builds) + 1}-{name}")
-            # Registries take only lower case, and an owner's name need not be.
-            build = PlannedBuild(slug, name, list(builder.labels), *wanted, registry.lower(), builder.autoscaled)
-            plan.builds.append(build)
+        images = [each for each in plan.builds if (each.platform, each.triton) == wanted and not each.wheels_for]
+        if images and not job.package.wheel:
+            return images[0]
+        image = " with Triton ".join(filter(None, wanted))
+        name = f"wheels of {_name(job)}" if job.package.wheel else f"image of {image}"
+        builder, slug = self._rule(job, "build"), _slug(f"build-{len(plan.builds) + 1}-{name}")
+        # Registries take only lower case, and an owner's name need not be.
+        build = PlannedBuild(slug, name, list(builder.labels), *wanted, registry.lower(), builder.autoscaled)
+        if job.package.wheel:
+            build = replace(build, wheels_for=job_id, ref=job.request.ref, submodules=submodules)
+        plan.builds.append(build)
         return build
 
     def _is_this_repository(self, source: Source) -> bool:
@@ -148,7 +155,7 @@ class Planner:
         return name.lower() == self.repository.partition("/")[2].lower()
 
 
-_AS_REQUESTED = ("platform", "archs", "triton", "tier", "stages", "grids", "engine", "device", "ref")
+_AS_REQUESTED = ("platform", "archs", "triton", "tier", "stages", "grids", "flags", "engine", "device", "ref")
 
 
 def _device(job: Job, rule: RunnerRule) -> Literal["auto", "gpu", "emulate"]:

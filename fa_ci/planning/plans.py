@@ -34,8 +34,10 @@ class PlannedJob:
     source: str | None
     ref: str | None
     grids: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
     submodules: bool = False  # the checkout needs them
     build: str | None = None  # the id of the build whose image it runs in
+    prebuilt: bool = False  # that build also makes the package's wheels
     registry: str | None = None
     autoscaled: bool = False
 
@@ -55,6 +57,9 @@ class PlannedBuild:
     triton: str | None
     registry: str
     autoscaled: bool = False
+    wheels_for: str | None = None  # the id of a job whose package it also builds
+    ref: str | None = None
+    submodules: bool = False
 
 
 @dataclass(frozen=True)

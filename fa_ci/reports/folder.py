@@ -2,9 +2,7 @@
 
 import json
 import os
-import re
-import tempfile
-import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,12 +27,7 @@ class ResultFolder:
     path: Path
 
     @classmethod
-    def at(cls, out: Path | None, cache_root: Path, result: Result) -> "ResultFolder":
-        """With no `out`, a new folder in the cache: the user's checkout is never written to unasked."""
-        if out is None:
-            (cache_root / "results").mkdir(exist_ok=True)
-            name = re.sub(r"[^\w.-]+", "-", f"{time.strftime('%Y%m%d-%H%M%S')}-{result.platform}-{result.package}")
-            return cls(Path(tempfile.mkdtemp(prefix=f"{name[:80]}-", dir=cache_root / "results")))
+    def at(cls, out: Path) -> "ResultFolder":
         folder = cls(out.absolute())
         in_the_way = [file.name for file in folder._files() if file.exists()]
         if in_the_way and not folder._is_ours():
@@ -53,6 +46,9 @@ class ResultFolder:
         self.finish(result)
         for stage in STAGES:
             self.log(stage).unlink(missing_ok=True)
+        for name in (RESULT, *RENDERERS):
+            for draft in self.path.glob(f".{name}.[0-9]*"):  # of a run that was killed
+                draft.unlink(missing_ok=True)
 
     def save(self, result: Result) -> None:
         write(self.path / RESULT, json.dumps(result, default=vars, indent=1) + "\n")
@@ -108,9 +104,15 @@ def read_bytes(file: Path, max_bytes: int = MAX_BYTES) -> bytes:
 
 def read_json(file: Path, max_bytes: int = MAX_BYTES) -> Any:
     try:
-        return json.loads(read_bytes(file, max_bytes))
+        return json.loads(read_bytes(file, max_bytes), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{file} is not valid JSON: {error}.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key '{Counter(key for key, _ in pairs).most_common(1)[0][0]}' is repeated")
+    return fields
 
 
 def read(file: Path, kind: type[T], known_format: int) -> T:

@@ -14,6 +14,7 @@ from fa_ci.records.events import clip
 from fa_ci.records.result import Case, CaseStatus, Result
 from fa_ci.reports import wording
 
+MAX_DEPTH = 100
 MAX_BYTES = 256 << 20
 _TAGS = {"failed": "failure", "crashed": "error", "timeout": "error", "error": "error", "passed": None}
 _STATUSES: dict[str, CaseStatus] = {"failure": "failed", "error": "failed", "skipped": "skipped"}
@@ -66,8 +67,11 @@ def read(file: Path) -> Iterator[Case]:
     if file.stat().st_size > MAX_BYTES:
         raise PackageError(f"{file.name} is larger than the limit of {MAX_BYTES:,} bytes.")
     try:
-        for _, element in defusedxml.ElementTree.iterparse(file):
-            if element.tag == "testcase":
+        depth = 0
+        for event, element in defusedxml.ElementTree.iterparse(file, ("start", "end")):
+            if (depth := depth + (1 if event == "start" else -1)) > MAX_DEPTH:
+                raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+            if event == "end" and element.tag == "testcase":
                 yield _case(element)
                 element.clear()
     except (ElementTree.ParseError, ValueError, LookupError) as error:

@@ -27,7 +27,7 @@ class Placement:
 
     engine: Engine
     device: Device
-    gpus: tuple[Gpu, ...]  # none unless the device is `gpu`
+    gpus: tuple[Gpu, ...]  # none unless the device is `gpu`; all that suit, until the run has taken its own
     targets: tuple[Target, ...]
 
     def emulation(self, mode: Mode = "interpret") -> Emulation | None:
@@ -71,7 +71,7 @@ class Run:
     @property
     def variables(self) -> dict[str, str]:
         """The same in every stage: packages read their switches at install and again at import."""
-        return self.job.platform.env | self.job.package.env | {"FA_CI_TIER": self.job.request.tier}
+        return self.job.platform.env | self.job.package.env | self.job.flags | {"FA_CI_TIER": self.job.request.tier}
 
     @cached_property
     def launcher(self) -> Launcher:
@@ -79,7 +79,7 @@ class Run:
         compiled = kernel_cache(self.cache, self.base)
         installed = self.installed
         folders = [self.scratch, compiled, *installed.env.folders]
-        session = self.resources.enter_context(self.placement.engine.session(self.base, folders))
+        session = self.resources.enter_context(self.placement.engine.session(self.base, folders, self.placement.gpus))
         return Launcher(
             session,
             installed.env,

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from fa_ci.config import project
@@ -12,6 +13,7 @@ from fa_ci.engines.cache import digest
 from fa_ci.engines.pythons import Workshop, layer
 from fa_ci.engines.sources import Tree
 from fa_ci.errors import PackageError
+from fa_ci.stages import building
 from fa_ci.stages.context import Installed, Run
 from fa_ci.stages.launcher import shell
 
@@ -29,11 +31,17 @@ def run(run: Run) -> str:
     copy = run.scratch / "src"
     if package.is_built:
         command = _command(run, tree)
-        if "--no-build-isolation" in command:  # the build then sees the platform's torch, but has no back end
+        # Such a build sees the platform's torch, but has no back end.
+        if "--no-build-isolation" in command + (building.wheel_command(run.job) if package.wheel else ""):
             env = _with_requirements(run, env, project.requirements(tree.root, "build-system", "requires"))
-        key = digest(env.key, tree.key, command, run.job.platform.env, package.env)
-        state = "cached" if run.cache.has("packages", key) else "built"
-        folder = run.cache.ensure("packages", key, lambda at: _build(run, env, tree, command, at))
+        wheels, state = (
+            building.wheels(run, tree, env.key, partial(_make_wheels, run, env, tree))
+            if package.wheel
+            else (None, "built")
+        )
+        key = digest(env.key, tree.key, command, building.settings(run), wheels)
+        state = "cached" if run.cache.has("packages", key) else state
+        folder = run.cache.ensure("packages", key, partial(_build, run, env, tree, command, wheels))
         trees.duplicate(folder / "src", copy)
         run.installed = Installed(key, layer(env, folder), copy, (copy, folder))
     else:
@@ -63,7 +71,7 @@ def leave_unbuilt(run: Run) -> None:
 
 @contextmanager
 def _workshop(run: Run, folders: Sequence[Path]) -> Iterator[Workshop]:
-    with run.placement.engine.session(run.base, [run.scratch, *folders], downloads=True) as session:
+    with run.placement.engine.session(run.base, [run.scratch, *folders], run.placement.gpus, downloads=True) as session:
         variables = {name: value for name, value in run.variables.items() if name != "PATH"}
         variables["GIT_CEILING_DIRECTORIES"] = str(run.cache.root)
         yield Workshop(session, run.log, run.worker, run.scratch, variables)
@@ -87,7 +95,9 @@ def _with_requirements(run: Run, parent: PyEnv, wanted: Sequence[str]) -> PyEnv:
 
 
 def _release(run: Run, env: PyEnv, requirement: str) -> Tree:
-    source_only = bool(run.job.package.install)  # a command of the user's expects a project to build
+    source_only = bool(
+        run.job.package.install or run.job.package.wheel
+    )  # a command of the user's expects a project to build
 
     def download(folder: Path) -> None:
         with _workshop(run, env.folders) as workshop:
@@ -101,6 +111,8 @@ def _release(run: Run, env: PyEnv, requirement: str) -> Tree:
 def _command(run: Run, tree: Tree) -> str:
     if run.job.package.install:
         return run.job.package.install
+    if run.job.package.wheel:
+        return building.INSTALL_WHEELS
     if tree.wheel:
         return f"pip install --no-deps {shlex.quote(f'../{tree.wheel.name}')}"
     if not any((tree.root / name).exists() for name in ("pyproject.toml", "setup.py")):
@@ -111,17 +123,26 @@ def _command(run: Run, tree: Tree) -> str:
     return DEFAULT_COMMAND
 
 
-def _build(run: Run, parent: PyEnv, tree: Tree, command: str, folder: Path) -> None:
+def _make_wheels(run: Run, parent: PyEnv, tree: Tree, entry: Path) -> None:
+    with run.cache.scratch() as folder:
+        _build(run, parent, tree, building.wheel_command(run.job), entry, folder, "build")
+
+
+def _build(
+    run: Run, parent: PyEnv, tree: Tree, command: str, wheels: Path | None, folder: Path, verb: str = "install"
+) -> None:
     tree.copy_to(folder / "src", history=True)
     if tree.wheel:
         (folder / tree.wheel.name).hardlink_to(tree.wheel)
-    with _workshop(run, [*parent.folders, folder]) as workshop:
+    variables = building.variables(run) | ({building.WHEELS_VARIABLE: str(wheels)} if wheels else {})
+    run.log.line(f"The build gets {' '.join(f'{name}={value}' for name, value in (run.job.flags | variables).items())}")
+    with _workshop(run, [*parent.folders, folder, *filter(None, [wheels])]) as workshop:
         env = workshop.make_layer(parent, folder)
         # torch and Triton are left free: if the command replaces one, verify is to say so.
-        constraints = workshop.constrain(requirements.limits_of(run.base.survey))
-        outcome = workshop.run(env, shell(command), cwd=folder / "src", PIP_CONSTRAINT=constraints)
+        variables["PIP_CONSTRAINT"] = workshop.constrain(requirements.limits_of(run.base.survey))
+        outcome = workshop.run(env, shell(command), cwd=folder / "src", **variables)
     if outcome.code:
-        raise failures.explain("install the package", outcome, PackageError)
+        raise failures.explain(f"{verb} the package", outcome, PackageError)
 
 
 def _fence_pytest(copy: Path) -> None:

@@ -22,7 +22,7 @@ POLL_SECONDS = 0.2
 def kernel_cache(cache: Cache, base: Base) -> Path:
     """Triton's cache: one per build of Triton, so that a kernel of one is never taken for another's."""
     triton = base.survey.triton
-    return cache.folder("kernels", digest(triton and (triton.version, triton.digest), base.triton_commit))
+    return cache.shared("kernels", digest(triton and (triton.version, triton.digest), base.triton_commit))
 
 
 def shell(text: str) -> list[str]:

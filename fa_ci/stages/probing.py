@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from fa_ci.engines.gpus import Gpu
 from fa_ci.engines.log import Log
-from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError
+from fa_ci.errors import InfrastructureError, Late, PackageError, UnusableTritonError
 from fa_ci.records.events import Event
 from fa_ci.records.result import Device, Environment
 from fa_ci.records.survey import Survey
@@ -20,12 +20,19 @@ def ask(
     module: str | None,
     log: Log,
     on_survey: Callable[[Survey], None] = lambda survey: None,
+    *,
+    kernel: bool = False,
 ) -> list[Event]:
-    """`on_survey` is called even if the imports then fail, since what was installed can be the cause."""
+    """`on_survey` is called even if the imports then fail, since what was installed can be the cause.
+
+    With `kernel`, a GPU also runs one of Triton's.
+    """
     events: list[Event] = []
-    argv = launcher.worker_module("probe", device, *filter(None, [module]))
+    argv = launcher.worker_module("probe", "kernel" if kernel and device == "gpu" else device, *filter(None, [module]))
     try:
-        outcome = launcher.run(argv, emulation, log, events.append)
+        ending = launcher.run(argv, emulation, log, events.append).ending
+    except Late as late:
+        ending = f"hung for {late.span}"
     finally:
         for event in events:
             if event["event"] == "survey":
@@ -34,7 +41,7 @@ def ask(
         return events
     culprit = next((event["name"] for event in reversed(events) if event["event"] == "importing"), "the worker")
     blame = {"triton": UnusableTritonError, "the interpreter": UnusableTritonError, module: PackageError}
-    raise blame.get(culprit, InfrastructureError)(f"Python {outcome.ending} while loading {culprit}.")
+    raise blame.get(culprit, InfrastructureError)(f"Python {ending} while loading {culprit}.")
 
 
 class Probe:
@@ -44,6 +51,7 @@ class Probe:
         self.modules = {event["name"]: event for event in events if event["event"] == "module"}
         self.package = found.get("package", {})
         self.gpu = found.get("gpu", {})
+        self.kernel_fault: str | None = found.get("kernel", {}).get("error")
         self.interpreter_fault: str | None = found.get("interpreter", {}).get("error")
 
     def record(self, environment: Environment, gpus: Sequence[Gpu]) -> None:

@@ -11,6 +11,7 @@ from typing import TypeVar
 from fa_ci.engines import failures
 from fa_ci.engines.base import Outcome
 from fa_ci.engines.log import Log
+from fa_ci.errors import Late
 from fa_ci.records.events import Event
 from fa_ci.records.result import BROKEN, Case, CaseStatus
 from fa_ci.records.suites import SuiteOrders
@@ -91,7 +92,12 @@ def supervise(
         with tracker.lock:
             orders = replace(orders, done=sorted(tracker.finished))
         given = {**variables, **PYTEST, **orders.write(launcher.new_file(".json"))}
-        outcome = launcher.run(argv, emulation, tracker.log, tracker, given)
+        try:
+            outcome = launcher.run(argv, emulation, tracker.log, tracker, given)
+        except Late:
+            for name, started in list(tracker.running.items()):
+                tracker.finish(name, "timeout", time.time() - started, "it was running at the stage's deadline")
+            raise
         if tracker.running.keys() <= culprits:  # none, or a runner that ignores what is done
             return outcome
         culprits |= tracker.running.keys()

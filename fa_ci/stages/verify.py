@@ -7,13 +7,14 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from fa_ci.engines import requirements
+from fa_ci.engines import failures, requirements
 from fa_ci.engines.cache import digest
 from fa_ci.errors import PackageError
 from fa_ci.records.events import Event
 from fa_ci.records.survey import TRITON_DISTRIBUTIONS, Survey
 from fa_ci.stages import probing
 from fa_ci.stages.context import Run
+from fa_ci.stages.launcher import shell
 
 _COPY = "<copy>"  # stands for the run's copy of the source in what is remembered
 
@@ -30,7 +31,7 @@ def run(run: Run) -> str:
             run.placement.emulation(),
             module,
             run.log,
-            partial(_check_installed, run.base.survey),
+            partial(_check_installed, run),
         )
     probe = probing.Probe(events)
     probe.record(run.result.environment, run.placement.gpus)
@@ -41,9 +42,22 @@ def run(run: Run) -> str:
     if memo and not remembered and not run.interpreter_fault:
         _remember(run, memo, events)
     names = [f"{name} {each['version']}" for name, each in probe.modules.items() if each.get("version")]
-    summary = ", ".join([*names, *filter(None, [module])])
+    summary = ", ".join([*names, *filter(None, [module]), *(_prove(run, *flag) for flag in run.job.flags.items())])
     run.log.line(f"verified{' earlier, and nothing has changed since' if remembered else ''}: {summary}")
     return summary
+
+
+def _prove(run: Run, name: str, value: str) -> str:
+    """The probe gets none of the flags, so it can only report what the build made of them."""
+    without = [word for each in run.job.flags for word in ("-u", each)]
+    argv = ["env", *without, *shell(run.job.package.flags[name].probe)]
+    outcome = run.launcher.run(argv, run.placement.emulation(), run.log, lambda event: None)
+    if outcome.code or not outcome.tail.strip():
+        cause = failures.last_error(outcome) if outcome.code else "it printed nothing"
+        raise PackageError(f"the probe of {name} failed: {cause}")
+    if (found := outcome.tail.strip().splitlines()[-1].strip()) != value:
+        raise PackageError(f"the build ignored {name}={value}: its probe says {found[:200]}.")
+    return f"{name}={value}"
 
 
 def _memo(run: Run) -> Path | None:
@@ -53,7 +67,7 @@ def _memo(run: Run) -> Path | None:
     sites = [site for folder in run.installed.env.folders for site in folder.glob("env/lib/python*/site-packages")]
     contents = [sorted(set(os.listdir(site)) - {"__pycache__"}) for site in sites]
     state = (run.base.survey, run.installed.key, contents, run.worker.name, run.placement.emulation(), run.variables)
-    return run.cache.folder("verified") / f"{digest(state, run.job.package.module)}.json"
+    return run.cache.hold("verified", f"{digest(state, run.job.package.module)}.json")
 
 
 def _remember(run: Run, memo: Path, events: list[Event]) -> None:
@@ -66,8 +80,10 @@ def _recall(run: Run, memo: Path) -> list[Event]:
     return json.loads(memo.read_text().replace(_COPY, json.dumps(str(run.installed.copy))[1:-1]))
 
 
-def _check_installed(before: Survey, after: Survey) -> None:
-    _check_torch(before, after)
+def _check_installed(run: Run, after: Survey) -> None:
+    before = run.base.survey
+    if not run.job.package.replaces_torch:
+        _check_torch(before, after)
     _check_triton(before, after)
     _check_numpy(before, after)
 

@@ -1,4 +1,4 @@
-"""A known-answer test of Triton's interpreter, which is silently wrong with some versions of numpy."""
+"""A known-answer test of Triton, whose interpreter is silently wrong with some versions of numpy."""
 
 import torch
 import triton
@@ -40,19 +40,20 @@ def _attend(
     tl.store(out_ptr + rows[:, None] * SIZE + columns[None, :], acc / total[:, None], mask=rows[:, None] < length)
 
 
-def first_wrong_answer() -> str | None:
+def first_wrong_answer(device: str = "cpu") -> str | None:
     length = 2 * SIZE + 5
     generator = torch.Generator().manual_seed(0)
-    for dtype, tolerance in ((torch.float32, 1e-4), (torch.float16, 4e-3), (torch.bfloat16, 3e-2)):
-        q, k, v = torch.randn(3, length, SIZE, generator=generator).to(dtype)
+    tolerances = {torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
+    for dtype in tolerances if device == "cpu" else [torch.float16]:  # the type that every GPU multiplies as it is
+        q, k, v = (each.to(device, dtype) for each in torch.randn(3, length, SIZE, generator=generator))
         out = torch.full_like(q, float("nan"))
         try:
             _attend[(3,)](q, k, v, out, length, 0.125, SIZE)
         except Exception as error:
             return f"attention in {dtype} raises {error!r}"
-        future = torch.ones(length, length, dtype=torch.bool).triu(1)
+        future = torch.ones(length, length, dtype=torch.bool, device=device).triu(1)
         expected = (q.double() @ k.double().T / 4).masked_fill(future, float("-inf")).softmax(-1) @ v.double()
         distance = float((out.double() - expected).abs().max())
-        if not distance <= tolerance:
+        if not distance <= tolerances[dtype]:
             return f"attention in {dtype} is off by {distance:.3g}"
     return None

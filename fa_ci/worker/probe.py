@@ -1,4 +1,7 @@
-"""Reports what this environment really imports: `python -m fa_ci.worker.probe DEVICE [MODULE]`."""
+"""Reports what this environment really imports: `python -m fa_ci.worker.probe DEVICE [MODULE]`.
+
+The device `kernel` is a GPU that is also to run a Triton kernel.
+"""
 
 from __future__ import annotations
 
@@ -53,12 +56,12 @@ def describe_gpu() -> dict[str, Any]:
     return {"name": device.name, "arch": f"sm_{device.major}{device.minor}"}
 
 
-def check_interpreter() -> str | None:
+def check_triton(device: str) -> str | None:
     if importlib.util.find_spec("triton.runtime") is None:
         return None  # it cannot run a kernel at all, so no wrong answer can come from it
     from fa_ci.worker.known_answers import first_wrong_answer
 
-    return first_wrong_answer()
+    return first_wrong_answer(device)
 
 
 def main(device: str, module: str | None = None) -> None:
@@ -71,11 +74,16 @@ def main(device: str, module: str | None = None) -> None:
     for each in imported.values():
         emit("module", **each)
     usable = {name for name, each in imported.items() if "error" not in each}
-    if device == "gpu" and "torch" in usable:
-        emit("gpu", **describe_gpu())
-    if device != "gpu" and usable == {"numpy", "torch", "triton"}:
+    on_gpu = device in ("gpu", "kernel")
+    if on_gpu and "torch" in usable:
+        emit("importing", name="the GPU")
+        emit("gpu", **(gpu := describe_gpu()))
+        if device == "kernel" and "triton" in usable and "error" not in gpu:
+            emit("importing", name="a kernel on the GPU")
+            emit("kernel", error=check_triton("cuda"))
+    if not on_gpu and usable == {"numpy", "torch", "triton"}:
         emit("importing", name="the interpreter")
-        emit("interpreter", error=check_interpreter())
+        emit("interpreter", error=check_triton("cpu"))
     if module:
         emit("package", **describe(module))
     emit("done")

@@ -1,7 +1,7 @@
 """The connection to a Docker engine, and its errors as fa-ci's own."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,6 +9,8 @@ import docker
 import requests
 import urllib3
 
+from fa_ci.engines import retrying
+from fa_ci.engines.failures import is_network_fault
 from fa_ci.engines.log import Log
 from fa_ci.errors import InfrastructureError
 
@@ -60,3 +62,20 @@ def follow(stream: Iterable[dict[str, Any]], log: Log, action: str) -> dict[str,
         elif "status" in message and not message.get("progress"):
             log.line(f"{message.get('id', '')} {message['status']}".strip())
     return fields
+
+
+def transfer(start: Callable[..., Iterable[dict[str, Any]]], log: Log, action: str) -> dict[str, Any]:
+    """Follows a pull or a push, and starts it again after a fault of the network."""
+
+    def attempt() -> dict[str, Any] | InfrastructureError:
+        try:
+            with asking(action):
+                return follow(start(stream=True, decode=True), log, action)
+        except InfrastructureError as error:
+            log.line(str(error))
+            return error
+
+    outcome = retrying.persist(attempt, lambda got: isinstance(got, Exception) and is_network_fault(str(got)), log)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

@@ -2,20 +2,32 @@
 
 import codecs
 import contextlib
+import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import docker
+import requests
 from docker.types import Mount
 
+from fa_ci.engines import janitor
 from fa_ci.engines.base import Command, Outcome
+from fa_ci.engines.cache import SCRATCH, Cache
 from fa_ci.engines.docker import terminal
 from fa_ci.engines.docker.client import asking
+from fa_ci.engines.leases import Stamp
 from fa_ci.errors import InfrastructureError
 
 LABEL = "fa-ci"
+CACHE_LABEL = "fa-ci.cache"
+OWNER_LABEL = "fa-ci.owner"  # a scratch entry, which is held for as long as the container is wanted
+# `cat` ends when its input closes, which it does however fa-ci ends. Then the container's other processes go (its
+# init is 1 only if it has process ids of its own), and all files pass to their folder's owner: the caller.
+_MAIN = 'cat; [ $PPID = 1 ] && kill -9 -1; for folder; do chown -hR --reference="$folder" "$folder"; done'
+_HAND_BACK_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -28,61 +40,74 @@ class ContainerSpec:
     variables: Mapping[str, str] = field(default_factory=dict)  # given to each command, so `inspect` shows none
 
 
-def create(api: Any, spec: ContainerSpec) -> str:
+def create(api: Any, spec: ContainerSpec, labels: Mapping[str, str] = {}) -> str:
     mounts = [
         Mount(inside, str(folder), type="bind", read_only=inside not in spec.writable)
         for inside, folder in {**spec.readable, **spec.writable}.items()
     ]
     with asking("create a container"):
         host = api.create_host_config(auto_remove=True, init=True, mounts=mounts, **spec.options)
-        # `cat` ends when its input closes, which it does however fa-ci ends.
         return api.create_container(
             spec.image,
-            entrypoint=["cat"],
-            command=[],
+            entrypoint=["sh", "-c", _MAIN, "sh"],
+            command=list(spec.writable),
             stdin_open=True,
             detach=False,
-            user=spec.user,
+            user="0",
             host_config=host,
-            labels={LABEL: "container"},
+            labels={LABEL: "container", **labels},
             use_config_proxy=False,
         )["Id"]
 
 
+def remove_orphans(api: Any, cache: Cache) -> None:
+    """A fa-ci that is killed between creating a container and starting it leaves one that never ends by itself."""
+    with asking("remove the containers of killed runs"):
+        for each in api.containers(all=True, filters={"label": f"{CACHE_LABEL}={cache.identity}"}):
+            owner = Stamp(cache.root, SCRATCH, each["Labels"].get(OWNER_LABEL, ""))
+            with owner.alone() as is_free, contextlib.suppress(docker.errors.APIError):  # it was going already
+                if is_free or not owner.file.exists():
+                    if each["State"] == "running":
+                        with contextlib.suppress(requests.RequestException):
+                            api.wait(each["Id"], timeout=10)
+                    api.remove_container(each["Id"], force=True)
+
+
 class Container:
-    def __init__(self, api: Any, spec: ContainerSpec) -> None:
+    def __init__(self, api: Any, spec: ContainerSpec, cache: Cache) -> None:
         self._api = api
         self._spec = spec
+        self._cache = cache
         self._id = ""
-        self._lifeline: Any = None
+        self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> "Container":
-        self._id = create(self._api, self._spec)
-        try:
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(self._remove_strays)
+            owner = cleanup.enter_context(self._cache.scratch())
+            janitor.tell(self._cache.root, "docker")
+            self._id = create(self._api, self._spec, {CACHE_LABEL: self._cache.identity, OWNER_LABEL: owner.name})
+            cleanup.callback(self._remove)
             with asking("start a container"):
-                self._lifeline = self._api.attach_socket(self._id, params={"stdin": 1, "stream": 1})
+                lifeline = self._api.attach_socket(self._id, params={"stdin": 1, "stream": 1})
+                cleanup.callback(terminal.close, lifeline)
                 self._api.start(self._id)
-        except BaseException:
-            self._remove()
-            raise
+            self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        try:
-            with contextlib.suppress(InfrastructureError):
-                self._hand_back(list(self._spec.writable))
-        finally:
-            self._remove()
+        self._cleanup.close()
 
     def run(self, command: Command, output: Callable[[str], None]) -> Outcome:
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        decoder, start = codecs.getincrementaldecoder("utf-8")("replace"), time.time()
         with asking("run a command"):
             execution = self._create_exec(command)
             with contextlib.closing(self._api.exec_start(execution, stream=True)) as stream:
                 for chunk in stream:
                     output(decoder.decode(chunk))
             output(decoder.decode(b"", final=True))
-            return Outcome(self._exit_code(execution))
+            code = self._exit_code(execution)
+            return Outcome(code, out_of_memory=bool(code) and self._ran_out_of_memory(start, code))
 
     def interact(self, command: Command) -> int:
         with asking("open a shell"):
@@ -93,7 +118,12 @@ class Container:
     def _create_exec(self, command: Command, **options: Any) -> str:
         variables = {**self._spec.variables, **command.env}
         created = self._api.exec_create(
-            self._id, list(command.argv), environment=variables, workdir=str(command.cwd), **options
+            self._id,
+            list(command.argv),
+            environment=variables,
+            user=self._spec.user,
+            workdir=str(command.cwd),
+            **options,
         )
         return created["Id"]
 
@@ -112,14 +142,20 @@ class Container:
     def _is_running(self) -> bool:
         return bool(self._api.containers(filters={"id": self._id, "status": "running"}, quiet=True))
 
-    def _hand_back(self, folders: Sequence[str]) -> None:
-        """Gives all files to their folder's owner: the caller, under whichever id the container sees."""
-        script = 'for folder; do chown -hR --reference="$folder" "$folder"; done'
-        with asking("hand files back"):
-            self._api.exec_start(self._create_exec(Command(["sh", "-c", script, "sh", *folders], Path("/")), user="0"))
+    def _ran_out_of_memory(self, since: float, code: int) -> bool:
+        """`OOMKilled` stays false while the container runs. Only an event tells, and it can come late."""
+        until = time.time() + 0.5 * (code == 128 + signal.SIGKILL)
+        filters = {"container": self._id, "event": "oom"}
+        with contextlib.closing(self._api.events(f"{since:.6f}", f"{until:.6f}", filters, decode=True)) as events:
+            return any(events)
 
     def _remove(self) -> None:
+        with contextlib.suppress(InfrastructureError), asking("wait for a container"):
+            self._api.wait(self._id, timeout=_HAND_BACK_SECONDS)
         with contextlib.suppress(InfrastructureError), asking("remove a container"):
             self._api.remove_container(self._id, force=True)
-        if self._lifeline:
-            terminal.close(self._lifeline)
+
+    def _remove_strays(self) -> None:
+        """This one too, if a signal came before its id did."""
+        with contextlib.suppress(InfrastructureError):
+            remove_orphans(self._api, self._cache)

@@ -25,28 +25,28 @@ class DockerEngine:
         platform: Platform,
         cache: Cache,
         worker: Path,
-        gpus: Sequence[Gpu] = (),
         image: str | None = None,
     ) -> None:
         """`image` was built elsewhere, and takes the place of a build."""
         self._image = image
-        self._api = api
+        self.api = api
         self._platform = platform
         self._cache = cache
         self._worker = worker
-        self._gpus = gpus
         self.images = Images(api, name, platform, cache, worker)
 
     def prepare(self, log: Log) -> Base:
         return self.images.adopt(self._image, log) if self._image else self.images.ensure(log)
 
-    def session(self, base: Base, folders: Sequence[Path], *, downloads: bool = False) -> Container:
-        return Container(self._api, self.spec(base, folders, downloads=downloads))
+    def session(
+        self, base: Base, folders: Sequence[Path], gpus: Sequence[Gpu] = (), *, downloads: bool = False
+    ) -> Container:
+        return Container(self.api, self._spec(base, folders, gpus, downloads=downloads), self._cache)
 
-    def spec(self, base: Base, folders: Sequence[Path], *, downloads: bool = False) -> ContainerSpec:
+    def _spec(self, base: Base, folders: Sequence[Path], gpus: Sequence[Gpu], *, downloads: bool) -> ContainerSpec:
         assert base.image_id
         readable = {str(self._worker): self._worker}
-        variables = options.variables(self._platform, self._gpus)
+        variables = options.variables(self._platform, gpus)
         if self._platform.container.user not in ("root", "0"):
             variables |= {"HOME": "/tmp", "USER": "fa-ci"}  # a bare id has no home and no name
         if downloads:
@@ -58,7 +58,7 @@ class DockerEngine:
         return ContainerSpec(
             base.image_id,  # by id: two builds can race for one tag
             self._platform.container.user,
-            options.host_options(self._platform, self._gpus),
+            options.host_options(self._platform, gpus),
             {str(folder): folder for folder in folders},
             readable,
             variables,

@@ -10,15 +10,16 @@ import re
 import shutil
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fa_ci.config.platforms import Platform
 from fa_ci.engines import failures, git, pip_settings, requirements, trees, triton_wheels
 from fa_ci.engines.base import Base, PyEnv
-from fa_ci.engines.cache import Cache, digest
+from fa_ci.engines.cache import IMAGES, Cache, digest
 from fa_ci.engines.docker import options
-from fa_ci.engines.docker.client import asking, follow, image_id
+from fa_ci.engines.docker.client import asking, follow, image_id, transfer
 from fa_ci.engines.docker.container import LABEL, Container, ContainerSpec
 from fa_ci.engines.log import Log
 from fa_ci.engines.pythons import LAYOUT, Workshop
@@ -46,13 +47,15 @@ class Images:
         commit = triton_wheels.resolve(self._platform.triton, self._cache, log)
         key = self._key(base_id, commit)
         tag = f"fa-ci:{key}"
-        with self._cache.lock("images", key):
+        self._hold(tag)
+        with self._cache.lock(IMAGES, digest(tag)):
             found = image_id(self._api, tag)
             image = found or self._build(base_id, commit, tag, log)
         return self._describe(image, tag, commit, log, built=found is None)
 
     def adopt(self, name: str, log: Log) -> Base:
         """An image that was built elsewhere, if it was built for this platform's pin."""
+        self._hold(name)
         image = image_id(self._api, name) or self.pull(name, log)
         with asking(f"inspect {name}"):
             labels = self._api.inspect_image(image)["Config"].get("Labels") or {}
@@ -71,6 +74,9 @@ class Images:
             log.line(f"{repository}:{tag} is there already")
             return f"{repository}@{found}"
         return self._push(self.ensure(log), repository, tag, log)
+
+    def _hold(self, name: str) -> None:
+        self._cache.hold(IMAGES, digest(name)).write_text(name)
 
     def _remote_digest(self, name: str) -> str | None:
         """None also where the registry will not say: the pull or push that follows tells why."""
@@ -91,8 +97,7 @@ class Images:
         return Base(env, survey, image, tag, triton_commit=commit, built=built)
 
     def pull(self, name: str, log: Log) -> str:
-        with asking(f"pull {name}"):
-            follow(self._api.pull(name, stream=True, decode=True), log, f"pull {name}")
+        transfer(partial(self._api.pull, name), log, f"pull {name}")
         pulled = image_id(self._api, name)
         if pulled is None:
             raise InfrastructureError(f"the pull of {name} ended early. Check the engine and the network.")
@@ -101,8 +106,9 @@ class Images:
     def _push(self, base: Base, repository: str, tag: str, log: Log) -> str:
         action = f"push {repository}:{tag}"
         with asking(action):
+            self._hold(f"{repository}:{tag}")
             self._api.tag(base.image_id, repository, tag)
-            pushed = follow(self._api.push(repository, tag, stream=True, decode=True), log, action)
+            pushed = transfer(partial(self._api.push, repository, tag), log, action)
             known = self._api.inspect_image(base.image_id)["RepoDigests"] if "Digest" not in pushed else []
         names = [f"{repository}@{pushed['Digest']}"] if "Digest" in pushed else known
         name = next((name for name in names if name.startswith(f"{repository}@")), None)
@@ -122,9 +128,8 @@ class Images:
     def _survey(self, image: str, log: Log) -> Survey:
         def record(folder: Path) -> None:
             mounts = {str(self._worker): self._worker}
-            with Container(
-                self._api, ContainerSpec(image, "0", {"network_mode": "none"}, readable=mounts)
-            ) as container:
+            spec = ContainerSpec(image, "0", {"network_mode": "none"}, readable=mounts)
+            with Container(self._api, spec, self._cache) as container:
                 survey = Workshop(container, log, self._worker, Path("/")).survey("python", {})
             if survey is None:
                 raise InfrastructureError(f"Python does not start in image {image}. Remove the image and run again.")
@@ -173,7 +178,7 @@ class Images:
         """Fills `context/prefix`, and returns the path of the image's Python."""
         scratch = context.parent
         settings = pip_settings.for_container(requirements.torch_index())
-        wheels, downloads = self._cache.folder("triton-wheels"), self._cache.folder("triton-downloads")
+        wheels, downloads = self._cache.folder("triton-wheels"), triton_wheels.downloads(self._cache)
         spec = ContainerSpec(
             base_id,
             "0",
@@ -182,7 +187,7 @@ class Images:
             {str(self._worker): self._worker, str(wheels): wheels} | settings.mounts,
             settings.variables,
         )
-        with Container(self._api, spec) as container:
+        with Container(self._api, spec, self._cache) as container:
             workshop = Workshop(container, log, self._worker, scratch)
             found = workshop.survey("python", {}) or workshop.survey("python3", {})
             if found is None:

@@ -1,7 +1,6 @@
 """A platform's container options, in the Docker API's terms."""
 
 import grp
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,19 +8,18 @@ from typing import Any
 from docker.types import DeviceRequest, Ulimit
 
 from fa_ci.config.platforms import Platform
-from fa_ci.engines.gpus import Gpu
-
-_VISIBLE = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+from fa_ci.engines.gpus import Gpu, showing_only
 
 
 def host_options(platform: Platform, gpus: Sequence[Gpu]) -> dict[str, Any]:
     """With no `gpus`, all that exists to reach a GPU is left out."""
     container = platform.container
     options: dict[str, Any] = {"network_mode": platform.network, "shm_size": container.shm_size}
+    options |= {"mem_limit": container.memory, "memswap_limit": container.memory}
     if not gpus:
         return options
     if container.gpus:
-        options["device_requests"] = [_device_request(gpus)]
+        options["device_requests"] = [DeviceRequest(device_ids=[gpu.uuid for gpu in gpus], capabilities=[["gpu"]])]
     if container.ipc == "host":
         options["shm_size"] = None  # Docker ignores it beside the host's IPC, and Podman refuses it
     return options | {
@@ -37,15 +35,8 @@ def host_options(platform: Platform, gpus: Sequence[Gpu]) -> dict[str, Any]:
 def variables(platform: Platform, gpus: Sequence[Gpu]) -> dict[str, str]:
     if not gpus:
         return {}
-    # An AMD container gets every device node, so the caller's choice of GPUs has to go with it.
-    chosen = {name: os.environ[name] for name in _VISIBLE if name in os.environ and platform.vendor == "rocm"}
-    return chosen | platform.container.env
-
-
-def _device_request(gpus: Sequence[Gpu]) -> Any:
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
-        return DeviceRequest(device_ids=[gpu.uuid for gpu in gpus], capabilities=[["gpu"]])
-    return DeviceRequest(count=-1, capabilities=[["gpu"]])
+    # An AMD container gets every device node, so the choice of GPUs has to go with it.
+    return platform.container.env | (showing_only(gpus) if platform.vendor == "rocm" else {})
 
 
 def group_ids(devices: Sequence[str], names: Sequence[str]) -> list[str]:
