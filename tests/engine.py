@@ -13,7 +13,7 @@ import uuid
 import docker
 import pytest
 
-from tests.helpers import Project, wait_for
+from tests.helpers import Project, make_wheel, wait_for
 
 HOST = os.environ.get("FA_CI_TEST_DOCKER_HOST")
 BASE = "fa-ci-test-base:bookworm"

@@ -9,11 +9,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from fa_ci.engines.gpus import Gpu
 from fa_ci.engines.log import TAIL_CHARACTERS, Log
 from fa_ci.records.survey import Survey
+
+if TYPE_CHECKING:
+    from fa_ci.engines.gpus import Gpu
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Engine(Protocol):
         ...
 
     def session(
-        self, base: Base, folders: Sequence[Path], gpus: Sequence[Gpu] = (), *, downloads: bool = False
+        self, base: Base, folders: Sequence[Path], gpus: "Sequence[Gpu]" = (), *, downloads: bool = False
     ) -> AbstractContextManager[Session]:
         """`folders` are writable in it. Only with `downloads` does a container get pip's settings and the proxies."""
         ...
