@@ -69,7 +69,7 @@ def grids(*, on_gpu: bool) -> dict[str, list[dict[str, Any]]]:
     same = {"dim": [64, 128], "variant": ["none", "causal"], "length": [unit * n for n in range(2, 27)]}
     lengths = [unit * n for n in (12, 16, 20, 24, 32)]
     planted = [{"dim": 64, "variant": "none", "length": lengths}, {"dim": 128, "variant": "causal", "length": lengths}]
-    return {"same": [same | size], "planted": [row | size for row in planted]}
+    return {"same": [same | size | {"tokens": size["tokens"] // 2}], "planted": [row | size for row in planted]}
 
 
 def set_up(root: Path) -> None:

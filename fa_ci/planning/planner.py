@@ -130,7 +130,7 @@ class Planner:
         raise UsageError(f"no rule under `runners` takes {_name(job)} in {self.repository}. Add one.")
 
     def _build(self, plan: Plan, job: Job, rule: RunnerRule, job_id: str, *, submodules: bool) -> PlannedBuild | None:
-        """The build of the job's image, and of its wheels. A fork's token cannot push, so its runners build their own."""
+        """Of the job's image and wheels. A fork's token cannot push, so its runners build their own."""
         registry = self.registry or job.platform.registry
         in_docker = rule.engine == "docker" or (rule.engine == "auto" and _device(job, rule) == "gpu")
         if not (registry and in_docker and job.platform.image) or self.trigger.is_fork:
