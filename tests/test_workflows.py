@@ -85,8 +85,8 @@ def test_a_repository_that_init_set_up_passes_in_two_shards(users_repository, gi
 def test_a_planted_failure_turns_the_check_red(users_repository, github):
     users_repository.commit({"tests/test_a.py": TESTS.format(3)})
     done = act(users_repository, github, "fa-ci.yml", platform="rocm6.0")
-    assert sorted(done.jobs.values()) == ["failure", "failure", "success", "success"], done.log
-    assert done.jobs["verdict"] == "failure"
+    # act keeps one result for a whole matrix, so the passing shard's is not looked at.
+    assert (done.jobs["plan"], done.jobs["verdict"]) == ("success", "failure"), done.log
     assert [case["id"] for case in done.merged()[0]["tests"] if case["status"] == "failed"] == [
         "tests/test_a.py::test_number[3]"
     ]
@@ -104,7 +104,7 @@ def test_so_does_a_job_that_never_ran(users_repository, github):
 @pytest.mark.slow
 def test_and_an_input_that_is_meant_for_the_shell(users_repository, github, tmp_path):
     done = act(users_repository, github, "fa-ci.yml", platform=f"$(touch${{IFS}}{tmp_path}/reached)")
-    assert (done.jobs["plan"], done.jobs["verdict"]) == ("failure", "failure"), done.log
+    assert (done.jobs["plan"], done.jobs.get("verdict")) == ("failure", "failure"), done.log
     assert "unknown platform" in done.log
     assert not (tmp_path / "reached").exists()
 

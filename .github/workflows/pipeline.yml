@@ -92,7 +92,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        job: ${{ fromJSON(needs.plan.outputs.builds) }}
+        job: ${{ fromJSON(needs.plan.outputs.builds || '[]') }}
     runs-on: ${{ matrix.job.labels }}
     timeout-minutes: 360
     steps:
@@ -154,7 +154,7 @@ jobs:
     strategy: &jobs
       fail-fast: false
       matrix:
-        job: ${{ fromJSON(needs.plan.outputs.jobs) }}
+        job: ${{ fromJSON(needs.plan.outputs.jobs || '[]') }}
     runs-on: ${{ matrix.job.labels }}
     timeout-minutes: ${{ matrix.job.timeout_minutes }}
     permissions:
