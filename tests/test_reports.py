@@ -15,7 +15,7 @@ from fa_ci.analysis.compare import compare
 from fa_ci.engines import gpus
 from fa_ci.engines.docker.options import group_ids
 from fa_ci.engines.log import Log, Redactor
-from fa_ci.errors import UsageError
+from fa_ci.errors import PackageError, UsageError
 from fa_ci.records.result import Benchmark, BenchOutput, Case, Kernel, Result, Stage
 from fa_ci.reports import exports, folder, html, junit, markdown
 from fa_ci.reports.overview import Overview
@@ -61,11 +61,37 @@ def test_junit_is_red_without_a_failed_test_and_names_the_device():
         ("[]", "no result of fa-ci"),
         ('{"format": 2}', "Upgrade fa-ci"),
         ('{"format": 1}', "verdict"),
+        ('{"verdict": "failed", "verdict": "passed"}', "'verdict' is repeated"),
+        pytest.param("[" * 100_000, "not valid JSON", id="deep"),
     ],
 )
 def test_a_file_that_is_no_result_is_explained(tmp_path, text, message):
     (tmp_path / "result.json").write_text(text)
     with pytest.raises(UsageError, match=message):
+        folder.load(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_results_and_junit_files_are_read_as_windows_saves_them(tmp_path, encoding):
+    folder.ResultFolder(tmp_path).save(result := result_with("é"))
+    (tmp_path / "result.json").write_text((tmp_path / "result.json").read_text(), encoding, newline="\r\n")
+    (tmp_path / "junit.xml").write_text('<testsuite>\r\n<testcase name="é"/></testsuite>', encoding)
+    assert (folder.load(tmp_path), [case.id for case in junit.read(tmp_path / "junit.xml")]) == (result, ["é"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("<a>" * 101, "100 deep"), ('<!DOCTYPE a [<!ENTITY e "e">]><a/>', "Entit")]
+)
+def test_a_junit_file_past_a_limit_is_refused(tmp_path, text, message):
+    (tmp_path / "junit.xml").write_text(text)
+    with pytest.raises(PackageError, match=message):
+        list(junit.read(tmp_path / "junit.xml"))
+
+
+def test_a_result_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "result.json").open("wb") as file:
+        file.truncate(folder.MAX_BYTES + 1)
+    with pytest.raises(UsageError, match="larger than the limit"):
         folder.load(tmp_path)
 
 
