@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fa_ci.analysis.bisect import first_bad
-from tests.helpers import Project, tiny_triton, wait_for
+from tests.helpers import Project, make_wheel, tiny_triton, wait_for
 
 
 @pytest.fixture
@@ -69,6 +69,14 @@ def test_bisect_over_commits_skips_the_unbuildable_and_resumes(project, tmp_path
     assert f"Triton {bad[:12]}: bad (from the interrupted run)" in done.stdout
     assert ": skip: image: cannot build Triton" in done.stdout
     assert (done.code, done.last_line.endswith(f"{culprit} (break it)")) == (0, True)
+
+
+def test_latest_is_the_newest_release_that_pip_sees(project, tmp_path):
+    for version in ("3.9.0", "3.10.0"):
+        make_wheel(tmp_path, "triton", version, {})
+    project.configure({"cpu": {"triton": "3.10.0"}})
+    done = project.fa_ci("upgrade --platform cpu --triton latest", PIP_NO_INDEX="1", PIP_FIND_LINKS=str(tmp_path))
+    assert (done.code, "pinned to the newest Triton, 3.10.0" in done.stdout) == (0, True), done.output
 
 
 @given(st.data(), st.integers(2, 20))
