@@ -27,6 +27,7 @@ def surroundings(tmp_path_factory):
         patch.setenv("FA_CI_RETRY_SECONDS", "")
         for name in ("HIP_VISIBLE_DEVICES", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "FORCE_COLOR"):
             patch.delenv(name, raising=False)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # with it, each command compiles fa-ci anew
         for name in [name for name in os.environ if name.startswith(("GITHUB_", "GH_", "ACTIONS_", "FA_CI_RUNNERS"))]:
             patch.delenv(name)
         yield

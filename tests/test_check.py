@@ -71,7 +71,7 @@ def test_a_wrong_guard_gives_rocm_the_tiles_of_an_h100(project):
     assert rows(done, "arch", "status") == [("gfx90a", "overflows"), ("sm_80", "fits")]
 
 
-@pytest.mark.parametrize("triton", ["3.2", "3.6"])
+@pytest.mark.parametrize("triton", [pytest.param("3.2", marks=pytest.mark.slow), "3.6"])
 def test_every_autotune_configuration_is_seen_for_every_shape(project, triton):
     program = """
 configs = [triton.Config({"BLOCK_M": 32, "BLOCK_N": 128}, num_stages=stages) for stages in (3, 2)]

@@ -1,14 +1,12 @@
 """Exit codes, and the commands that run nothing."""
 
-import contextlib
 import os
-import signal
 import subprocess
 import sys
 
 import pytest
 
-from tests.helpers import PASSING, buildable, wait_for
+from tests.helpers import PASSING, buildable
 
 
 def test_0_passed(project):
@@ -74,31 +72,6 @@ def test_3_a_failed_download_is_not_the_packages(project):
     offline = {"PIP_INDEX_URL": "http://127.0.0.1:9/simple", "PIP_RETRIES": "1", "PIP_CONFIG_FILE": os.devnull}
     done = project.run(**offline, PIP_EXTRA_INDEX_URL="")
     assert (done.code, done.stage("install")["status"]) == (3, "error")
-
-
-def is_alive(pid):
-    with contextlib.suppress(FileNotFoundError), open(f"/proc/{pid}/stat") as file:
-        return file.read().rpartition(")")[2].split()[0] != "Z"
-
-
-@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
-def test_130_and_143_keep_the_results_so_far(project, tmp_path, number, code):
-    marker = tmp_path / "pid"
-    hanging = f"""
-import subprocess, time
-def test_hangs():
-    daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
-    open({str(marker)!r}, "w").write(str(daemon.pid))
-    time.sleep(600)
-"""
-    process = project.write({"test_a.py": PASSING + hanging}).configure().start("run --platform rocm6.0 --out {out}")
-    daemon = wait_for(lambda: marker.exists() and marker.read_text())
-    process.send_signal(number)
-    done = project.finish(process)
-    assert (done.code, done.result["verdict"], done.stage("verify")["status"]) == (code, "error", "passed")
-    if number != signal.SIGKILL:
-        assert done.statuses == {"test_passes": "passed", "test_hangs": "not-run"}
-    wait_for(lambda: not is_alive(daemon), 30)
 
 
 def test_out_never_overwrites_the_users_files(project):

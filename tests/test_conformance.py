@@ -32,7 +32,8 @@ def test_the_quick_tier_finds_every_planted_bug_and_no_other(torch_python):
     assert [bug for bug, case in found.items() if case is None] == [""]
 
 
-@pytest.mark.parametrize("env", [{"WORK_IN_DTYPE": "1"}, pytest.param({}, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("env", [{"WORK_IN_DTYPE": "1"}, {}])
+@pytest.mark.slow
 def test_a_correct_package_passes_the_full_tier(conform, env):
     done = conform("--tier full --require all", **env)
     assert (done.code, set(done.statuses.values())) == (0, {"passed"}), done.output

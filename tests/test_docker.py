@@ -7,11 +7,14 @@ import http.server
 import json
 import threading
 import uuid
+from pathlib import Path
 
 import pytest
 import yaml
 
 from fa_ci.config.load import load
+from fa_ci.engines.base import Command
+from fa_ci.engines.cache import Cache
 from fa_ci.engines.docker import container, options
 from fa_ci.engines.gpus import Gpu
 from tests.engine import BASE, IN_DOCKER, LOCAL
@@ -20,6 +23,7 @@ from tests.helpers import PASSING, Project, buildable, make_wheel, tiny_triton, 
 pytestmark = [*IN_DOCKER, pytest.mark.usefixtures("api")]
 
 
+@pytest.mark.slow
 def test_the_bundled_kernels_pass_in_a_container(project, image):
     done = project.configure({"local": LOCAL}).run("--package fa-kernels --stage test", "local")
     assert (done.code, done.result["engine"]) == (0, "docker"), done.output
@@ -54,7 +58,7 @@ def test_auto_pulls_nothing(project):
     assert "host engine" in project.fa_ci("run --platform rocm6.0 --dry-run").last_line
 
 
-@pytest.mark.parametrize("layout", ["python", "."])
+@pytest.mark.parametrize("layout", ["python", pytest.param(".", marks=pytest.mark.slow)])
 def test_a_commit_pin_replaces_the_images_triton_and_keeps_its_torch(project, image, tmp_path, layout):
     triton = Project(tmp_path / "triton")
     commit = triton.commit(tiny_triton(layout, f"MARK = '{uuid.uuid4()}'"))
@@ -105,6 +109,7 @@ def test_a_killed_run_leaves_no_container(project, image, api):
     wait_for(lambda: not api.containers(all=True), 30)
 
 
+@pytest.mark.slow
 def test_a_plans_image_is_built_once_and_used_by_digest(project, tmp_path, registry, api):
     repository = "{}:{}/images".format(*registry.address)
     project.configure({"local": LOCAL | {"registry": repository, "requires": ["pip"]}})
@@ -147,14 +152,22 @@ def created(api, platform, gpus):
         found = api.inspect_container(name)
     finally:
         api.remove_container(name)
-    return found["HostConfig"] | {"User": found["Config"]["User"]}
+    return found["HostConfig"]
 
 
 def test_the_options_of_the_amd_workflow(api):
     found = created(api, load().platform("rocm6.0"), [Gpu(0, "gfx90a")])
     assert [device["PathOnHost"] for device in found["Devices"]] == ["/dev/kfd", "/dev/dri"]
     assert str(grp.getgrnam("video").gr_gid) in found["GroupAdd"]
-    assert (found["SecurityOpt"], found["User"]) == (["seccomp=unconfined"], "root")
+    assert found["SecurityOpt"] == ["seccomp=unconfined"]
+
+
+@pytest.mark.parametrize(("user", "number"), [(load().platform("rocm6.0").container.user, "0"), ("1234", "1234")])
+def test_commands_run_as_the_platforms_user(api, user, number):
+    chunks, spec = [], container.ContainerSpec(BASE, user, {"network_mode": "none"})
+    with container.Container(api, spec, Cache()) as inside:
+        inside.run(Command(["id", "-u"], Path("/")), chunks.append)
+    assert "".join(chunks).strip() == number
 
 
 def test_the_options_of_the_b200_workflow(api):

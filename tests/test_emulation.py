@@ -18,7 +18,7 @@ def run_checks(project, platform, options, expected):
     return set(done.statuses.values())
 
 
-@pytest.mark.parametrize("options", ["", "--triton 3.2", *SLOW])
+@pytest.mark.parametrize("options", ["", pytest.param("--triton 3.2", marks=pytest.mark.slow), *SLOW])
 def test_unmodified_gpu_code_runs_for_amd(project, options):
     assert run_checks(project, "rocm6.0", options, "hip gfx90a") == {"passed"}
 

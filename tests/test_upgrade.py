@@ -45,6 +45,7 @@ def test_bisect_finds_the_release_and_checks_both_ends(three_stages):
         assert (wrong.code, message in wrong.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_bisect_over_commits_skips_the_unbuildable_and_resumes(project, tmp_path):
     triton = Project(tmp_path / "triton")
     mark = f"# {uuid.uuid4()}\n"

@@ -1,6 +1,7 @@
 """`report.html`: one file that works offline."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -14,6 +15,12 @@ LIMITS = {"failures": 100, "bars": 8, "charts": 64, "changes": 100, "trends": 10
 
 
 def render(overview: Overview) -> str:
+    numbered = sorted(enumerate(overview.results), key=lambda each: each[1].verdict == "passed")
+    return wording.printable(_template().render(overview=overview, numbered=numbered))
+
+
+@cache
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -24,8 +31,7 @@ def render(overview: Overview) -> str:
     modules = {"charts": charts, "kernels": kernels, "speeds": speeds, "tables": tables, "wording": wording}
     helpers = {"fullest": _fullest, "moved_first": _moved_first, "test_rows": _test_rows}
     environment.globals |= {**modules, **helpers, "limits": LIMITS, "stages": STAGES}
-    numbered = sorted(enumerate(overview.results), key=lambda each: each[1].verdict == "passed")
-    return wording.printable(environment.get_template("report.html").render(overview=overview, numbered=numbered))
+    return environment.get_template("report.html")
 
 
 def _fullest(group: Sequence[Kernel]) -> list[Kernel]:

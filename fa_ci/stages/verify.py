@@ -66,8 +66,13 @@ def _memo(run: Run) -> Path | None:
         return None
     sites = [site for folder in run.installed.env.folders for site in folder.glob("env/lib/python*/site-packages")]
     contents = [sorted(set(os.listdir(site)) - {"__pycache__"}) for site in sites]
-    state = (run.base.survey, run.installed.key, contents, run.worker.name, run.placement.emulation(), run.variables)
-    return run.cache.hold("verified", f"{digest(state, run.job.package.module)}.json")
+    package, installed = run.job.package, run.installed
+    # Of a source that is neither built nor imported, only the names can matter: they could shadow torch's.
+    source = (
+        installed.key if package.module or package.is_built else (installed.env.key, sorted(os.listdir(installed.copy)))
+    )
+    state = (run.base.survey, source, contents, run.worker.name, run.placement.emulation(), run.variables)
+    return run.cache.hold("verified", f"{digest(state, package.module)}.json")
 
 
 def _remember(run: Run, memo: Path, events: list[Event]) -> None:
