@@ -61,6 +61,7 @@ def test_a_crash_or_a_hang_costs_one_case(conform, bug, status):
     assert (done.code, list(done.statuses.values())) == (1, ["passed", status, "passed"])
 
 
+@pytest.mark.slow
 def test_unsupported_fails_only_where_it_is_required_or_all_there_is(conform):
     plain, capped = "--case dense:q=4,k=4", "--case dense:q=4,k=4,softcap=2"
     done = conform(f"{plain} {capped}", BUG="no-softcap")

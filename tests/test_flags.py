@@ -90,6 +90,7 @@ def test_architectures_and_jobs_reach_the_build(project, platform, archs, told):
 
 
 @needs_compiler
+@pytest.mark.slow
 def test_wheels_are_built_elsewhere_and_fit_only_their_build(project, tmp_path, own_python):
     compiled(project)
     built = project.fa_ci("build --platform native --flag FAST=0 --out {out}", FA_CI_CACHE=str(tmp_path / "builder"))

@@ -107,7 +107,7 @@ def test_native_needs_no_network(project, own_python):
     assert "pip install" not in (done.folder / "image.log").read_text()
 
 
-@pytest.mark.parametrize("layout", ["python", "."])
+@pytest.mark.parametrize("layout", [pytest.param("python", marks=pytest.mark.slow), "."])
 def test_a_commit_is_built_once(project, tmp_path, layout):
     triton = Project(tmp_path / "triton")
     commit = triton.commit(tiny_triton(layout, f"MARK = '{uuid.uuid4()}'"))

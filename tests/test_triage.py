@@ -48,6 +48,7 @@ def test_an_excused_failure_hides_nothing(project):
     assert project.configure(flaky="allow", tests={"unit": "pytest test_a.py; false"}).run().code == 1
 
 
+@pytest.mark.slow
 def test_a_conformance_case_is_never_excused(project):
     wrong = "def scaled_dot_product_attention(q, *rest, **options):\n    raise KeyError('always')"
     project.write({"mine.py": wrong}).configure(tests={}, module="mine", api="sdpa", flaky="allow")
