@@ -52,6 +52,7 @@ def test_each_architecture_is_judged_by_its_own_limit(project):
     ]
 
 
+@pytest.mark.slow
 def test_an_unguarded_fix_changes_nvidia_and_a_guarded_one_does_not(project):
     options = "--arch gfx942 --arch sm_90 --triton 3.2"
     before = check(project, THREE_STAGES, options)
@@ -65,6 +66,7 @@ def test_an_unguarded_fix_changes_nvidia_and_a_guarded_one_does_not(project):
     assert (contained.code, project.fa_ci(f"compare {guarded.folder} {before.folder}").code) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_wrong_guard_gives_rocm_the_tiles_of_an_h100(project):
     program = THREE_STAGES.replace("=3", "=3 if torch.cuda.get_device_capability() >= (9, 0) else 1")
     done = check(project, program, "--arch gfx90a --arch sm_80 --triton 3.2")

@@ -39,11 +39,13 @@ def test_a_correct_package_passes_the_full_tier(conform, env):
     assert (done.code, set(done.statuses.values())) == (0, {"passed"}), done.output
 
 
+@pytest.mark.slow
 def test_pytorchs_own_sdpa_passes(project, own_python):
     done = project.fa_ci("conform torch.nn.functional --out {out}")
     assert (done.code, {case[:5] for case in done.statuses}) == (0, {"sdpa:"})
 
 
+@pytest.mark.slow
 def test_a_failure_comes_with_a_smaller_case_that_fails_again(project, conform):
     done = conform("--case dense:q=90/90,k=41/41,group=3,bf16,causal,softcap=1.5,backward", BUG="top-left")
     (case,) = done.result["tests"]

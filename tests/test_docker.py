@@ -58,7 +58,8 @@ def test_auto_pulls_nothing(project):
     assert "host engine" in project.fa_ci("run --platform rocm6.0 --dry-run").last_line
 
 
-@pytest.mark.parametrize("layout", ["python", pytest.param(".", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("layout", ["python", "."])
+@pytest.mark.slow
 def test_a_commit_pin_replaces_the_images_triton_and_keeps_its_torch(project, image, tmp_path, layout):
     triton = Project(tmp_path / "triton")
     commit = triton.commit(tiny_triton(layout, f"MARK = '{uuid.uuid4()}'"))

@@ -65,6 +65,7 @@ def test_an_amount_needs_its_unit(project, root, option):
     assert project.fa_ci(f"prune {option}").code == 2
 
 
+@pytest.mark.slow
 def test_an_environment_outlives_the_pruning_of_its_triton(project, root, own_python, tmp_path):
     (triton := Project(tmp_path / "triton")).commit(tiny_triton("."))
     project.configure({"p": {"vendor": "native", "triton": {"commit": "main", "repository": str(triton.root)}}})

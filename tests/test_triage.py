@@ -40,6 +40,7 @@ def test_only_a_failure_that_the_base_has_in_the_same_way_is_excused(project):
     assert project.run(f"--baseline {base.folder} --arch gfx942").code == 1
 
 
+@pytest.mark.slow
 def test_an_excused_failure_hides_nothing(project):
     project.write({"test_a.py": FLAKY + PASSING, "test_b.py": "def test_behind(): assert False"})
     assert project.configure(flaky="allow", tests={"unit": "pytest -x test_a.py"}).run().code == 0

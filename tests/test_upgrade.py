@@ -34,6 +34,7 @@ def test_upgrade_fails_when_the_pin_moves_onto_an_overflow(three_stages):
     assert three_stages.fa_ci(f"compare {done.folder}/current {done.folder}/new --format markdown").code == 1
 
 
+@pytest.mark.slow
 def test_bisect_finds_the_release_and_checks_both_ends(three_stages):
     done = three_stages.fa_ci("bisect --platform mine --good 3.1 --bad 3.2")
     assert (done.code, done.last_line.endswith("the first bad Triton release is 3.2.0")) == (0, True)
