@@ -19,7 +19,7 @@ def job(plan_folder: Path, name: str, out: Path | None, verbose: bool) -> None:
     from fa_ci.reports import console
 
     plan, progress = plan_flow.load(plan_folder), output.progress(verbose)
-    config = options.load_config(Path(plan.config_file) if plan.config_file else None)
+    config = options.load_config(plan.config_path)
     builds, jobs = {each.id: each for each in plan.builds}, {each.id: each for each in plan.jobs}
     if name in builds:
         progress.note(image := flow.build(config, builds[name], out or plan_folder, progress))

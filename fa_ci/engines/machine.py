@@ -31,9 +31,9 @@ def memory(root: Path = Path("/")) -> int:
     return min(filter(None, [available, *limits]), default=0)
 
 
-def oom_kills(root: Path = Path("/")) -> int:
+def oom_kills() -> int:
     """How many processes the kernel has killed for lack of memory: in this cgroup if it says, else anywhere."""
-    files = [*(group / name for group in _cgroups(root)[:1] for name in _EVENTS), root / "proc/vmstat"]
+    files = [*(group / name for group in _cgroups(Path("/"))[:1] for name in _EVENTS), Path("/proc/vmstat")]
     return next((count for file in files if (count := _figure(file, r"^oom_kill (\d+)")) is not None), 0)
 
 

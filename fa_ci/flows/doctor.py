@@ -25,7 +25,7 @@ from fa_ci.stages.context import Installed, Placement
 Status = Literal["ok", "warning", "failed", "skipped"]
 Finding = tuple[Status, str]
 
-_ROOMY = {"host": 5 << 30, "docker": 80 << 30}  # a vendor's image takes 20 to 70 GB
+_ROOMY = {"host": 5 << 30, "docker": 80 << 30}  # a vendor's image takes tens of gigabytes
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _devices(job: Job, placement: Placement) -> Finding:
 
 def device_access(nodes: Sequence[Path]) -> Finding:
     readiness.check_devices(list(map(str, nodes)))
-    for node in (node for node in nodes if not os.access(node, os.R_OK | os.W_OK)):
+    if node := next((node for node in nodes if not os.access(node, os.R_OK | os.W_OK)), None):
         group = str(node.stat().st_gid)
         with suppress(KeyError):
             group = grp.getgrgid(int(group)).gr_name
@@ -128,7 +128,7 @@ def _runtime(job: Job, placement: Placement, api: Any) -> Finding:
 
     with asking("describe itself"):
         runtimes = api.info().get("Runtimes") or {}
-    # `--gpus` needs only the hook, or from Docker 29 the CDI tool, and no registered runtime.
+    # `--gpus` needs only one of the toolkit's hooks, and no registered runtime.
     if "nvidia" in runtimes or shutil.which("nvidia-container-runtime-hook") or shutil.which("nvidia-cdi-hook"):
         return "ok", "the NVIDIA Container Toolkit is here"
     return "failed", "Docker cannot hand out NVIDIA GPUs. Install nvidia-container-toolkit, and restart Docker"

@@ -28,13 +28,13 @@ def build_wheels(
     config: Config, plan: Plan, planned: PlannedBuild, image: str, out: Path, progress: Progress
 ) -> Recording:
     job = next(each for each in plan.jobs if each.id == planned.wheels_for)
-    request = job.request(Path(plan.config_file) if plan.config_file else None)
+    request = job.request(plan.config_path)
     return build_flow.wheels(config, replace(request, image=image), out / planned.id, progress)
 
 
 def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path | None, progress: Progress) -> Recording:
     """`home` is the plan's folder."""
-    request = planned.request(Path(plan.config_file) if plan.config_file else None)
+    request = planned.request(plan.config_path)
     if (home / plans.BASELINE).is_dir():
         request = replace(request, baseline=home / plans.BASELINE, strict=not plan.baseline_is_base)
     if planned.build:

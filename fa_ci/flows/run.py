@@ -93,7 +93,7 @@ def _ready_work(run: Run, name: StageName, log: Log) -> str:
         readiness.check(run)
     elif name == "verify":
         readiness.take_gpus(run)
-    return WORK[name](run)
+    return work(run, name, log)
 
 
 def _run_stages(run: Run, recording: Recording) -> None:

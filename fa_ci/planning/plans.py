@@ -86,6 +86,10 @@ class Plan:
     baseline_is_base: bool = False  # only then can it excuse a failure
 
     @property
+    def config_path(self) -> Path | None:
+        return Path(self.config_file) if self.config_file else None
+
+    @property
     def remarks(self) -> list[str]:
         return self.notes + [f"Not started: {each.name}: {each.reason}." for each in self.skipped]
 

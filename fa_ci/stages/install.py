@@ -95,9 +95,8 @@ def _with_requirements(run: Run, parent: PyEnv, wanted: Sequence[str]) -> PyEnv:
 
 
 def _release(run: Run, env: PyEnv, requirement: str) -> Tree:
-    source_only = bool(
-        run.job.package.install or run.job.package.wheel
-    )  # a command of the user's expects a project to build
+    # A command of the user's, or a build of wheels, expects a project to build.
+    source_only = bool(run.job.package.install or run.job.package.wheel)
 
     def download(folder: Path) -> None:
         with _workshop(run, env.folders) as workshop:
