@@ -23,9 +23,8 @@ def entry(result: Result) -> Entry:
     ]
     commit = found.package_commit and f"{found.package_commit[:12]}{' with edits' * found.package_edited}"
     parts = [commit or found.package_version, found.triton and f"Triton {found.triton}"]
-    machine = found.gpu or found.cpu or result.device
     label = ", ".join(filter(None, parts))
-    return Entry(FORMAT, result.started, result.package, result.platform, result.flags, machine, label, points)
+    return Entry(FORMAT, result.started, result.package, result.platform, result.flags, result.machine, label, points)
 
 
 def of(latest: Entry, history: Sequence[Entry], min_effect: float) -> list[Trend]:

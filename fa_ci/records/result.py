@@ -236,3 +236,8 @@ class Result:
     min_effect: float = MIN_EFFECT
     changes: list[Change] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
+
+    @property
+    def machine(self) -> str:
+        """The model of the GPU or CPU that benchmarks ran on."""
+        return self.environment.gpu or self.environment.cpu or self.device

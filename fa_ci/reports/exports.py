@@ -22,10 +22,6 @@ def _all(overview: Overview) -> Iterator[tuple[Result, Benchmark]]:
     return ((result, each) for result in overview.results for each in result.benchmarks if each.samples)
 
 
-def _machine(result: Result) -> str:
-    return result.environment.gpu or result.environment.cpu or result.device
-
-
 def pytorch_v3(overview: Overview) -> str:
     """What a result does not hold comes from the workflow's variables."""
     return json.dumps([_v3(result, each) for result, each in _all(overview) if not each.derived], indent=1) + "\n"
@@ -37,7 +33,7 @@ def _v3(result: Result, benchmark: Benchmark) -> dict[str, Any]:
 
     scale = _MICROSECONDS.get(benchmark.unit)
     metric = benchmark.metric.replace(" time", " latency") if scale else benchmark.metric
-    facts = {"platform": result.platform, "device": _machine(result), **wording.environment(result)}
+    facts = {"platform": result.platform, "device": result.machine, **wording.environment(result)}
     return {
         "timestamp": _seconds(result.started),
         "schema_version": "v3",
@@ -81,7 +77,7 @@ def action_benchmark(overview: Overview, *, higher_is_better: bool) -> str:
     """One file of github-action-benchmark has one direction."""
     entries = [
         {
-            "name": f"{wording.title(result)}, {_machine(result)}: {each.id}, {each.backend}, {each.metric}",
+            "name": f"{wording.title(result)}, {result.machine}: {each.id}, {each.backend}, {each.metric}",
             "unit": each.unit,
             "value": statistics.median(each.samples),
             **({"range": f"± {statistics.stdev(each.samples):.3g}"} if len(each.samples) > 1 else {}),
@@ -100,7 +96,7 @@ def as_csv(overview: Overview) -> str:
     writer.writerow([*names.split(), "median", "min", "max", "samples"])
     for result, each in _all(overview):
         found = result.environment
-        run = [result.package, result.platform, result.variant, _machine(result), result.started, found.package_commit]
+        run = [result.package, result.platform, result.variant, result.machine, result.started, found.package_commit]
         texts = [*run, found.triton, each.id, each.backend, each.metric, each.unit, str(each.higher_is_better).lower()]
         figures = [statistics.median(each.samples), min(each.samples), max(each.samples), len(each.samples)]
         writer.writerow([*(_as_text(text or "") for text in texts), *figures])
