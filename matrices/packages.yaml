@@ -12,6 +12,11 @@ packages:
     tests:
       kernels: pytest tests
 
+  fa-kernels-portable:
+    extends: fa-kernels
+    description: The same without their Hopper path
+    env: {FA_KERNELS_HOPPER: 0}
+
   rocm-flash-attention:
     description: ROCm/flash-attention as its AMD workflow ran it
     source: {git: "https://github.com/ROCm/flash-attention", ref: 6e2ed2ca764147209519a5875e931cc6dbf3336d}

@@ -2,7 +2,8 @@
 
 Query i is at position p = i + len_k - len_q, so masks align at the bottom right. `causal` keeps the keys
 up to p, `window_size` those from p - left to p + right (-1 is unbounded), and ALiBi adds
--slope * |p - key|. A query that sees no key gives zeros. The backward pass is always deterministic.
+-slope * |p - key|. A query that sees no key gives zeros. On Hopper, the last bits of dq vary
+from run to run unless `deterministic` is set or torch's deterministic algorithms are on.
 """
 
 from typing import Any, TypeAlias
@@ -31,7 +32,7 @@ def flash_attn_func(
     checks.first("q", q, ("batch", "len_q", "heads", "dim"))
     checks.keys("k", k, (q.shape[0], "len_k"), q)
     checks.same("v", v, k)
-    options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes)
+    options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic)
     return _attend(q, k, v, _problem(q, None, None, None, q.shape[1], k.shape[1], *options), return_attn_probs)
 
 
@@ -86,7 +87,7 @@ def flash_attn_varlen_func(
         if dropout_p:
             raise ValueError("block_table is for inference, and does not go with dropout_p")
     len_q, len_k = checks.count("max_seqlen_q", max_seqlen_q), checks.count("max_seqlen_k", max_seqlen_k)
-    options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes)
+    options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic)
     return _attend(q, k, v, _problem(q, cu_q, cu_k, table, len_q, len_k, *options), return_attn_probs)
 
 
@@ -147,7 +148,7 @@ def flash_attn_with_kvcache(
     appended = checks.new_tokens(k, v, k_cache, batch)
     filled = checks.filled(cache_seqlens, k is not None, appended, capacity, q)
     cos, sin = checks.rotary(rotary_cos, rotary_sin, k is not None, q)
-    options = (0.0, softmax_scale, causal, window_size, softcap, alibi_slopes)
+    options = (0.0, softmax_scale, causal, window_size, softcap, alibi_slopes, False)
     problem = _problem(q, None, None, table, q.shape[1], capacity, *options)
     masked = problem.left < UNBOUNDED or problem.right < UNBOUNDED
     out, lse = ops.decode(
@@ -188,6 +189,7 @@ def _problem(
     window_size: tuple[int, int],
     softcap: float,
     alibi_slopes: Tensor | None,
+    deterministic: bool,
 ) -> Problem:
     checks.numbers(dropout_p, softcap)
     slopes = checks.slopes(alibi_slopes, q.shape[0] if cu_q is None else cu_q.shape[0] - 1, q)
@@ -195,7 +197,8 @@ def _problem(
     # Drawn on the device, so that every replay of a CUDA graph drops other elements.
     seed = torch.randint(1 << 62, (1,), dtype=torch.int64, device=q.device) if dropout_p else None
     scale = q.shape[-1] ** -0.5 if softmax_scale is None else float(softmax_scale)
-    return Problem(slopes, seed, cu_q, cu_k, table, len_q, len_k, scale, left, right, float(softcap), float(dropout_p))
+    options = (float(softcap), float(dropout_p), bool(deterministic))
+    return Problem(slopes, seed, cu_q, cu_k, table, len_q, len_k, scale, left, right, *options)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, problem: Problem, return_attn_probs: bool) -> Output:

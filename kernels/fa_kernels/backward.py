@@ -3,6 +3,8 @@
 `_query_gradient` takes a tile of queries through their keys, and leaves delta = rowsum(dO * O) behind.
 `_key_gradients` takes a tile of keys through the queries of every head in its group, on transposed
 scores. Each output has one writer, so the result is always deterministic.
+
+On Hopper the tiles that need no mask get a loop of their own: a branch would make the matrix products wait.
 """
 
 import torch
@@ -10,7 +12,7 @@ import triton
 import triton.language as tl
 
 from fa_kernels import device, tiles
-from fa_kernels.pieces import biased, inside, kept, offsets, reach, sequence, slope_of, squash, visible
+from fa_kernels.pieces import biased, inside, kept, offsets, reach, sequence, slope_of, squash, stretch, visible
 from fa_kernels.problem import UNSPECIALISED, Problem, count, row_strides, strides
 
 # fmt: off
@@ -50,7 +52,7 @@ def _query_gradient(
     heads: tl.tensor, group: tl.tensor, left: tl.tensor, right: tl.tensor, slopes_batch: tl.tensor,
     drop_below: tl.tensor, gain: tl.tensor, cap_gain: tl.tensor, keep_gain: tl.tensor,
     CAPPED: tl.constexpr, DIM: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr,
-    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, APART: tl.constexpr,
 ) -> None:
     program = tl.program_id(0)
     blocks = (len_q + BLOCK_M - 1) // BLOCK_M
@@ -84,18 +86,21 @@ def _query_gradient(
     k_at = offsets(k_row, BLOCK_N, BLOCK_D, WIDE)
     v_at = offsets(v_row, BLOCK_N, BLOCK_D, WIDE)
     dq = tl.zeros([BLOCK_M, BLOCK_D], tl.float32)
-    for step in range(lo, hi):
-        start = tl.full([], BLOCK_N, tl.int32) * step
-        keys = start + tl.arange(0, BLOCK_N)
-        present = inside(keys < len_k, DIM, BLOCK_D)
-        k = tl.load(K + start.to(tl.int64) * k_row + k_at, mask=present, other=0.0)
-        v = tl.load(V + start.to(tl.int64) * v_row + v_at, mask=present, other=0.0)
-        _, d_scores = _tile_gradients(
-            tl.dot(q, tl.trans(k)), tl.dot(d_out, tl.trans(v)), lse[:, None], delta[:, None], positions, keys[None, :],
-            (clear_lo > step) | (clear_hi <= step), batch, head, slope, Slopes, Seed, len_k, left, right, drop_below,
-            gain, cap_gain, keep_gain, CAPPED,
-        )
-        dq = tl.dot(d_scores.to(k.dtype), k, dq)
+    for loop in tl.static_range(2 if APART else 1):
+        begin, end, skip_from, skipped = stretch(lo, hi, clear_lo, clear_hi, APART, loop == 1)
+        for turn in range(begin, end):
+            step = turn + tl.where(skip_from > turn, 0, skipped)
+            start = tl.full([], BLOCK_N, tl.int32) * step
+            keys = start + tl.arange(0, BLOCK_N)
+            present = inside((keys < len_k) | (loop == 1), DIM, BLOCK_D)
+            k = tl.load(K + start.to(tl.int64) * k_row + k_at, mask=present, other=0.0)
+            v = tl.load(V + start.to(tl.int64) * v_row + v_at, mask=present, other=0.0)
+            _, d_scores = _tile_gradients(
+                tl.dot(q, tl.trans(k)), tl.dot(d_out, tl.trans(v)), lse[:, None], delta[:, None], positions,
+                keys[None, :], loop == 0 if APART else (clear_lo > step) | (clear_hi <= step), batch, head, slope,
+                Slopes, Seed, len_k, left, right, drop_below, gain, cap_gain, keep_gain, CAPPED,
+            )
+            dq = tl.dot(d_scores.to(k.dtype), k, dq)
     tl.store(DQ + o_at, (dq * scale).to(DQ.dtype.element_ty), mask=own)
 
 
@@ -110,7 +115,7 @@ def _key_gradients(
     heads: tl.tensor, group: tl.tensor, left: tl.tensor, right: tl.tensor, slopes_batch: tl.tensor,
     drop_below: tl.tensor, gain: tl.tensor, cap_gain: tl.tensor, keep_gain: tl.tensor,
     CAPPED: tl.constexpr, DIM: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr,
-    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, APART: tl.constexpr,
 ) -> None:
     program = tl.program_id(0)
     blocks = (len_k + BLOCK_N - 1) // BLOCK_N
@@ -145,21 +150,26 @@ def _key_gradients(
         q_rows = Q + head.to(tl.int64) * q_head
         do_rows = DOut + head.to(tl.int64) * do_head
         lse_at = b * lse_batch + head.to(tl.int64) * lse_head + q_start
-        for step in range(lo, hi):
-            start = tl.full([], BLOCK_M, tl.int32) * step
-            queries = start + tl.arange(0, BLOCK_M)
-            present = inside(queries < len_q, DIM, BLOCK_D)
-            q = tl.load(q_rows + start.to(tl.int64) * q_row + q_at, mask=present, other=0.0)
-            d_out = tl.load(do_rows + start.to(tl.int64) * do_row + do_at, mask=present, other=0.0)
-            lse = tl.load(Lse + lse_at + queries, mask=queries < len_q, other=float("inf")) * 1.4426950408889634
-            delta = tl.load(Delta + lse_at + queries, mask=queries < len_q, other=0.0)
-            applied, d_scores = _tile_gradients(
-                tl.dot(k, tl.trans(q)), tl.dot(v, tl.trans(d_out)), lse[None, :], delta[None, :],
-                (queries + len_k - len_q)[None, :], keys[:, None], (clear_lo > step) | (clear_hi <= step), batch, head,
-                slope, Slopes, Seed, len_k, left, right, drop_below, gain, cap_gain, keep_gain, CAPPED,
-            )
-            dv = tl.dot(applied.to(q.dtype), d_out, dv)
-            dk = tl.dot(d_scores.to(q.dtype), q, dk)
+        for loop in tl.static_range(2 if APART else 1):
+            begin, end, skip_from, skipped = stretch(lo, hi, clear_lo, clear_hi, APART, loop == 1)
+            for turn in range(begin, end):
+                step = turn + tl.where(skip_from > turn, 0, skipped)
+                start = tl.full([], BLOCK_M, tl.int32) * step
+                queries = start + tl.arange(0, BLOCK_M)
+                there = (queries < len_q) | (loop == 1)
+                present = inside(there, DIM, BLOCK_D)
+                q = tl.load(q_rows + start.to(tl.int64) * q_row + q_at, mask=present, other=0.0)
+                d_out = tl.load(do_rows + start.to(tl.int64) * do_row + do_at, mask=present, other=0.0)
+                lse = tl.load(Lse + lse_at + queries, mask=there, other=float("inf")) * 1.4426950408889634
+                delta = tl.load(Delta + lse_at + queries, mask=there, other=0.0)
+                applied, d_scores = _tile_gradients(
+                    tl.dot(k, tl.trans(q)), tl.dot(v, tl.trans(d_out)), lse[None, :], delta[None, :],
+                    (queries + len_k - len_q)[None, :], keys[:, None],
+                    loop == 0 if APART else (clear_lo > step) | (clear_hi <= step), batch, head, slope, Slopes, Seed,
+                    len_k, left, right, drop_below, gain, cap_gain, keep_gain, CAPPED,
+                )
+                dv = tl.dot(applied.to(q.dtype), d_out, dv)
+                dk = tl.dot(d_scores.to(q.dtype), q, dk)
     o_at = b * o_batch + h * o_head + row * o_row + offsets(o_row, BLOCK_N, BLOCK_D, WIDE)
     tl.store(DK + o_at, (dk * scale).to(DK.dtype.element_ty), mask=own)
     tl.store(DV + o_at, dv.to(DV.dtype.element_ty), mask=own)
@@ -176,25 +186,21 @@ def backward(
     out: torch.Tensor,
     lse: torch.Tensor,
     problem: Problem,
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    if problem.block_table is not None:
-        raise NotImplementedError("block_table is for inference: paged keys have no backward pass")
-    dq, dk, dv = (each.new_empty(each.shape) for each in (q, k, v))
-    if q.numel() == 0 or k.numel() == 0 or problem.len_q == 0 or problem.len_k == 0:
-        return dq.zero_(), dk.zero_(), dv.zero_()
-    d_out = d_out if d_out.stride(-1) == 1 else d_out.contiguous()
+    dq: torch.Tensor,
+    dk_and_dv: tuple[torch.Tensor, torch.Tensor] | None,
+) -> None:
+    """`out` and the gradients are contiguous."""
     gpu, batch = device.gpu_of(q.device), problem.batch(q)
     tensors = (q, k, v, d_out, lse, torch.empty_like(lse))
     shared = (*tensors, *strides(q), *strides(k), *strides(v), *strides(d_out), *row_strides(lse), problem.scale)
-    arguments = problem.arguments(q, k, v, d_out, dq)
+    arguments = {**problem.arguments(q, k, v, d_out, dq), "APART": tiles.family(gpu) == "hopper"}
 
     def launch(kernel: triton.JITFunction, programs: int, tile: tiles.Tile, *outputs: torch.Tensor) -> None:
         sizes = {"BLOCK_M": tile.queries, "BLOCK_N": tile.keys, "num_warps": tile.warps, "num_stages": tile.stages}
         kernel[(programs * batch,)](*shared, *outputs, *strides(outputs[-1]), **arguments, **sizes)
 
-    with device.current(q):
-        tile = tiles.choose(gpu, "dq", q.shape[-1])
-        launch(_query_gradient, count(problem.len_q, tile.queries) * q.shape[-2], tile, out.contiguous(), dq)
+    tile = tiles.choose(gpu, "dq", q.shape[-1])
+    launch(_query_gradient, count(problem.len_q, tile.queries) * q.shape[-2], tile, out, dq)
+    if dk_and_dv:
         tile = tiles.choose(gpu, "dkdv", q.shape[-1])
-        launch(_key_gradients, count(problem.len_k, tile.keys) * k.shape[-2], tile, dk, dv)
-    return dq, dk, dv
+        launch(_key_gradients, count(problem.len_k, tile.keys) * k.shape[-2], tile, *dk_and_dv)

@@ -12,7 +12,7 @@ import torch
 import triton
 import triton.language as tl
 
-from fa_kernels import device, tiles
+from fa_kernels import device, hopper, tiles
 from fa_kernels.pieces import biased, inside, kept, offsets, reach, sequence, slope_of, squash, visible
 from fa_kernels.problem import UNSPECIALISED, Problem, count, row_strides, rows_like, strides
 
@@ -123,13 +123,15 @@ def _forward(
 @triton.jit(do_not_specialize=["splits", "len_q", "heads"])
 def _merge(
     Parts: tl.tensor, PartLse: tl.tensor, Out: tl.tensor, Lse: tl.tensor, splits: tl.tensor, len_q: tl.tensor,
-    heads: tl.tensor, DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_S: tl.constexpr,
+    heads: tl.tensor, DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_S: tl.constexpr, EARLY: tl.constexpr,
 ) -> None:
     """A program per query and head. All four tensors are contiguous, the parts with a leading axis of splits."""
     row = tl.program_id(0).to(tl.int64)
     lse_row = (row // (len_q * heads) * heads + row % heads) * len_q + row // heads % len_q
     each = tl.arange(0, BLOCK_S)
     before = each.to(tl.int64) * tl.num_programs(0)
+    if EARLY:  # it was started while the parts were still being written
+        tl.inline_asm_elementwise("griddepcontrol.wait;", "=r,~{memory}", [], tl.int32, is_pure=False, pack=1)
     lse = tl.load(PartLse + before + lse_row, mask=each < splits, other=float("inf"))
     lse = tl.where(lse == float("inf"), float("-inf"), lse)  # a split that saw no key
     top = tl.maximum(tl.max(lse, 0), -1e30)
@@ -166,14 +168,14 @@ def forward(
     gpu, heads, dim = device.gpu_of(q.device), q.shape[-2], q.shape[-1]
     pack = heads // k.shape[-2] if decoding else 1
     rows = problem.len_q * pack
-    tile = tiles.choose_decode(gpu, dim, rows) if decoding else tiles.choose(gpu, "forward", dim)
+    table, page = problem.block_table, k.shape[1] if problem.block_table is not None else 0
+    tile = tiles.choose_decode(gpu, dim, rows, page) if decoding else tiles.choose(gpu, "forward", dim)
     programs = count(rows, tile.queries) * (heads // pack) * problem.batch(q)
     filled, slots, padding, appended, splits = decoding or Decoding(None, None, None, 0, 1)
-    splits = min(splits, tiles.MAX_SPLITS) or tiles.choose_splits(gpu, programs, problem.len_k)
+    splits = min(splits, tiles.MAX_SPLITS) or tiles.choose_splits(gpu, programs, problem.len_k, tile)
     parts, part_lse = (
         (out, lse) if splits == 1 else (lse.new_empty(splits, *out.shape), lse.new_empty(splits, *lse.shape))
     )
-    table, page = problem.block_table, k.shape[1] if problem.block_table is not None else 0
     with device.current(q):
         _forward[programs, splits](
             *(q, k, v, parts, part_lse, *strides(q), *strides(k), *strides(v), *strides(out), *row_strides(lse)),
@@ -190,5 +192,6 @@ def forward(
         )
         if splits > 1:
             sizes = (dim, tiles.padded(dim), tiles.padded(splits))
-            _merge[(lse.numel(),)](parts, part_lse, out, lse, splits, problem.len_q, heads, *sizes)
+            early = {"EARLY": True, "launch_pdl": True} if hopper.is_here(q.device) else {"EARLY": False}
+            _merge[(lse.numel(),)](parts, part_lse, out, lse, splits, problem.len_q, heads, *sizes, **early)
     return out, lse

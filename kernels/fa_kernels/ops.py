@@ -9,15 +9,14 @@ from typing import Any
 import torch
 
 from fa_kernels import cache, probabilities
-from fa_kernels.backward import backward
-from fa_kernels.forward import forward
+from fa_kernels.paths import backward, forward
 from fa_kernels.problem import Problem, rows_like
 
 _HAS_OPERATORS = hasattr(torch.library, "custom_op")
 _TENSORS = 5  # Problem's leading fields
 _PROBLEM = (
     "Tensor? slopes, Tensor? seed, Tensor? cu_q, Tensor? cu_k, Tensor? block_table, SymInt len_q, SymInt len_k, "
-    "float scale, SymInt left, SymInt right, float softcap, float dropout"
+    "float scale, SymInt left, SymInt right, float softcap, float dropout, bool deterministic"
 )
 _DECODE = (
     "Tensor q, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor? k, Tensor? v, Tensor? cos, Tensor? sin, "

@@ -34,6 +34,22 @@ def reach(
 
 
 @triton.jit
+def stretch(
+    lo: tl.tensor, hi: tl.tensor, clear_lo: tl.tensor, clear_hi: tl.tensor, APART: tl.constexpr, CLEAR: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+    """A loop's bounds, and from where it skips how many tiles. APART gives the CLEAR tiles a loop of their own."""
+    skip_from = tl.minimum(tl.maximum(clear_lo, lo), hi)
+    skipped = lo * 0
+    if APART:
+        clear = tl.maximum(tl.minimum(clear_hi, hi) - skip_from, 0)
+        if CLEAR:
+            lo, hi = skip_from, skip_from + clear
+        else:
+            hi, skipped = hi - clear, clear
+    return lo, hi, skip_from, skipped
+
+
+@triton.jit
 def offsets(stride: tl.tensor, ROWS: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr) -> tl.tensor:
     rows = tl.arange(0, ROWS)
     if WIDE:

@@ -41,16 +41,26 @@ class Problem(NamedTuple):
     right: int
     softcap: float
     dropout: float
+    deterministic: bool = False
+
+    @property
+    def gain(self) -> float:
+        """From a product, or its tanh, to a score in base 2."""
+        return (self.softcap if self.softcap > 0 else self.scale) * LOG2_E
+
+    @property
+    def slopes_batch(self) -> int:
+        return self.slopes.stride(0) if self.slopes is not None and self.slopes.dim() == 2 else 0
 
     def batch(self, q: torch.Tensor) -> int:
         return q.shape[0] if self.cu_q is None else self.cu_q.shape[0] - 1
 
     def arguments(self, q: torch.Tensor, k: torch.Tensor, *others: torch.Tensor) -> dict[str, Any]:
-        slopes, capped = self.slopes, self.softcap > 0
+        capped = self.softcap > 0
         return {
             "CuQ": self.cu_q,
             "CuK": self.cu_k,
-            "Slopes": slopes,
+            "Slopes": self.slopes,
             "Seed": self.seed,
             "len_q": self.len_q,
             "len_k": self.len_k,
@@ -58,9 +68,9 @@ class Problem(NamedTuple):
             "group": q.shape[-2] // k.shape[-2],
             "left": self.left,
             "right": self.right,
-            "slopes_batch": slopes.stride(0) if slopes is not None and slopes.dim() == 2 else 0,
+            "slopes_batch": self.slopes_batch,
             "drop_below": round(self.dropout * (1 << 24)),
-            "gain": (self.softcap if capped else self.scale) * LOG2_E,
+            "gain": self.gain,
             "cap_gain": 2 * LOG2_E * self.scale / self.softcap if capped else 0.0,
             "keep_gain": 1 / (1 - self.dropout),
             "CAPPED": capped,

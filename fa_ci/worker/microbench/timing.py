@@ -12,7 +12,8 @@ import torch
 
 Call = Callable[[], object]
 
-_FLUSH_BYTES = 512 << 20  # more than any L2 cache. Writing it also lets the CPU get ahead of the GPU.
+_FLUSH_BYTES = 512 << 20  # more than any L2 cache
+_HEAD_START_CYCLES = 1_000_000  # about half a millisecond for Python to queue a call, so that only the GPU is timed
 _STABLE = 0.02
 _WARM_UP_SECONDS = 0.5  # at most, for a call that never settles
 
@@ -58,6 +59,7 @@ def _flush_buffer() -> torch.Tensor:
 def _on_gpu(calls: Sequence[Call]) -> list[float]:
     events = [(torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)) for _ in calls]
     for call, (start, end) in zip(calls, events, strict=True):
+        torch.cuda._sleep(_HEAD_START_CYCLES)
         _flush_buffer().zero_()
         start.record()
         call()

@@ -1,0 +1,60 @@
+"""Kernels for Hopper GPUs, in Gluon, and the test of whether they can serve a call.
+
+This file imports no Gluon, which older Tritons lack.
+"""
+
+import functools
+import os
+
+import torch
+import triton
+
+from fa_kernels import device
+from fa_kernels.problem import UNBOUNDED, Problem, count
+
+# Gluon is experimental and changes with each release. These are the ones whose kernels were run on a GPU.
+_RELEASES = ("3.6.",)
+_LONGEST_STRIDE = 1 << 33
+_LONG_ROW = 6000  # keys, from which a third consumer pays for its slower start
+_THIRD_CONSUMER_GAIN = 1.12
+
+
+def _is_wanted() -> bool:
+    choice = os.environ.get("FA_KERNELS_HOPPER") or "1"
+    if choice not in ("0", "1"):
+        raise ValueError(f"FA_KERNELS_HOPPER must be 0 or 1, not {choice!r}")
+    return choice == "1"
+
+
+@functools.cache
+def is_here(where: torch.device) -> bool:
+    can_run = not device.INTERPRETED and triton.__version__.startswith(_RELEASES)
+    return _is_wanted() and can_run and device.gpu_of(where).arch == "sm_90"
+
+
+def can_copy(tensor: torch.Tensor) -> bool:
+    """TMA wants everything aligned to 16 bytes."""
+    strides = tensor.stride()[:-1]
+    return tensor.data_ptr() % 16 == 0 and all(0 < each < _LONGEST_STRIDE and each % 8 == 0 for each in strides)
+
+
+def suits(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> bool:
+    dim = q.shape[-1]
+    if not 32 < dim <= 128 or dim % 8 or problem.dropout or problem.block_table is not None or not problem.scale > 0:
+        return False
+    is_empty = 0 in (q.numel(), k.numel(), problem.len_q, problem.len_k, problem.batch(q))
+    return not is_empty and can_copy(q) and can_copy(k) and can_copy(v)
+
+
+def serves(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> bool:
+    return is_here(q.device) and suits(q, k, v, problem)
+
+
+def consumers(shape: tuple[int, ...], problem: Problem, processors: int) -> int:
+    """For the forward pass. At head dim 64 the softmax takes longer than the products, and a third fills the gaps."""
+    is_plain = problem.cu_q is None and problem.slopes is None and not problem.softcap and problem.left == UNBOUNDED
+    mean_keys = problem.len_k - max(problem.len_q - problem.right, 0) // 2
+    if shape[-1] > 64 or not is_plain or mean_keys < _LONG_ROW:
+        return 2
+    two, three = (each * count(shape[0] * shape[2] * count(shape[1], 64 * each), processors) for each in (2, 3))
+    return 3 if three < two * _THIRD_CONSUMER_GAIN else 2

@@ -1,0 +1,78 @@
+"""Tiles travel between global and shared memory by TMA, which reads zeros past a sequence's end and writes nothing.
+
+A descriptor's axes are (batch, head, row, dim). TMA checks only an axis's end, so sequences that lie end to end
+are all made to end there: the rows count up to 2³⁰, and the batch axis steps by rows too and takes a sequence's
+end. One more axis takes the 2³⁰ rows off again, by wrapping around the address space. Moving the base back
+instead faults, even though nothing is read there.
+"""
+
+import torch
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, mbarrier, tma
+
+from fa_kernels import tiles
+from fa_kernels.hopper import rings
+from fa_kernels.hopper.launch import Descriptor
+
+TILE = gl.constexpr(gl.NVMMASharedLayout(128, 16))
+_DENSE, _VARIED = (gl.NVMMASharedLayout(128, 16, rank=rank) for rank in (4, 5))
+_FAR = gl.constexpr(1 << 30)
+
+# fmt: off
+
+
+def describe(tensor: torch.Tensor, rows: int) -> Descriptor:
+    block = [1, 1, rows, tiles.padded(tensor.shape[-1])]
+    if tensor.dim() == 4:
+        (batch, length, heads, dim), (by_batch, by_row, by_head, _) = tensor.shape, tensor.stride()
+        return Descriptor(tensor, [batch, heads, length, dim], [by_batch, by_head, by_row, 1], block, _DENSE)
+    (total, heads, dim), (by_row, by_head, _) = tensor.shape, tensor.stride()
+    shape = [_FAR.value + 1, total + 1, heads, _FAR.value, dim]
+    return Descriptor(tensor, shape, [(1 << 34) - by_row, by_row, by_head, by_row, 1], [1, *block], _VARIED)
+
+
+@gluon.jit
+def room(descriptor: tma.tensor_descriptor, TILES: gl.constexpr) -> gl.shared_memory_descriptor:
+    SHAPE: gl.constexpr = [TILES, descriptor.block_shape[-2], descriptor.block_shape[-1]]
+    return gl.allocate_shared_memory(descriptor.dtype, SHAPE, TILE)
+
+
+@gluon.jit
+def place(
+    descriptor: tma.tensor_descriptor, batch: gl.tensor, start: gl.tensor, length: gl.tensor, head: gl.tensor,
+    row: gl.tensor,
+) -> tuple[gl.tensor, ...]:
+    """The coordinates of a row of one sequence."""
+    if len(descriptor.block_shape) == 5:
+        return _FAR, start + length, head, _FAR - length + row, 0
+    else:
+        return batch, head, row, 0
+
+
+@gluon.jit
+def fetch(queue: rings.Ring, count: gl.tensor, descriptor: tma.tensor_descriptor, at: gl.tuple) -> None:
+    buffer, full = rings.claim(queue, count)
+    mbarrier.expect(full, descriptor.block_type.nbytes)
+    tma.async_copy_global_to_shared(descriptor, at, full, buffer)
+
+
+@gluon.jit
+def stage(buffer: gl.shared_memory_descriptor, values: gl.tensor) -> None:
+    """Puts a consumer's values where TMA can read them, once it has read what was there."""
+    tma.store_wait(0)
+    gl.thread_barrier()
+    buffer.store(values)
+    fence_async_shared()
+    gl.thread_barrier()
+
+
+@gluon.jit
+def put(
+    buffer: gl.shared_memory_descriptor, values: gl.tensor, descriptor: tma.tensor_descriptor, at: gl.tuple
+) -> None:
+    stage(buffer, values.to(buffer.dtype))
+    tma.async_copy_shared_to_global(descriptor, at, buffer)
+
+
+# fmt: on

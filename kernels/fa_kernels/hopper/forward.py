@@ -1,0 +1,230 @@
+"""The forward pass. One warp deals tiles of queries, one loads, and consumers of four warps take 64 queries each.
+
+A consumer starts the next scores and the last weights' product with V together, and takes the softmax while
+that product runs. It does so across the end of a tile too, so the tensor cores never drain.
+
+Only a tile's first step finds the rows' maxima. Any number near them keeps a softmax in range, so later steps
+subtract the same ones, and need neither a maximum nor a rescaling. If the weights then come out too large,
+the step is taken again in the usual way.
+"""
+
+from typing import NamedTuple
+
+import torch
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, tma, warpgroup_mma, warpgroup_mma_wait
+
+from fa_kernels import device, hopper, tiles
+from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores
+from fa_kernels.hopper.launch import kernel, launch
+from fa_kernels.hopper.masks import Rule, View
+from fa_kernels.hopper.rings import Ring
+from fa_kernels.hopper.schedule import Tile
+from fa_kernels.hopper.scores import ROWS
+from fa_kernels.problem import Problem, row_strides, rows_like
+
+BLOCK_N = gl.constexpr(128)
+
+# fmt: off
+
+
+class Queues(NamedTuple):
+    mail: Ring
+    q: Ring  # an item for each consumer
+    k: Ring
+    v: Ring
+
+
+class Results(NamedTuple):
+    staging: gl.shared_memory_descriptor  # an item for each consumer
+    Out: tma.tensor_descriptor
+    Lse: gl.tensor
+    lse_batch: gl.tensor
+    lse_head: gl.tensor
+
+
+@gluon.jit
+def _load(
+    queues: Queues, Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, rule: Rule,
+    group: gl.tensor, CONSUMERS: gl.constexpr,
+) -> None:
+    done = 0
+    count = 0
+    tile = schedule.receive(queues.mail, done)
+    while tile.batch >= 0:
+        lo, hi = masks.steps(tile, rule, ROWS * CONSUMERS, BLOCK_N)
+        for part in gl.static_range(CONSUMERS):
+            q_at = copies.place(Q, tile.batch, tile.start, tile.length, tile.head, tile.first + part * ROWS)
+            copies.fetch(queues.q, done * CONSUMERS + part, Q, q_at)
+        head = tile.head // group
+        for step in range(hi - 1, lo - 1, -1):
+            if step == gl.minimum(hi - 1, lo + 2):  # any sooner, and an idle program might have taken the next
+                rings.release(queues.mail, done)
+            at = copies.place(K, tile.batch, tile.other_start, tile.other_length, head, step * BLOCK_N)
+            copies.fetch(queues.k, count, K, at)
+            copies.fetch(queues.v, count, V, at)
+            count += 1
+        done += 1
+        tile = schedule.receive(queues.mail, done)
+
+
+@gluon.jit
+def _scores(products: gl.tensor, step: gl.tensor, seen: View, slope: gl.tensor, rule: Rule) -> gl.tensor:
+    return masks.applied(masks.capped(products, rule), step, seen, slope, rule, False)
+
+
+@gluon.jit
+def _weigh(s: gl.tensor, top: gl.tensor, gain: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
+    weights = gl.exp2(s * gain - top[:, None])
+    return weights, scores.thread_sums(weights)
+
+
+@gluon.jit
+def _top(s: gl.tensor, gain: gl.tensor) -> gl.tensor:
+    """Finite, so that a fully masked row gives zeros and no NaN."""
+    return gl.maximum(gl.max(s, 1) * gain, -1e30)
+
+
+@gluon.jit
+def _store_lse(results: Results, tile: Tile, top: gl.tensor, total: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
+    """Returns what the output is to be multiplied by."""
+    whole = gl.convert_layout(gl.sum(total, 1), top.type.layout, assert_trivial=True)
+    queries = tile.first + CONSUMER * ROWS + gl.arange(0, ROWS, top.type.layout)
+    lse = gl.where(whole == 0, float("inf"), (top + ptx.log2(whole)) * 0.6931471805599453)
+    at = tile.batch.to(gl.int64) * results.lse_batch + tile.head.to(gl.int64) * results.lse_head + tile.start
+    gl.store(results.Lse + at + queries, lse, mask=queries < tile.length)
+    return gl.where(whole == 0, 0.0, 1.0 / whole)
+
+
+@gluon.jit
+def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexpr) -> None:
+    CONSUMERS: gl.constexpr = results.staging.shape[0]
+    BLOCK_D: gl.constexpr = results.staging.shape[2]
+    DTYPE: gl.constexpr = results.staging.dtype
+    HOLDS_Q: gl.constexpr = CONSUMERS == 2  # three have no registers to spare
+    LARGEST_SUM: gl.constexpr = 2.0**15 if gl.float16 == DTYPE else 2.0**30
+    ptx.open_ballot(CONSUMER)
+    done = 0
+    count = 0
+    tile = schedule.accept(queues.mail, done)
+    if tile.batch >= 0:
+        lo, hi = masks.steps(tile, rule, ROWS * CONSUMERS, BLOCK_N)
+        seen, slope = masks.view(tile, rule, CONSUMER, BLOCK_N), masks.slope(rule, tile.batch, tile.head)
+        s = warpgroup_mma_wait(0, [scores.multiply(rings.take(queues.q, done + CONSUMER), rings.take(queues.k, count))])
+        rings.release(queues.k, count)
+        s = _scores(s, hi - 1, seen, slope, rule)
+        top = _top(s, rule.gain)
+        weights, total = _weigh(s, top, rule.gain)
+
+        while tile.batch >= 0:
+            p = scores.as_operand(weights, DTYPE, BLOCK_D)
+            acc = scores.zeros(BLOCK_D)
+            own = done * CONSUMERS + CONSUMER
+            q = rings.item(queues.q, own)
+            if HOLDS_Q:
+                q = scores.load_operand(q, BLOCK_N)
+                rings.release(queues.q, own)
+            for step in range(hi - 2, lo - 1, -1):
+                k = rings.take(queues.k, count + 1)
+                s_coming = scores.multiply(q, k)
+                acc_coming = warpgroup_mma(p, rings.take(queues.v, count), acc, is_async=True)
+                s = warpgroup_mma_wait(1, [s_coming])
+                weights, sums = _weigh(_scores(s, step, seen, slope, rule), top, rule.gain)
+                too_large = ptx.any_above(sums, LARGEST_SUM, CONSUMER)
+                acc, p = warpgroup_mma_wait(0, [acc_coming, p])
+                rings.release(queues.v, count)
+                if too_large:
+                    s = warpgroup_mma_wait(0, [scores.multiply(q, k)])
+                    s = _scores(s, step + ptx.zero_from(count), seen, slope, rule)
+                    new_top = gl.maximum(top, _top(s, rule.gain))
+                    shrink = gl.exp2(top - new_top)
+                    top = new_top
+                    weights, sums = _weigh(s, top, rule.gain)
+                    total *= scores.beside(shrink, total)
+                    acc *= scores.beside(shrink, acc)
+                rings.release(queues.k, count + 1)
+                total += sums
+                p = scores.as_operand(weights, DTYPE, BLOCK_D)
+                count += 1
+            if not HOLDS_Q:
+                rings.release(queues.q, own)
+
+            # After the last tile, the next scores are of whatever lies there. A branch would make products wait.
+            done += 1
+            following = schedule.accept(queues.mail, done)
+            more = following.batch >= 0
+            next_q, next_k = rings.take(queues.q, own + CONSUMERS, more), rings.take(queues.k, count + 1, more)
+            s_coming = scores.multiply(next_q, next_k)
+            acc_coming = warpgroup_mma(p, rings.take(queues.v, count), acc, is_async=True)
+            lo, hi = masks.steps(following, rule, ROWS * CONSUMERS, BLOCK_N)
+            seen = masks.view(following, rule, CONSUMER, BLOCK_N)
+            slope = masks.slope(rule, following.batch, following.head)
+            factor = _store_lse(results, tile, top, total, CONSUMER)
+            s = warpgroup_mma_wait(1, [s_coming])
+            rings.release(queues.k, count + 1)
+            s = _scores(s, hi - 1, seen, slope, rule)
+            top = _top(s, rule.gain)
+            weights, total = _weigh(s, top, rule.gain)
+            ptx.any_above(total, LARGEST_SUM, CONSUMER)  # only keeps ptxas from waiting before the softmax
+            acc, p = warpgroup_mma_wait(0, [acc_coming, p])
+            rings.release(queues.v, count)
+            at = copies.place(results.Out, tile.batch, tile.start, tile.length, tile.head, tile.first + CONSUMER * ROWS)
+            copies.put(results.staging.index(CONSUMER), acc * scores.beside(factor, acc), results.Out, at)
+            tile = following
+            count += 1
+        tma.store_wait(0)
+
+
+@kernel
+def _hopper_forward(
+    Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, Out: tma.tensor_descriptor,
+    Lse: gl.tensor, lse_batch: gl.tensor, lse_head: gl.tensor, group: gl.tensor,
+    Work: gl.tensor, count: gl.tensor, section: gl.tensor, heads: gl.tensor, Cu: gl.tensor, length: gl.tensor,
+    OtherCu: gl.tensor, other_length: gl.tensor,
+    before: gl.tensor, after: gl.tensor, gain: gl.tensor, cap_gain: gl.tensor, Slopes: gl.tensor,
+    slopes_batch: gl.tensor, BLOCK_D: gl.constexpr, CONSUMERS: gl.constexpr,
+) -> None:
+    NARROW: gl.constexpr = BLOCK_D == 64
+    queues = Queues(
+        schedule.mailbox(CONSUMERS + 1),
+        rings.ring(copies.room(Q, CONSUMERS * (2 if NARROW else 1)), 1),
+        rings.ring(copies.room(K, 4 if NARROW else 2), CONSUMERS),
+        rings.ring(copies.room(V, 4 if NARROW else 3), CONSUMERS),
+    )
+    results = Results(copies.room(Out, CONSUMERS), Out, Lse, lse_batch, lse_head)
+    rule = Rule(before, after, gain, cap_gain, Slopes, slopes_batch)
+    deck = schedule.Deck(Work, count, section, heads, Cu, length, OtherCu, other_length)
+    fence_async_shared()
+    if CONSUMERS == 2:
+        gl.warp_specialize([
+            (_consume, (queues, results, rule, 0)),
+            (_consume, (queues, results, rule, 1)),
+            (_load, (queues, Q, K, V, rule, group, CONSUMERS)),
+            (schedule.deal, (queues.mail, deck, ROWS * CONSUMERS, False)),
+        ], [4, 1, 1], [232, 40, 40])
+    else:
+        gl.warp_specialize([
+            (_consume, (queues, results, rule, 0)),
+            (_consume, (queues, results, rule, 1)),
+            (_consume, (queues, results, rule, 2)),
+            (_load, (queues, Q, K, V, rule, group, CONSUMERS)),
+            (schedule.deal, (queues.mail, deck, ROWS * CONSUMERS, False)),
+        ], [4, 4, 1, 1], [160, 160, 32, 32])
+
+
+# fmt: on
+
+
+def forward(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
+    out, lse = q.new_empty(q.shape), rows_like(q)
+    consumers = hopper.consumers(q.shape, problem, device.gpu_of(q.device).processors)
+    programs, deck = schedule.arguments(q, problem, consumers * ROWS.value, by_keys=False)
+    arguments = (
+        *(copies.describe(q, ROWS.value), copies.describe(k, BLOCK_N.value), copies.describe(v, BLOCK_N.value)),
+        *(copies.describe(out, ROWS.value), lse, *row_strides(lse), q.shape[-2] // k.shape[-2]),
+        *(*deck, *masks.rule(problem, mirrored=False)),
+    )
+    share = 168 if consumers == 2 else 128  # of the registers at the start; the warps then trade them
+    launch(_hopper_forward, programs, q, arguments, tiles.padded(q.shape[-1]), consumers, registers=share)
+    return out, lse

@@ -1,0 +1,58 @@
+"""Instructions that Gluon has no word for."""
+
+from typing import Any
+
+from triton._C.libtriton import ir
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language._core import builtin
+
+
+@gluon.constexpr_function
+def _for(consumer: int, text: str) -> str:
+    """Triton numbers its own hardware barriers from 0: one for each partition and two more."""
+    return text.replace("BALLOT", f"ballot{consumer}").replace("BARRIER", str(12 + consumer))
+
+
+@gluon.jit
+def open_ballot(CONSUMER: gl.constexpr) -> None:
+    """Declares the register through which `any_above` gets from a tensor to a scalar. Once for each consumer."""
+    gl.inline_asm_elementwise(_for(CONSUMER, ".reg .pred BALLOT;"), "=r", [], gl.int32, is_pure=False, pack=1)
+
+
+@gluon.jit
+def any_above(values: gl.tensor, limit: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
+    """For two values a thread, over a whole consumer. `gl.max` would take five shuffles and two barriers."""
+    COMPARE: gl.constexpr = _for(CONSUMER, "setp.gt.f32 BALLOT, $2, $4; setp.gt.or.f32 BALLOT, $3, $5, BALLOT;")
+    COUNT: gl.constexpr = _for(CONSUMER, "bar.red.or.pred BALLOT, BARRIER, 128, BALLOT; selp.b32 $0, 1, 0, BALLOT;")
+    gl.inline_asm_elementwise(COMPARE, "=r,=r,f,f,f,f", [values, limit], gl.int32, is_pure=False, pack=2)
+    return gl.inline_asm_elementwise(COUNT, "=r,~{memory}", [], gl.int32, is_pure=False, pack=1) != 0
+
+
+@gluon.jit
+def tanh(x: gl.tensor) -> gl.tensor:
+    return gl.inline_asm_elementwise("tanh.approx.f32 $0, $1;", "=f,f", [x], gl.float32, is_pure=True, pack=1)
+
+
+@gluon.jit
+def log2(x: gl.tensor) -> gl.tensor:
+    return gl.inline_asm_elementwise("lg2.approx.ftz.f32 $0, $1;", "=f,f", [x], gl.float32, is_pure=True, pack=1)
+
+
+@gluon.jit
+def zero_from(count: gl.tensor) -> gl.tensor:
+    """Zero, but the compiler cannot tell. What depends on it is computed in the loop, and takes no register outside."""
+    return gl.inline_asm_elementwise("shr.u32 $0, $1, 31;", "=r,r", [count], gl.int32, is_pure=True, pack=1)
+
+
+@gluon.jit
+def ones_from(bit: gl.tensor) -> gl.tensor:
+    """-1 << bit, which is 0 from 32 on. Gluon's own shift leaves that undefined."""
+    return gl.inline_asm_elementwise("shl.b32 $0, -1, $1;", "=r,r", [bit], gl.int32, is_pure=True, pack=1)
+
+
+@builtin
+def add_to_global(descriptor: Any, coordinates: Any, source: Any, _semantic: Any = None) -> None:
+    """As `tma.async_copy_shared_to_global`, but it adds."""
+    at = _semantic._convert_to_ir_values(coordinates, require_i64=False)
+    _semantic.builder.create_async_tma_reduce(ir.DESCRIPTOR_REDUCE_KIND.ADD, descriptor.handle, at, source.handle)

@@ -1,0 +1,165 @@
+"""One program stays on each processor, and one of its warps draws tiles from a shared counter until none is left.
+
+The longest go first, so that the programs end together. But that order holds only within a section of a few
+heads, so that the tiles that run at one time share their keys in the L2 cache.
+Sequences of varied lengths go longest first too.
+"""
+
+from typing import NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import mbarrier
+
+from fa_kernels import device
+from fa_kernels.hopper import rings
+from fa_kernels.pieces import sequence
+from fa_kernels.problem import UNBOUNDED, Problem, count
+
+_WORDS = gl.constexpr(8)
+
+
+class Deck(NamedTuple):
+    """Tiles are blocks of queries in the forward pass and of keys in the backward. The rest is the other side."""
+
+    Work: gl.tensor  # the counter; with varied lengths then the number of blocks, and two words for each
+    tiles: gl.tensor
+    section: gl.tensor  # in tiles, at least
+    heads: gl.tensor
+    Cu: gl.tensor
+    length: gl.tensor
+    OtherCu: gl.tensor
+    other_length: gl.tensor
+
+
+class Tile(NamedTuple):
+    batch: gl.tensor  # negative after the last one
+    head: gl.tensor
+    first: gl.tensor
+    start: gl.tensor  # of its sequence
+    length: gl.tensor
+    other_start: gl.tensor
+    other_length: gl.tensor
+
+
+@triton.jit(do_not_specialize=["batch"])
+def _rank(Cu: tl.tensor, Work: tl.tensor, batch: tl.tensor, BLOCK: tl.constexpr) -> None:
+    """Lists each sequence's blocks behind those of all longer ones: whose they are, and where they begin."""
+    own = tl.program_id(0)
+    blocks = tl.cdiv(tl.load(Cu + own + 1) - tl.load(Cu + own), BLOCK)
+    before = 0
+    total = 0
+    for first in range(0, batch, 1024):
+        others = first + tl.arange(0, 1024)
+        lengths = tl.load(Cu + others + 1, others < batch, 0) - tl.load(Cu + others, others < batch, 0)
+        theirs = tl.cdiv(lengths, BLOCK)
+        before += tl.sum(tl.where((theirs > blocks) | ((theirs == blocks) & (others < own)), theirs, 0))
+        total += tl.sum(theirs)
+    for first in range(0, blocks, 128):
+        each = first + tl.arange(0, 128)
+        tl.store(Work + 2 + 2 * (before + each), own, each < blocks)
+        tl.store(Work + 3 + 2 * (before + each), before, each < blocks)
+    if own == 0:
+        tl.store(Work, 0)
+        tl.store(Work + 1, total)
+
+
+def arguments(tensor: torch.Tensor, problem: Problem, block: int, *, by_keys: bool) -> tuple[int, Deck]:
+    """How many programs to launch for blocks of `tensor`, and their Deck."""
+    sides = ((problem.cu_q, problem.len_q), (problem.cu_k, problem.len_k))
+    (cu, length), other = reversed(sides) if by_keys else sides
+    batch, heads, processors = problem.batch(tensor), tensor.shape[-2], device.gpu_of(tensor.device).processors
+    if cu is None:
+        blocks = batch * count(length, block)
+        work = (tensor.new_zeros if blocks * heads > processors else tensor.new_empty)(1, dtype=torch.int32)
+    else:
+        blocks = tensor.shape[0] // block + batch  # at most
+        work = cu.new_empty(2 + 2 * blocks)
+        _rank[(batch,)](cu, work, batch, block)
+    is_triangle = problem.right < UNBOUNDED and problem.left == UNBOUNDED
+    deck = Deck(work, blocks * heads, processors if is_triangle else 1, heads, cu, length, *other)
+    return min(deck.tiles, processors), deck
+
+
+@gluon.jit
+def mailbox(READERS: gl.constexpr) -> rings.Ring:
+    return rings.ring(gl.allocate_shared_memory(gl.int32, [1, _WORDS], gl.SwizzledSharedLayout(1, 1, 1, [0])), READERS)
+
+
+@gluon.jit
+def _words() -> gl.tensor:
+    """Every thread holds all of them."""
+    return gl.arange(0, _WORDS, gl.BlockedLayout([_WORDS], [32], [gl.num_warps()], [0]))
+
+
+@gluon.jit
+def _send(mail: rings.Ring, fields: gl.tuple) -> None:
+    at = _words()
+    words = at * 0
+    for field in gl.static_range(len(fields)):
+        words = gl.where(at == field, fields[field], words)
+    mail.items.index(0).store(words)
+    gl.thread_barrier()
+    mbarrier.arrive(mail.full.index(0))
+
+
+@gluon.jit
+def receive(mail: rings.Ring, received: gl.tensor) -> Tile:
+    """The next tile is drawn once all readers have released this one."""
+    at = _words()
+    words = rings.take(mail, received).load(at.type.layout)
+    return Tile(*[gl.sum(gl.where(at == field, words, 0)) for field in (0, 1, 2, 3, 4, 5, 6)])
+
+
+@gluon.jit
+def accept(mail: rings.Ring, received: gl.tensor) -> Tile:
+    tile = receive(mail, received)
+    gl.thread_barrier()
+    rings.release(mail, received)
+    return tile
+
+
+@gluon.jit
+def _in_order(
+    ticket: gl.tensor, heads: gl.tensor, blocks: gl.tensor, section: gl.tensor
+) -> tuple[gl.tensor, gl.tensor]:
+    """A head, and the rank of a block from the shortest up. Counted from the end, so the last section is whole."""
+    remaining = heads * blocks - 1 - ticket
+    wide = gl.cdiv(section, blocks)
+    later = remaining // (wide * blocks) * wide
+    within = remaining - later * blocks
+    wide = gl.minimum(wide, heads - later)
+    return heads - 1 - later - within % wide, within // wide
+
+
+@gluon.jit
+def deal(mail: rings.Ring, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl.constexpr) -> None:
+    tiles, heads = deck.tiles, deck.heads
+    if deck.Cu is not None:
+        tiles = gl.load(deck.Work + 1) * heads
+    ticket = gl.program_id(0)
+    sent = 0
+    while ticket < tiles:
+        if deck.Cu is None:
+            blocks = gl.cdiv(deck.length, BLOCK)
+            head, rank = _in_order(ticket, tiles // blocks, blocks, deck.section)
+            batch, head = head // heads, head % heads
+            start, length = sequence(deck.Cu, batch, deck.length)
+        else:
+            listed = deck.Work + 2 + ticket // heads * 2
+            batch = gl.load(listed)
+            start, length = sequence(deck.Cu, batch, deck.length)
+            blocks = gl.cdiv(length, BLOCK)
+            head, rank = _in_order(ticket - gl.load(listed + 1) * heads, heads, blocks, deck.section)
+        other_start, other_length = sequence(deck.OtherCu, batch, deck.other_length)
+        first = (blocks - 1 - rank if FIRST_IS_LONGEST else rank) * BLOCK
+        _send(mail, (batch, head, first, start.to(gl.int32), length, other_start.to(gl.int32), other_length))
+        sent += 1
+        rings.claim(mail, sent)
+        ticket = gl.num_programs(0)
+        if ticket < tiles:  # else the counter was not even set
+            ticket += gl.atomic_add(deck.Work, 1, sem="relaxed")
+    _send(mail, (-1,))
