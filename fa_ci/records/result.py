@@ -184,6 +184,7 @@ class Kernel:
     tolerated: bool = False  # an autotuner skips it, and has a configuration that fits
     fix: dict[str, str] = field(default_factory=dict)  # the nearest settings that fit
     fix_shared_bytes: int | None = None
+    gluon: bool = False  # the interpreter cannot run it
 
     @property
     def blocks(self) -> bool:

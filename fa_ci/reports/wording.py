@@ -81,9 +81,18 @@ def left_out(result: Result) -> list[str]:
     return (
         others
         + result.left_out
+        + _only_compiled(result)
         + _gaps(result)
         + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
     )
+
+
+def _only_compiled(result: Result) -> list[str]:
+    on_gpu = result.environment.gpu_arch if result.device == "gpu" else None
+    unrun = [kernel for kernel in result.kernels if kernel.gluon and kernel.arch != on_gpu]
+    names, archs = (", ".join(dict.fromkeys(getattr(each, field) for each in unrun)) for field in ("name", "arch"))
+    note = f"The values of {names} were not checked for {archs}: Gluon kernels run only on their GPU."
+    return [note] * bool(unrun)
 
 
 def _gaps(result: Result) -> list[str]:

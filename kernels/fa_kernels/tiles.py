@@ -38,7 +38,7 @@ _TILES: dict[str, dict[Kernel, tuple[Tile, Tile, Tile]]] = {
     "cdna": {
         "forward": (Tile(128, 64, 4, 1), Tile(128, 32, 4, 1), Tile(64, 32, 4, 1)),
         "dq": (Tile(128, 32, 4, 1), Tile(64, 32, 4, 1), Tile(32, 32, 4, 1)),
-        "dkdv": (Tile(32, 128, 4, 1), Tile(32, 64, 4, 1), Tile(16, 32, 4, 1)),
+        "dkdv": (Tile(32, 128, 4, 1), Tile(16, 64, 4, 1), Tile(16, 32, 4, 1)),
     },
     # 64 KiB and fewer registers: RDNA, Turing, and whatever is not known here.
     "small": {

@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache
+from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache, hopper
 
 
 def launch(dim, dtype, with_options):
@@ -23,6 +23,9 @@ def launch(dim, dtype, with_options):
     lengths = (int32([0, 256]), int32([0, 2048]), 256, 2048)
     out, _, _ = flash_attn_varlen_func(q[0], k[0], v[0], *lengths, 0.1, **options, return_attn_probs=True)
     out.backward(torch.randn_like(out))
+    if hopper.is_here(q.device) and dim <= 128:  # dropout took the portable path
+        flash_attn_varlen_func(q[0], k[0], v[0], *lengths, **options, deterministic=True).backward(out.detach())
+        flash_attn_func(*[randn(1, 8192, 32, dim)] * 3)
     pages = [each.detach().view(8, 256, 2, dim) for each in (k, v)]
     new = (randn(1, 256, 2, dim), randn(1, 256, 2, dim), randn(2048, 16), randn(2048, 16))
     flash_attn_with_kvcache(q, *pages, *new, 100, block_table=int32([list(range(8))]), num_splits=4, **options)

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from fa_kernels import tiles
@@ -21,3 +23,9 @@ def test_keys_are_split_only_where_the_gpu_would_idle():
     assert tiles.choose_splits(H100, programs=8, keys=32768) > 8
     assert tiles.choose_splits(H100, programs=512, keys=32768) == 1
     assert tiles.choose_splits(H100, programs=8, keys=100) == 1
+
+
+@pytest.mark.parametrize("programs", [8, 24, 72, 128, 136, 200, 280, 512])
+def test_streaming_programs_leave_no_round_half_empty(programs):
+    split = programs * tiles.choose_splits(H100, programs, 16384, tiles.choose_decode(H100, 128, rows=4))
+    assert split / (math.ceil(split / 132) * 132) > 0.8

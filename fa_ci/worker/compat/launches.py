@@ -127,6 +127,7 @@ class Compiler:
             settings={name: _text(value) for name, value in attempt.settings.items()},
             tensor_memory_limit=target.tensor_memory_columns or None,
             tolerated=tolerated,
+            gluon=getattr(function, "is_gluon", bool)(),
         )
         if kernel is None:
             is_ours = isinstance(attempt.error, isolation.CompileError)

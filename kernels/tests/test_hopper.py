@@ -1,0 +1,195 @@
+"""Which calls the Hopper kernels take, and what only large inputs or a real GPU can show of them."""
+
+import itertools
+import random
+
+import pytest
+import torch
+
+from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache, hopper
+from fa_kernels.problem import UNBOUNDED, Problem
+
+on_hopper = pytest.mark.skipif(
+    not (torch.cuda.is_available() and hopper.is_here(torch.device("cuda", 0))), reason="needs the Hopper path on a GPU"
+)
+DIMS = pytest.mark.parametrize("dim", [64, 128])
+
+
+def problem(length=8, **changes):
+    return Problem(None, None, None, None, None, length, length, 0.1, UNBOUNDED, UNBOUNDED, 0.0, 0.0)._replace(
+        **changes
+    )
+
+
+def zeros(*shape):
+    return torch.zeros(shape, dtype=torch.float16)
+
+
+@pytest.mark.parametrize(
+    ("q", "changes", "expected"),
+    [
+        (zeros(2, 8, 2, 64), {}, True),
+        (zeros(2, 2, 8, 96).transpose(1, 2), {"softcap": 30.0, "left": 3}, True),
+        (zeros(2, 8, 3, 2, 128)[:, :, 1], {}, True),
+        (zeros(2, 8, 2, 32), {}, False),
+        (zeros(2, 8, 2, 256), {}, False),
+        (zeros(2, 8, 2, 64)[..., :59], {}, False),
+        (zeros(2, 8, 2, 72)[..., 4:68], {}, False),
+        (zeros(2, 8, 2, 68)[..., :64], {}, False),
+        (zeros(1, 8, 2, 64).expand(2, -1, -1, -1), {}, False),
+        (zeros(0, 8, 2, 64), {}, False),
+        (zeros(2, 8, 2, 64), {"dropout": 0.1}, False),
+        (zeros(2, 8, 2, 64), {"scale": -0.1}, False),
+    ],
+)
+def test_what_suits(q, changes, expected):
+    assert hopper.suits(q, q, q, problem(**changes)) is expected
+
+
+def test_a_third_consumer_needs_long_rows_and_a_full_gpu():
+    assert hopper.consumers((1, 16384, 32, 64), problem(16384), 132) == 3
+    assert hopper.consumers((1, 16384, 1, 64), problem(16384), 132) == 2
+    assert hopper.consumers((2, 8192, 32, 64), problem(8192, right=0), 132) == 2
+    assert hopper.consumers((1, 16384, 16, 128), problem(16384), 132) == 2
+
+
+def test_a_wrong_switch_is_refused(monkeypatch):
+    monkeypatch.setenv("FA_KERNELS_HOPPER", "off")
+    with pytest.raises(ValueError, match="FA_KERNELS_HOPPER must be 0 or 1"):
+        hopper.is_here.__wrapped__(torch.device("cpu"))
+
+
+def randn(*shape, dtype=torch.bfloat16):
+    return torch.randn(shape, device="cuda").to(dtype)
+
+
+def exact(q, k, v, d_out, window=(-1, -1)):
+    """One sequence, a head at a time: the output, dq, dk and dv."""
+    q, k, v = (each.detach().float().requires_grad_() for each in (q, k, v))
+    behind = torch.arange(len(k) - len(q), len(k), device="cuda")[:, None] - torch.arange(len(k), device="cuda")
+    left, right = (side if side >= 0 else UNBOUNDED for side in window)
+    seen = (behind <= left) & (-behind <= right)
+    outs = []
+    for head in range(q.shape[1]):
+        own = head // (q.shape[1] // k.shape[1])
+        scores = (q[:, head] @ k[:, own].T * q.shape[-1] ** -0.5).masked_fill(~seen, -1e30)
+        outs.append((scores.softmax(-1) * seen) @ v[:, own])
+        outs[-1].backward(d_out[:, head].float())
+    return torch.stack(outs, 1).detach(), q.grad, k.grad, v.grad
+
+
+def run(function, q, k, v, d_out, *arguments, **options):
+    leaves = [each.detach().requires_grad_() for each in (q, k, v)]
+    out = function(*leaves, *arguments, **options)
+    return out.detach(), *torch.autograd.grad(out, leaves, d_out)
+
+
+def assert_near(actual, expected, roundings=4):
+    """Row by row, so that one wrong tile cannot hide among many."""
+    for name, ours, theirs in zip(("out", "dq", "dk", "dv"), actual, expected, strict=False):
+        sizes = theirs.norm(dim=-1)
+        bound = roundings * torch.finfo(ours.dtype).eps * (sizes + sizes.mean()) + 1e-4
+        assert ((ours.float() - theirs).norm(dim=-1) <= bound).all(), name
+
+
+@on_hopper
+@DIMS
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_programs_take_many_tiles(dim, deterministic):
+    rng = random.Random(dim)
+    for _ in range(8):
+        batch, len_q, len_k = rng.randint(3, 9), rng.randint(1, 1500), rng.randint(1, 1500)
+        window = rng.choice([(-1, -1), (-1, 0), (rng.randint(0, 400), rng.randint(0, 200))])
+        (q, d_out), (k, v) = randn(2, batch, len_q, 12, dim), randn(2, batch, len_k, rng.choice([4, 12]), dim)
+        actual = run(flash_attn_func, q, k, v, d_out, window_size=window, deterministic=deterministic)
+        for at in range(batch):
+            assert_near([each[at] for each in actual], exact(q[at], k[at], v[at], d_out[at], window))
+
+
+@on_hopper
+@DIMS
+@pytest.mark.parametrize("window", [(-1, -1), (-1, 0)], ids=["full", "causal"])
+def test_a_sequence_of_nan_spoils_no_other(dim, window):
+    rng = random.Random(dim)
+    lengths = [[rng.choice([0, 1, 128, rng.randint(2, 1200)]) for _ in range(40)] for _ in "qk"]
+    starts = [[0, *itertools.accumulate(each)] for each in lengths]
+    (q, d_out), (k, v) = randn(2, starts[0][-1], 8, dim), randn(2, starts[1][-1], 4, dim)
+    spans = [[slice(*pair) for pair in itertools.pairwise(each)] for each in starts]
+    for queries, keys in list(zip(*spans, strict=True))[1::2]:
+        q[queries] = d_out[queries] = k[keys] = v[keys] = float("nan")
+    offsets = [torch.tensor(each, dtype=torch.int32, device="cuda") for each in starts]
+    out, dq, dk, dv = run(flash_attn_varlen_func, q, k, v, d_out, *offsets, *map(max, lengths), window_size=window)
+    for queries, keys in list(zip(*spans, strict=True))[::2]:
+        expected = exact(q[queries], k[keys], v[keys], d_out[queries], window)
+        assert_near((out[queries], dq[queries], dk[keys], dv[keys]), expected)
+
+
+@on_hopper
+def test_thousands_of_sequences_are_all_dealt():
+    lengths = torch.randint(0, 4, (5000,), device="cuda")
+    offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0)).int()
+    v = randn(len(lengths), 2, 64).repeat_interleave(lengths, 0)  # a sequence's values are all the same
+    out = flash_attn_varlen_func(torch.randn_like(v), torch.randn_like(v), v, offsets, offsets, 3, 3)
+    assert_near([out], [v.float()])
+
+
+@on_hopper
+@pytest.mark.parametrize("window", [(-1, -1), (-1, 0)], ids=["full", "causal"])
+def test_three_consumers(window):
+    (q, d_out), (k, v) = randn(2, 2, 3050, 33, 64), randn(2, 2, 9001, 3, 64)
+    asked = problem(len_q=3050, len_k=9001, right=0 if window[1] == 0 else UNBOUNDED)
+    assert hopper.consumers(q.shape, asked, 132) == 3
+    k[:, 700] *= 30
+    out = flash_attn_func(q, k, v, window_size=window)
+    assert_near([out[1]], exact(q[1], k[1], v[1], d_out[1], window))
+
+
+@on_hopper
+@DIMS
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=["fp16", "bf16"])
+@pytest.mark.parametrize("jump", [5, 9, 11, 19, 22, 80, 200])
+def test_scores_outgrow_the_first_maximum(dim, dtype, jump):
+    """Keys are taken last to first. The jumps lie on both sides of where each dtype takes a step again."""
+    q, k, v = randn(3, 1, 700, 2, dim, dtype=dtype)
+    q[..., 0] = dim**0.5 * (torch.arange(700, device="cuda") % 3 == 0)[:, None]
+    k[..., 0] = 0
+    k[:, 300:310, :, 0], k[:, 0, :, 0] = jump, 2 * jump
+    assert_near([flash_attn_func(q, k, v)[0]], exact(q[0], k[0], v[0], q[0]))
+
+
+@on_hopper
+@pytest.mark.parametrize("through_torch", [False, True])
+def test_deterministic_gradients_repeat(through_torch):
+    inputs = randn(4, 2, 2048, 8, 128)
+    torch.use_deterministic_algorithms(through_torch)
+    try:
+        first, *others = (run(flash_attn_func, *inputs, deterministic=not through_torch) for _ in range(5))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert all(torch.equal(a, b) for other in others for a, b in zip(first, other, strict=True))
+
+
+@on_hopper
+def test_graphs_and_streams_have_their_own_counters():
+    q, k, v = randn(3, 4, 1024, 16, 64)
+    expected = flash_attn_func(q, k, v, causal=True)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        replayed = flash_attn_func(q, k, v, causal=True)
+    for _ in range(3):
+        replayed.zero_()
+        torch.cuda.synchronize()
+        graph.replay()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            beside = flash_attn_func(q, k, v, causal=True)
+        torch.cuda.synchronize()
+        assert torch.equal(replayed, expected)
+        assert torch.equal(beside, expected)
+
+
+@on_hopper
+def test_the_merge_waits_for_its_splits():
+    k, v = randn(2, 1, 32768, 2, 128)
+    queries = randn(20, 1, 1, 8, 128)
+    outs = [flash_attn_with_kvcache(q, k, v) for q in queries]
+    assert_near([torch.cat(outs)[:, 0]], exact(queries[:, 0, 0], k[0], v[0], queries[:, 0, 0]))
