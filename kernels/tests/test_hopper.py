@@ -15,7 +15,7 @@ on_hopper = pytest.mark.skipif(
 DIMS = pytest.mark.parametrize("dim", [64, 128])
 
 
-def problem(length=8, **changes):
+def problem(length=100, **changes):
     return Problem(None, None, None, None, None, length, length, 0.1, UNBOUNDED, UNBOUNDED, 0.0, 0.0)._replace(
         **changes
     )
@@ -38,6 +38,7 @@ def zeros(*shape):
         (zeros(2, 8, 2, 68)[..., :64], {}, False),
         (zeros(1, 8, 2, 64).expand(2, -1, -1, -1), {}, False),
         (zeros(0, 8, 2, 64), {}, False),
+        (zeros(2, 8, 2, 64), {"len_q": 64, "len_k": 64}, False),
         (zeros(2, 8, 2, 64), {"dropout": 0.1}, False),
         (zeros(2, 8, 2, 64), {"scale": -0.1}, False),
     ],
@@ -84,11 +85,10 @@ def run(function, q, k, v, d_out, *arguments, **options):
     return out.detach(), *torch.autograd.grad(out, leaves, d_out)
 
 
-def assert_near(actual, expected, roundings=4):
+def assert_near(actual, expected):
     """Row by row, so that one wrong tile cannot hide among many."""
     for name, ours, theirs in zip(("out", "dq", "dk", "dv"), actual, expected, strict=False):
-        sizes = theirs.norm(dim=-1)
-        bound = roundings * torch.finfo(ours.dtype).eps * (sizes + sizes.mean()) + 1e-4
+        bound = 4 * torch.finfo(ours.dtype).eps * (theirs.norm(dim=-1) + 2)
         assert ((ours.float() - theirs).norm(dim=-1) <= bound).all(), name
 
 
@@ -129,7 +129,7 @@ def test_thousands_of_sequences_are_all_dealt():
     lengths = torch.randint(0, 4, (5000,), device="cuda")
     offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0)).int()
     v = randn(len(lengths), 2, 64).repeat_interleave(lengths, 0)  # a sequence's values are all the same
-    out = flash_attn_varlen_func(torch.randn_like(v), torch.randn_like(v), v, offsets, offsets, 3, 3)
+    out = flash_attn_varlen_func(torch.randn_like(v), torch.randn_like(v), v, offsets, offsets, 100, 100)
     assert_near([out], [v.float()])
 
 

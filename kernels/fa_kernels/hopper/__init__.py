@@ -15,6 +15,7 @@ from fa_kernels.problem import UNBOUNDED, Problem, count
 # Gluon is experimental and changes with each release. These are the ones whose kernels were run on a GPU.
 _RELEASES = ("3.6.",)
 _LONGEST_STRIDE = 1 << 33
+_SHORT = 64  # up to here, the portable kernels' smaller tiles are faster
 _LONG_ROW = 6000  # keys, from which a third consumer pays for its slower start
 _THIRD_CONSUMER_GAIN = 1.12
 
@@ -41,6 +42,8 @@ def can_copy(tensor: torch.Tensor) -> bool:
 def suits(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> bool:
     dim = q.shape[-1]
     if not 32 < dim <= 128 or dim % 8 or problem.dropout or problem.block_table is not None or not problem.scale > 0:
+        return False
+    if max(problem.len_q, problem.len_k) <= _SHORT:
         return False
     is_empty = 0 in (q.numel(), k.numel(), problem.len_q, problem.len_k, problem.batch(q))
     return not is_empty and can_copy(q) and can_copy(k) and can_copy(v)

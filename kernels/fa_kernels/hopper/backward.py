@@ -36,7 +36,7 @@ _PIECE_LAYOUT = gl.constexpr(gl.NVMMASharedLayout(0, 32))
 
 
 class Queues(NamedTuple):
-    mail: Ring
+    mail: schedule.Mail
     k: Ring
     v: Ring
     q: Ring
@@ -81,7 +81,7 @@ def _load(
                 tma.async_copy_global_to_shared(DOut, at, full, queues.d_out.index(slot))
                 tma.async_copy_global_to_shared(Rows, [rows_at], full, queues.rows.index(slot))
                 count += 1
-        rings.release(queues.mail, done)
+        schedule.ask(queues.mail)
         done += 1
         tile = schedule.receive(queues.mail, done)
 
@@ -165,7 +165,7 @@ def _consume(
     VARIED: gl.constexpr = len(results.DK.block_shape) == 5
     done = 0
     steps = 0
-    tile = schedule.accept(queues.mail, done)
+    tile = schedule.receive(queues.mail, done)
     while tile.batch >= 0:
         lo, hi = masks.steps(tile, rule, BLOCK_N, BLOCK_M)
         seen = masks.view(tile, rule, CONSUMER, 64)
@@ -204,7 +204,7 @@ def _consume(
             _add_dq(results, dq, head * head_blocks + block + step, CONSUMER)
         steps += 1
         done += 1
-        tile = schedule.accept(queues.mail, done)
+        tile = schedule.receive(queues.mail, done)
     tma.store_wait(0)
 
 

@@ -30,7 +30,7 @@ BLOCK_N = gl.constexpr(128)
 
 
 class Queues(NamedTuple):
-    mail: Ring
+    mail: schedule.Mail
     q: Ring  # an item for each consumer
     k: Ring
     v: Ring
@@ -59,8 +59,8 @@ def _load(
             copies.fetch(queues.q, done * CONSUMERS + part, Q, q_at)
         head = tile.head // group
         for step in range(hi - 1, lo - 1, -1):
-            if step == gl.minimum(hi - 1, lo + 2):  # any sooner, and an idle program might have taken the next
-                rings.release(queues.mail, done)
+            if step == gl.minimum(hi - 1, lo + 2):
+                schedule.ask(queues.mail)
             at = copies.place(K, tile.batch, tile.other_start, tile.other_length, head, step * BLOCK_N)
             copies.fetch(queues.k, count, K, at)
             copies.fetch(queues.v, count, V, at)
@@ -107,7 +107,7 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
     ptx.open_ballot(CONSUMER)
     done = 0
     count = 0
-    tile = schedule.accept(queues.mail, done)
+    tile = schedule.receive(queues.mail, done)
     if tile.batch >= 0:
         lo, hi = masks.steps(tile, rule, ROWS * CONSUMERS, BLOCK_N)
         seen, slope = masks.view(tile, rule, CONSUMER, BLOCK_N), masks.slope(rule, tile.batch, tile.head)
@@ -152,7 +152,7 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
 
             # After the last tile, the next scores are of whatever lies there. A branch would make products wait.
             done += 1
-            following = schedule.accept(queues.mail, done)
+            following = schedule.receive(queues.mail, done)
             more = following.batch >= 0
             next_q, next_k = rings.take(queues.q, own + CONSUMERS, more), rings.take(queues.k, count + 1, more)
             s_coming = scores.multiply(next_q, next_k)

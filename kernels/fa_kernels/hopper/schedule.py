@@ -45,6 +45,11 @@ class Tile(NamedTuple):
     other_length: gl.tensor
 
 
+class Mail(NamedTuple):
+    tiles: rings.Ring
+    asked: gl.shared_memory_descriptor
+
+
 @triton.jit(do_not_specialize=["batch"])
 def _rank(Cu: tl.tensor, Work: tl.tensor, batch: tl.tensor, BLOCK: tl.constexpr) -> None:
     """Lists each sequence's blocks behind those of all longer ones: whose they are, and where they begin."""
@@ -85,8 +90,9 @@ def arguments(tensor: torch.Tensor, problem: Problem, block: int, *, by_keys: bo
 
 
 @gluon.jit
-def mailbox(READERS: gl.constexpr) -> rings.Ring:
-    return rings.ring(gl.allocate_shared_memory(gl.int32, [1, _WORDS], gl.SwizzledSharedLayout(1, 1, 1, [0])), READERS)
+def mailbox(READERS: gl.constexpr) -> Mail:
+    slots = gl.allocate_shared_memory(gl.int32, [2, _WORDS], gl.SwizzledSharedLayout(1, 1, 1, [0]))
+    return Mail(rings.ring(slots, READERS), rings.barriers(1, 1).index(0))
 
 
 @gluon.jit
@@ -96,30 +102,30 @@ def _words() -> gl.tensor:
 
 
 @gluon.jit
-def _send(mail: rings.Ring, fields: gl.tuple) -> None:
+def _send(mail: Mail, sent: gl.tensor, fields: gl.tuple) -> None:
     at = _words()
     words = at * 0
     for field in gl.static_range(len(fields)):
         words = gl.where(at == field, fields[field], words)
-    mail.items.index(0).store(words)
+    slot, full = rings.claim(mail.tiles, sent)
+    slot.store(words)
     gl.thread_barrier()
-    mbarrier.arrive(mail.full.index(0))
+    mbarrier.arrive(full)
 
 
 @gluon.jit
-def receive(mail: rings.Ring, received: gl.tensor) -> Tile:
-    """The next tile is drawn once all readers have released this one."""
+def receive(mail: Mail, received: gl.tensor) -> Tile:
     at = _words()
-    words = rings.take(mail, received).load(at.type.layout)
+    words = rings.take(mail.tiles, received).load(at.type.layout)
+    gl.thread_barrier()
+    rings.release(mail.tiles, received)
     return Tile(*[gl.sum(gl.where(at == field, words, 0)) for field in (0, 1, 2, 3, 4, 5, 6)])
 
 
 @gluon.jit
-def accept(mail: rings.Ring, received: gl.tensor) -> Tile:
-    tile = receive(mail, received)
-    gl.thread_barrier()
-    rings.release(mail, received)
-    return tile
+def ask(mail: Mail) -> None:
+    """For the next tile: once for each, and late, since an idle program could take it sooner."""
+    mbarrier.arrive(mail.asked)
 
 
 @gluon.jit
@@ -136,7 +142,7 @@ def _in_order(
 
 
 @gluon.jit
-def deal(mail: rings.Ring, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl.constexpr) -> None:
+def deal(mail: Mail, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl.constexpr) -> None:
     tiles, heads = deck.tiles, deck.heads
     if deck.Cu is not None:
         tiles = gl.load(deck.Work + 1) * heads
@@ -156,10 +162,10 @@ def deal(mail: rings.Ring, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl
             head, rank = _in_order(ticket - gl.load(listed + 1) * heads, heads, blocks, deck.section)
         other_start, other_length = sequence(deck.OtherCu, batch, deck.other_length)
         first = (blocks - 1 - rank if FIRST_IS_LONGEST else rank) * BLOCK
-        _send(mail, (batch, head, first, start.to(gl.int32), length, other_start.to(gl.int32), other_length))
+        _send(mail, sent, (batch, head, first, start.to(gl.int32), length, other_start.to(gl.int32), other_length))
+        mbarrier.wait(mail.asked, sent & 1)
         sent += 1
-        rings.claim(mail, sent)
         ticket = gl.num_programs(0)
         if ticket < tiles:  # else the counter was not even set
             ticket += gl.atomic_add(deck.Work, 1, sem="relaxed")
-    _send(mail, (-1,))
+    _send(mail, sent, (-1,))
