@@ -134,14 +134,11 @@ def test_thousands_of_sequences_are_all_dealt():
 
 
 @on_hopper
-@pytest.mark.parametrize("window", [(-1, -1), (-1, 0)], ids=["full", "causal"])
-def test_three_consumers(window):
+def test_three_consumers():
     (q, d_out), (k, v) = randn(2, 2, 3050, 33, 64), randn(2, 2, 9001, 3, 64)
-    asked = problem(len_q=3050, len_k=9001, right=0 if window[1] == 0 else UNBOUNDED)
-    assert hopper.consumers(q.shape, asked, 132) == 3
+    assert hopper.consumers(q.shape, problem(len_q=3050, len_k=9001), 132) == 3
     k[:, 700] *= 30
-    out = flash_attn_func(q, k, v, window_size=window)
-    assert_near([out[1]], exact(q[1], k[1], v[1], d_out[1], window))
+    assert_near([flash_attn_func(q, k, v)[1]], exact(q[1], k[1], v[1], d_out[1]))
 
 
 @on_hopper

@@ -16,8 +16,8 @@ from fa_kernels.problem import UNBOUNDED, Problem, count
 _RELEASES = ("3.6.",)
 _LONGEST_STRIDE = 1 << 33
 _SHORT = 64  # up to here, the portable kernels' smaller tiles are faster
-_LONG_ROW = 6000  # keys, from which a third consumer pays for its slower start
-_THIRD_CONSUMER_GAIN = 1.12
+_LONG_ROW = 7000  # keys, from which a third consumer pays for its slower start
+_THIRD_CONSUMER_GAIN = 1.06
 
 
 def _is_wanted() -> bool:
@@ -54,10 +54,9 @@ def serves(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) 
 
 
 def consumers(shape: tuple[int, ...], problem: Problem, processors: int) -> int:
-    """For the forward pass. At head dim 64 the softmax takes longer than the products, and a third fills the gaps."""
-    is_plain = problem.cu_q is None and problem.slopes is None and not problem.softcap and problem.left == UNBOUNDED
-    mean_keys = problem.len_k - max(problem.len_q - problem.right, 0) // 2
-    if shape[-1] > 64 or not is_plain or mean_keys < _LONG_ROW:
+    """For the forward pass. At head dim 64 the tensor cores wait for the softmax, and a third fills the gaps."""
+    is_plain = problem.cu_q is None and problem.slopes is None and not problem.softcap
+    if shape[-1] > 64 or not is_plain or min(problem.left, problem.right) < UNBOUNDED or problem.len_k < _LONG_ROW:
         return 2
     two, three = (each * count(shape[0] * shape[2] * count(shape[1], 64 * each), processors) for each in (2, 3))
     return 3 if three < two * _THIRD_CONSUMER_GAIN else 2

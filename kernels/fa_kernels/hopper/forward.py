@@ -6,6 +6,8 @@ that product runs. It does so across the end of a tile too, so the tensor cores 
 Only a tile's first step finds the rows' maxima. Any number near them keeps a softmax in range, so later steps
 subtract the same ones, and need neither a maximum nor a rescaling. If the weights then come out too large,
 the step is taken again in the usual way.
+
+At head dim 64 the exponentials take as long as the products. Two consumers then take turns at them.
 """
 
 from typing import NamedTuple
@@ -104,6 +106,7 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
     DTYPE: gl.constexpr = results.staging.dtype
     HOLDS_Q: gl.constexpr = CONSUMERS == 2  # three have no registers to spare
     LARGEST_SUM: gl.constexpr = 2.0**15 if gl.float16 == DTYPE else 2.0**30
+    TAKES_TURNS: gl.constexpr = CONSUMERS == 2 and BLOCK_D == 64
     ptx.open_ballot(CONSUMER)
     done = 0
     count = 0
@@ -116,6 +119,8 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
         s = _scores(s, hi - 1, seen, slope, rule)
         top = _top(s, rule.gain)
         weights, total = _weigh(s, top, rule.gain)
+        if TAKES_TURNS and CONSUMER == 1:
+            ptx.give_turn(0, total)
 
         while tile.batch >= 0:
             p = scores.as_operand(weights, DTYPE, BLOCK_D)
@@ -129,8 +134,14 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
                 k = rings.take(queues.k, count + 1)
                 s_coming = scores.multiply(q, k)
                 acc_coming = warpgroup_mma(p, rings.take(queues.v, count), acc, is_async=True)
-                s = warpgroup_mma_wait(1, [s_coming])
-                weights, sums = _weigh(_scores(s, step, seen, slope, rule), top, rule.gain)
+                s = _scores(warpgroup_mma_wait(1, [s_coming]), step, seen, slope, rule)
+                exponents = s * rule.gain - top[:, None]
+                if TAKES_TURNS:
+                    ptx.await_turn(CONSUMER)
+                weights = gl.exp2(exponents)
+                sums = scores.thread_sums(weights)
+                if TAKES_TURNS:
+                    ptx.give_turn(1 - CONSUMER, sums)
                 too_large = ptx.any_above(sums, LARGEST_SUM, CONSUMER)
                 acc, p = warpgroup_mma_wait(0, [acc_coming, p])
                 rings.release(queues.v, count)
@@ -173,6 +184,8 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
             copies.put(results.staging.index(CONSUMER), acc * scores.beside(factor, acc), results.Out, at)
             tile = following
             count += 1
+        if TAKES_TURNS and CONSUMER == 0:
+            ptx.await_turn(0)  # leaves the barrier as it was
         tma.store_wait(0)
 
 

@@ -11,7 +11,21 @@ from triton.experimental.gluon.language._core import builtin
 @gluon.constexpr_function
 def _for(consumer: int, text: str) -> str:
     """Triton numbers its own hardware barriers from 0: one for each partition and two more."""
-    return text.replace("BALLOT", f"ballot{consumer}").replace("BARRIER", str(12 + consumer))
+    named = text.replace("BALLOT", f"ballot{consumer}")
+    return named.replace("TURN", str(8 + consumer)).replace("BARRIER", str(12 + consumer))
+
+
+@gluon.jit
+def await_turn(CONSUMER: gl.constexpr) -> None:
+    gl.inline_asm_elementwise(_for(CONSUMER, "bar.sync TURN, 256;"), "=r,~{memory}", [], gl.int32, False, 1)
+
+
+@gluon.jit
+def give_turn(CONSUMER: gl.constexpr, after: gl.tensor) -> None:
+    """To that consumer. ptxas would do so at once, so the barrier's number is made to depend on two values a thread."""
+    ZERO: gl.constexpr = "{ .reg .b32 id; max.f32 id, $3, 0f00000000; shr.u32 id, id, 31; "
+    TEXT: gl.constexpr = _for(CONSUMER, ZERO + "add.u32 id, id, TURN; bar.arrive id, 256; }")
+    gl.inline_asm_elementwise(TEXT, "=r,=r,f,f", [after], gl.int32, is_pure=False, pack=2)
 
 
 @gluon.jit
