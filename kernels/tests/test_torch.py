@@ -1,5 +1,7 @@
 """The kernels inside torch's machinery: autocast, `torch.compile`, CUDA graphs and the allocator."""
 
+import gc
+
 import pytest
 import torch
 
@@ -94,6 +96,7 @@ def test_a_graph_replays_on_new_values_and_drops_anew(device):
 def test_memory_grows_linearly(device):
     def peak(length):
         leaves = inputs(device, length)
+        gc.collect()  # else earlier tests' tensors can be freed while this one counts
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         torch.autograd.grad(flash_attn_func(*leaves, causal=True), leaves, leaves[0].detach())

@@ -173,7 +173,7 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
             slope = masks.slope(rule, following.batch, following.head)
             factor = _store_lse(results, tile, top, total, CONSUMER)
             s = warpgroup_mma_wait(1, [s_coming])
-            rings.release(queues.k, count + 1)
+            rings.release(queues.k, count + 1, more)
             s = _scores(s, hi - 1, seen, slope, rule)
             top = _top(s, rule.gain)
             weights, total = _weigh(s, top, rule.gain)

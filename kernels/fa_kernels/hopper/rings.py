@@ -57,5 +57,5 @@ def take(queue: Ring, count: gl.tensor, wanted: gl.tensor = True) -> gl.shared_m
 
 
 @gluon.jit
-def release(queue: Ring, count: gl.tensor) -> None:
-    mbarrier.arrive(queue.free.index(slot(queue, count)))
+def release(queue: Ring, count: gl.tensor, taken: gl.tensor = True) -> None:
+    mbarrier.arrive(queue.free.index(slot(queue, count)), pred=taken)
