@@ -20,6 +20,9 @@ grids:
   varlen:
     - {kind: varlen, dim: [64, 128], variant: [none, causal], length: [512, 1024, 4096], tokens: 16384, hidden: 2048}
 
+  uneven:  # lengths that no tile divides, and the one of `varlen` that `quick` lacks
+    - {dim: [64, 128], variant: [none, causal], length: [333, 512, 1500, 5001, 12345], tokens: 16384, hidden: 2048}
+
   decode:
     - {kind: decode, dim: 128, heads: 32/8, batch: 1, length: [2048, 8192, 32768]}
     - {kind: decode, dim: 128, heads: 32/8, batch: 16, length: [2048, 8192, 32768]}

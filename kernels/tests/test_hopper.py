@@ -6,7 +6,8 @@ import random
 import pytest
 import torch
 
-from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache, hopper
+from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache, hopper, tiles
+from fa_kernels.hopper import workspace
 from fa_kernels.problem import UNBOUNDED, Problem
 
 on_hopper = pytest.mark.skipif(
@@ -58,6 +59,24 @@ def test_a_wrong_switch_is_refused(monkeypatch):
     monkeypatch.setenv("FA_KERNELS_HOPPER", "off")
     with pytest.raises(ValueError, match="FA_KERNELS_HOPPER must be 0 or 1"):
         hopper.is_here.__wrapped__(torch.device("cpu"))
+
+
+@pytest.mark.parametrize("dim", [40, 128])
+def test_the_workspace_holds_each_query_once(device, dim):
+    """Its kernels are plain Triton, so this runs in the interpreter too."""
+    lengths, block = [0, 130, 0, 0, 64, 5, 128], 8192 // tiles.padded(dim)
+    starts = [0, *itertools.accumulate(lengths)]
+    asked = problem(130, cu_q=torch.tensor(starts, dtype=torch.int32, device=device), scale=1.0)
+    out, d_out = torch.randn(2, starts[-1], 2, dim, device=device).half()
+    space = workspace.prepare(out, d_out, torch.zeros(2, starts[-1], device=device), asked, with_sums=True)
+    lse, delta = space.rows.view(2, -1, 2, 64).movedim(2, 0).reshape(2, 2, -1)
+    held = [(start // block + at) * block + row for at, start in enumerate(starts[:-1]) for row in range(lengths[at])]
+    assert lse[0].isfinite().nonzero().flatten().tolist() == held
+    torch.testing.assert_close(delta[:, held].T, (out.float() * d_out.float()).sum(-1))
+    assert not space.sums.any()
+    space.sums.view(-1, 8192).add_(torch.arange(2 * space.head_blocks, device=device)[:, None])
+    workspace.finish(space, out, asked)
+    assert out[:, 1, -1].tolist() == [space.head_blocks + row // block for row in held]
 
 
 def randn(*shape, dtype=torch.bfloat16):
@@ -188,5 +207,9 @@ def test_graphs_and_streams_have_their_own_counters():
 def test_the_merge_waits_for_its_splits():
     k, v = randn(2, 1, 32768, 2, 128)
     queries = randn(20, 1, 1, 8, 128)
-    outs = [flash_attn_with_kvcache(q, k, v) for q in queries]
+    outs = [flash_attn_with_kvcache(q, k, v) for q in queries[:10]]
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        outs += [flash_attn_with_kvcache(q, k, v) for q in queries[10:]]
+    graph.replay()
     assert_near([torch.cat(outs)[:, 0]], exact(queries[:, 0, 0], k[0], v[0], queries[:, 0, 0]))

@@ -31,56 +31,64 @@ def first_block(
 
 @triton.jit
 def _own_block(
-    CuQ: tl.tensor, len_q: tl.tensor, heads: tl.tensor, head_blocks: tl.tensor, BLOCK_M: tl.constexpr
+    CuQ: tl.tensor, batches: tl.tensor, len_q: tl.tensor, heads: tl.tensor, BLOCK_M: tl.constexpr
 ) -> tuple[tl.tensor, ...]:
-    """Last to first: what the main kernel needs first and wrote last is then still in the cache."""
+    """Its sequence, head, first row, the rows from there on, and its place in the workspace.
+
+    Last to first: what the main kernel needs first and wrote last is then still in the cache.
+    """
     program = tl.num_programs(0) - 1 - tl.program_id(0)
-    blocks = (len_q + BLOCK_M - 1) // BLOCK_M
-    head, block, batch = program % heads, program // heads % blocks, program // heads // blocks
+    head, block = program % heads, program // heads
+    if CuQ is None:
+        batch = block // ((len_q + BLOCK_M - 1) // BLOCK_M)
+    else:
+        batch, past = block * 0, batches
+        while past - batch > 1:
+            middle = (batch + past) // 2
+            begun = first_block(middle, tl.load(CuQ + middle), len_q, BLOCK_M, True) <= block
+            batch, past = tl.where(begun, middle, batch), tl.where(begun, past, middle)
     q_start, len_q = sequence(CuQ, batch, len_q)
-    place = head * head_blocks + first_block(batch, q_start, len_q, BLOCK_M, CuQ is not None) + block
-    first = block * BLOCK_M
-    return batch.to(tl.int64), head.to(tl.int64), q_start + first, len_q - first, block, place.to(tl.int64)
+    first = (block - first_block(batch, q_start, len_q, BLOCK_M, CuQ is not None)) * BLOCK_M
+    place = head.to(tl.int64) * (tl.num_programs(0) // heads) + block
+    return batch.to(tl.int64), head.to(tl.int64), q_start + first, tl.where(first < 0, 0, len_q - first), place
 
 
-@triton.jit(do_not_specialize=["len_q", "heads", "head_blocks", "lse_batch", "lse_head"])
+@triton.jit(do_not_specialize=["batches", "len_q", "heads", "lse_batch", "lse_head"])
 def _prepare(
     Out: tl.tensor, DOut: tl.tensor, Lse: tl.tensor, Rows: tl.tensor, Sums: tl.tensor,
     o_batch: tl.tensor, o_row: tl.tensor, o_head: tl.tensor, do_batch: tl.tensor, do_row: tl.tensor, do_head: tl.tensor,
-    lse_batch: tl.tensor, lse_head: tl.tensor, CuQ: tl.tensor, len_q: tl.tensor, heads: tl.tensor,
-    head_blocks: tl.tensor, DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_M: tl.constexpr,
+    lse_batch: tl.tensor, lse_head: tl.tensor, CuQ: tl.tensor, batches: tl.tensor, len_q: tl.tensor,
+    heads: tl.tensor, DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_M: tl.constexpr,
 ) -> None:
-    batch, head, first, remaining, block, place = _own_block(CuQ, len_q, heads, head_blocks, BLOCK_M)
-    if (remaining > 0) | (block == 0):
-        each, dims = tl.arange(0, BLOCK_M), tl.arange(0, BLOCK_D)[None, :]
-        rows, own = (first + each)[:, None], inside(each < remaining, DIM, BLOCK_D)
-        out = tl.load(Out + batch * o_batch + head * o_head + rows * o_row + dims, own, 0.0)
-        d_out = tl.load(DOut + batch * do_batch + head * do_head + rows * do_row + dims, own, 0.0)
-        lse = tl.load(Lse + batch * lse_batch + head * lse_head + first + each, each < remaining, float("inf"))
-        rows_at = Rows + place * (2 * BLOCK_M) + each // 64 * 128 + each % 64
-        tl.store(rows_at, lse * 1.4426950408889634)
-        tl.store(rows_at + 64, tl.sum(out.to(tl.float32) * d_out.to(tl.float32), 1))
-        if Sums is not None:
-            tl.store(Sums + place * (2 * PIECE) + tl.arange(0, 2 * PIECE), 0.0)
+    batch, head, first, remaining, place = _own_block(CuQ, batches, len_q, heads, BLOCK_M)
+    each, dims = tl.arange(0, BLOCK_M), tl.arange(0, BLOCK_D)[None, :]
+    rows, own = (first + each)[:, None], inside(each < remaining, DIM, BLOCK_D)
+    out = tl.load(Out + batch * o_batch + head * o_head + rows * o_row + dims, own, 0.0)
+    d_out = tl.load(DOut + batch * do_batch + head * do_head + rows * do_row + dims, own, 0.0)
+    lse = tl.load(Lse + batch * lse_batch + head * lse_head + first + each, each < remaining, float("inf"))
+    rows_at = Rows + place * (2 * BLOCK_M) + each // 64 * 128 + each % 64
+    tl.store(rows_at, lse * 1.4426950408889634)
+    tl.store(rows_at + 64, tl.sum(out.to(tl.float32) * d_out.to(tl.float32), 1))
+    if Sums is not None:
+        tl.store(Sums + place * (2 * PIECE) + tl.arange(0, 2 * PIECE), 0.0)
 
 
-@triton.jit(do_not_specialize=["len_q", "heads", "head_blocks"])
+@triton.jit(do_not_specialize=["batches", "len_q", "heads"])
 def _finish(
     Sums: tl.tensor, DQ: tl.tensor, o_batch: tl.tensor, o_row: tl.tensor, o_head: tl.tensor, scale: tl.tensor,
-    CuQ: tl.tensor, len_q: tl.tensor, heads: tl.tensor, head_blocks: tl.tensor,
+    CuQ: tl.tensor, batches: tl.tensor, len_q: tl.tensor, heads: tl.tensor,
     DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_M: tl.constexpr,
 ) -> None:
-    batch, head, first, remaining, _, place = _own_block(CuQ, len_q, heads, head_blocks, BLOCK_M)
-    if remaining > 0:
-        sums = tl.load(Sums + place * (2 * PIECE) + tl.arange(0, 2 * PIECE))
-        sums = (sums * scale).to(DQ.dtype.element_ty).reshape(2, 8, 4, 8, 4, 2, 2)
-        if BLOCK_D == 64:  # the pieces lie one above the other
-            sums = sums.permute(0, 2, 5, 3, 1, 4, 6)
-        else:
-            sums = sums.permute(2, 5, 3, 0, 1, 4, 6)
-        each = tl.arange(0, BLOCK_M)
-        dq_at = DQ + batch * o_batch + head * o_head + (first + each)[:, None] * o_row + tl.arange(0, BLOCK_D)[None, :]
-        tl.store(dq_at, sums.reshape(BLOCK_M, BLOCK_D), inside(each < remaining, DIM, BLOCK_D))
+    batch, head, first, remaining, place = _own_block(CuQ, batches, len_q, heads, BLOCK_M)
+    sums = tl.load(Sums + place * (2 * PIECE) + tl.arange(0, 2 * PIECE))
+    sums = (sums * scale).to(DQ.dtype.element_ty).reshape(2, 8, 4, 8, 4, 2, 2)
+    if BLOCK_D == 64:  # the pieces lie one above the other
+        sums = sums.permute(0, 2, 5, 3, 1, 4, 6)
+    else:
+        sums = sums.permute(2, 5, 3, 0, 1, 4, 6)
+    each = tl.arange(0, BLOCK_M)
+    dq_at = DQ + batch * o_batch + head * o_head + (first + each)[:, None] * o_row + tl.arange(0, BLOCK_D)[None, :]
+    tl.store(dq_at, sums.reshape(BLOCK_M, BLOCK_D), inside(each < remaining, DIM, BLOCK_D))
 
 
 # fmt: on
@@ -90,27 +98,25 @@ class Workspace(NamedTuple):
     rows: torch.Tensor  # for each 64 queries, their log-sum-exp in base 2 and then their rowsum(dO * O)
     sums: torch.Tensor | None
     head_blocks: int
-    programs: int
     block: int
 
 
 def prepare(out: torch.Tensor, d_out: torch.Tensor, lse: torch.Tensor, problem: Problem, with_sums: bool) -> Workspace:
     heads, dim = out.shape[-2:]
     batch, block = problem.batch(out), 2 * PIECE.value // tiles.padded(dim)
-    launched = batch * count(problem.len_q, block)
-    head_blocks = launched if problem.cu_q is None else out.shape[0] // block + batch
+    head_blocks = batch * count(problem.len_q, block) if problem.cu_q is None else out.shape[0] // block + batch
     rows = lse.new_empty(heads * head_blocks * 2 * block)
     sums = lse.new_empty(heads * head_blocks * 2 * PIECE.value // 256, 256) if with_sums else None
-    _prepare[(launched * heads,)](
+    _prepare[(heads * head_blocks,)](
         *(out, d_out, lse, rows, sums, *strides(out), *strides(d_out), *row_strides(lse)),
-        *(problem.cu_q, problem.len_q, heads, head_blocks, dim, tiles.padded(dim), block),
+        *(problem.cu_q, batch, problem.len_q, heads, dim, tiles.padded(dim), block),
     )
-    return Workspace(rows, sums, head_blocks, launched * heads, block)
+    return Workspace(rows, sums, head_blocks, block)
 
 
 def finish(space: Workspace, dq: torch.Tensor, problem: Problem) -> None:
     heads, dim = dq.shape[-2:]
-    _finish[(space.programs,)](
+    _finish[(heads * space.head_blocks,)](
         *(space.sums, dq, *strides(dq), problem.scale),
-        *(problem.cu_q, problem.len_q, heads, space.head_blocks, dim, tiles.padded(dim), space.block),
+        *(problem.cu_q, problem.batch(dq), problem.len_q, heads, dim, tiles.padded(dim), space.block),
     )
