@@ -5,6 +5,7 @@ import re
 import pytest
 
 from fa_ci.config.load import load
+from fa_ci.resources import bundled
 from fa_ci.worker import nearest
 
 pytestmark = pytest.mark.usefixtures("own_python")
@@ -64,6 +65,30 @@ def test_an_unguarded_fix_changes_nvidia_and_a_guarded_one_does_not(project):
     assert "overflows -> fits, num_stages 3 -> 1, shared 98,304 -> 32,768" in leaked.stdout
     assert "NVIDIA: unchanged" in contained.stdout
     assert (contained.code, project.fa_ci(f"compare {guarded.folder} {before.folder}").code) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("triton", "switch", "kernel"),
+    [
+        ("3.6", "", "_hopper_forward"),
+        pytest.param("3.6", "0", "_forward", marks=pytest.mark.slow),
+        pytest.param("3.2", "", "_forward", marks=pytest.mark.slow),
+    ],
+)
+def test_the_hopper_path_is_compiled_where_it_would_run(project, triton, switch, kernel):
+    program = f"""
+import os, sys
+sys.path.append({str(bundled("kernels"))!r})
+os.environ["FA_KERNELS_HOPPER"] = {switch!r}
+from fa_kernels import flash_attn_func
+for length in (256, 999):
+    flash_attn_func(*torch.zeros(3, 1, length, 2, 128, dtype=torch.float16, device="cuda"))
+"""
+    done = check(project, program, f"--arch h100 --triton {triton}")
+    is_gluon = kernel == "_hopper_forward"
+    assert rows(done, "name", "status", "gluon", "spills") == [(kernel, "fits", is_gluon, 0)], done.output
+    assert done.result["kernels"][0]["launch"] == "float16[1,256,2,128]"
+    assert ("The values of _hopper_forward were not checked" in done.output) == is_gluon
 
 
 @pytest.mark.slow

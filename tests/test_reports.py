@@ -17,7 +17,7 @@ from fa_ci.engines.docker.options import group_ids
 from fa_ci.engines.log import Log, Redactor
 from fa_ci.errors import PackageError, UsageError
 from fa_ci.records.result import Benchmark, BenchOutput, Case, Kernel, Result, Stage
-from fa_ci.reports import exports, folder, html, junit, markdown
+from fa_ci.reports import differences, exports, folder, html, junit, markdown, wording
 from fa_ci.reports.overview import Overview
 
 
@@ -93,6 +93,27 @@ def test_a_result_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(folder.MAX_BYTES + 1)
     with pytest.raises(UsageError, match="larger than the limit"):
         folder.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("device", "gpu_arch", "is_said"), [("emulated", "sm_90", True), ("gpu", "sm_80", True), ("gpu", "sm_90", False)]
+)
+def test_a_gluon_kernel_is_unchecked_except_on_its_gpu(device, gpu_arch, is_said):
+    kernels = [Kernel(name, "sm_90", "3.6.0", 1, 2, "fits", gluon=name == "fast") for name in ("plain", "fast")]
+    result = Result(1, "passed", "cuda13.0", "mine", "host", device, kernels=kernels)
+    result.environment.gpu_arch = gpu_arch
+    note = "The values of fast were not checked for sm_90: Gluon kernels run only on their GPU."
+    assert wording.left_out(result) == [note] * is_said
+
+
+@pytest.mark.parametrize(("code", "ending"), [("a", "-> False, the same instructions"), ("b", "-> False")])
+def test_a_new_setting_may_leave_the_instructions_alone(code, ending):
+    before, after = (
+        result_with(kernels=[Kernel("k", "gfx942", "3.6.0", 1, 2, "fits", settings=settings, code=digest)])
+        for settings, digest in (({}, "a"), ({"APART": "False"}, code))
+    )
+    ((change,),) = compare(before, after).kernels.values()
+    assert differences._kernel_change(change).endswith(ending)
 
 
 def test_the_least_that_format_1_promises_loads(tmp_path):

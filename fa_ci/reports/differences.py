@@ -86,6 +86,7 @@ def _kernel_change(change: KernelChange) -> str:
     for name in FIGURES:
         old, new = (kernels.number(getattr(each, name)) for each in (before, after))
         parts += [f"{_LABELS.get(name, name)} {_arrow(old, new)}"] * (old != new)
+    parts += ["the same instructions"] * bool(before.code and before.code == after.code)
     return ", ".join(parts) or "other instructions, the same figures"
 
 

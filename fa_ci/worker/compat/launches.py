@@ -164,7 +164,8 @@ def _source(function: Any) -> str:
 
 
 def _launch(arguments: dict[str, Any]) -> str:
-    tensors = [value for value in arguments.values() if hasattr(value, "data_ptr") and hasattr(value, "shape")]
+    values = (getattr(value, "base", value) for value in arguments.values())  # a TMA descriptor's tensor
+    tensors = [value for value in values if hasattr(value, "data_ptr") and hasattr(value, "shape")]
     described = (f"{str(each.dtype).removeprefix('torch.')}[{','.join(map(str, each.shape))}]" for each in tensors[:3])
     return " ".join(dict.fromkeys(described))
 
