@@ -48,7 +48,7 @@ def launch_all() -> None:
 
 
 def unexplained(report: str) -> list[str]:
-    """racecheck's places, less those where warps start and those of the mailbox of tiles. See docs/speed.md."""
+    """racecheck's places, less those where warps start and those of the mailbox of tiles. See docs/kernels.md."""
     hopper = bundled("kernels") / "fa_kernels/hopper"
     places = dict.fromkeys(re.findall(r"access at (\w+)\S*(?: in (\S+):(\d+))?", report))
 
