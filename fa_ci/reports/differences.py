@@ -86,7 +86,8 @@ def _kernel_change(change: KernelChange) -> str:
     for name in FIGURES:
         old, new = (kernels.number(getattr(each, name)) for each in (before, after))
         parts += [f"{_LABELS.get(name, name)} {_arrow(old, new)}"] * (old != new)
-    parts += ["the same instructions"] * bool(before.code and before.code == after.code)
+    if before.code and all(getattr(before, name) == getattr(after, name) for name in ("code", *FIGURES)):
+        parts.append("the same instructions")
     return ", ".join(parts) or "other instructions, the same figures"
 
 

@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 
 from fa_kernels import device, tiles
-from fa_kernels.pieces import biased, inside, kept, offsets, reach, sequence, slope_of, squash, stretch, visible
+from fa_kernels.pieces import biased, inside, kept, offsets, reach, sequence, slope_of, squash, stretch, visible, within
 from fa_kernels.problem import UNSPECIALISED, Problem, count, row_strides, strides
 
 # fmt: off
@@ -92,7 +92,7 @@ def _query_gradient(
             step = turn + tl.where(skip_from > turn, 0, skipped)
             start = tl.full([], BLOCK_N, tl.int32) * step
             keys = start + tl.arange(0, BLOCK_N)
-            present = inside((keys < len_k) | (loop == 1), DIM, BLOCK_D)
+            present = inside(within(keys, len_k, loop == 1), DIM, BLOCK_D)
             k = tl.load(K + start.to(tl.int64) * k_row + k_at, mask=present, other=0.0)
             v = tl.load(V + start.to(tl.int64) * v_row + v_at, mask=present, other=0.0)
             _, d_scores = _tile_gradients(
@@ -156,7 +156,7 @@ def _key_gradients(
                 step = turn + tl.where(skip_from > turn, 0, skipped)
                 start = tl.full([], BLOCK_M, tl.int32) * step
                 queries = start + tl.arange(0, BLOCK_M)
-                there = (queries < len_q) | (loop == 1)
+                there = within(queries, len_q, loop == 1)
                 present = inside(there, DIM, BLOCK_D)
                 q = tl.load(q_rows + start.to(tl.int64) * q_row + q_at, mask=present, other=0.0)
                 d_out = tl.load(do_rows + start.to(tl.int64) * do_row + do_at, mask=present, other=0.0)

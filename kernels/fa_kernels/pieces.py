@@ -50,6 +50,14 @@ def stretch(
 
 
 @triton.jit
+def within(rows: tl.tensor, length: tl.tensor, CLEAR: tl.constexpr) -> tl.tensor:
+    mask = rows < length
+    if CLEAR:  # the compiler then drops the mask
+        mask = mask | True
+    return mask
+
+
+@triton.jit
 def offsets(stride: tl.tensor, ROWS: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr) -> tl.tensor:
     rows = tl.arange(0, ROWS)
     if WIDE:

@@ -113,6 +113,19 @@ def test_a_scalar_condition_joins_a_mask():
 
 
 @triton.jit
+def _widened(out_ptr, ALL: tl.constexpr):
+    at = tl.arange(0, 16)
+    tl.store(out_ptr + at, 1.0, mask=((at < 8) | ALL) & tl.full([16], 1, tl.int1))
+
+
+def test_a_constant_joins_a_mask():
+    out = torch.zeros(2, 16, device="cuda")
+    _widened[(1,)](out[0], False)
+    _widened[(1,)](out[1], True)
+    assert out.sum(1).tolist() == [8, 16]
+
+
+@triton.jit
 def _scalars(out_ptr, scale):
     offset = 0.5
     tl.store(out_ptr, offset.to(tl.float16) + scale.to(tl.float16))

@@ -112,6 +112,7 @@ def _mend_language(interpreter: Any) -> None:
         return interpreter.TensorHandle(result.data, tl.int1) if result.data.dtype == np.bool_ else result
 
     interpreter.InterpreterBuilder.binary_op = typed_binary_op
+    interpreter.InterpreterBuilder.get_int1_ty = lambda self: tl.int1  # older ones lack it, and so refuse `mask | True`
 
     # Triton patches its whole language again at every call of a helper, which takes most of a kernel's time.
     patch_language = interpreter._patch_lang
