@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -201,6 +202,15 @@ def test_graphs_and_streams_have_their_own_counters():
         torch.cuda.synchronize()
         assert torch.equal(replayed, expected)
         assert torch.equal(beside, expected)
+
+
+@on_hopper
+def test_it_can_be_a_thread_s_first_call():
+    q = randn(1, 100, 1, 64)
+    flash_attn_func(q, q, q)  # leaves memory in the cache, so that the thread allocates none
+    with ThreadPoolExecutor(1) as pool:
+        out = pool.submit(flash_attn_func, q, q, q).result()
+    assert torch.equal(out, flash_attn_func(q, q, q))
 
 
 @on_hopper

@@ -79,7 +79,7 @@ def arguments(tensor: torch.Tensor, problem: Problem, block: int, *, by_keys: bo
     batch, heads, processors = problem.batch(tensor), tensor.shape[-2], device.gpu_of(tensor.device).processors
     if cu is None:
         blocks = batch * count(length, block)
-        work = (tensor.new_zeros if blocks * heads > processors else tensor.new_empty)(1, dtype=torch.int32)
+        work = tensor.new_zeros(1, dtype=torch.int32)  # also gives a new thread the CUDA context that descriptors need
     else:
         blocks = tensor.shape[0] // block + batch  # at most
         work = cu.new_empty(2 + 2 * blocks)
@@ -166,6 +166,6 @@ def deal(mail: Mail, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl.const
         mbarrier.wait(mail.asked, sent & 1)
         sent += 1
         ticket = gl.num_programs(0)
-        if ticket < tiles:  # else the counter was not even set
+        if ticket < tiles:  # else the first round was all
             ticket += gl.atomic_add(deck.Work, 1, sem="relaxed")
     _send(mail, sent, (-1,))
