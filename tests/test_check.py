@@ -91,6 +91,15 @@ for length in (256, 999):
     assert ("The values of _hopper_forward were not checked" in done.output) == is_gluon
 
 
+def test_a_reinterpreted_tensor_is_named_by_the_type_that_the_kernel_sees(project):
+    program = """
+import small_kernels
+bits = triton.reinterpret(torch.zeros(16, dtype=torch.int16, device="cuda"), tl.float16)
+small_kernels._double[(1,)](bits, bits, 16)
+"""
+    assert rows(check(project, program, "--arch h100 --triton 3.6"), "launch") == [("fp16[16]",)]
+
+
 @pytest.mark.slow
 def test_a_wrong_guard_gives_rocm_the_tiles_of_an_h100(project):
     program = THREE_STAGES.replace("=3", "=3 if torch.cuda.get_device_capability() >= (9, 0) else 1")

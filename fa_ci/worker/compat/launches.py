@@ -164,7 +164,8 @@ def _source(function: Any) -> str:
 
 
 def _launch(arguments: dict[str, Any]) -> str:
-    values = (getattr(value, "base", value) for value in arguments.values())  # a TMA descriptor's tensor
+    # A TMA descriptor has no address of its own, and stands for its tensor.
+    values = (each if hasattr(each, "data_ptr") else getattr(each, "base", each) for each in arguments.values())
     tensors = [value for value in values if hasattr(value, "data_ptr") and hasattr(value, "shape")]
     described = (f"{str(each.dtype).removeprefix('torch.')}[{','.join(map(str, each.shape))}]" for each in tensors[:3])
     return " ".join(dict.fromkeys(described))
