@@ -35,7 +35,7 @@ _TILES: dict[str, dict[Kernel, tuple[Tile, Tile, Tile]]] = {
         "dkdv": (Tile(32, 128, 4, 3), Tile(32, 64, 4, 2), Tile(32, 32, 4, 1)),
     },
     # 64 KiB. One stage on AMD: from Triton 3.2, every further stage takes another buffer.
-    # The backward tiles are as small as they are so that Triton 3.1 and 3.2 spill no registers.
+    # Larger backward tiles make Triton 3.1 and 3.2 spill hundreds of registers.
     "cdna": {
         "forward": (Tile(128, 64, 4, 1), Tile(128, 32, 4, 1), Tile(64, 32, 4, 1)),
         "dq": (Tile(128, 32, 4, 1), Tile(64, 32, 4, 1), Tile(64, 16, 4, 1)),

@@ -1,7 +1,7 @@
 """The forward pass. One warp deals tiles of queries, one loads, and consumers of four warps take 64 queries each.
 
 A consumer starts the next scores and the last weights' product with V together, and takes the softmax while
-that product runs. It does so across the end of a tile too, so the tensor cores never drain.
+that product runs. It does so across the end of a tile too.
 
 Only a tile's first step finds the rows' maxima. Any number near them keeps a softmax in range, so later steps
 subtract the same ones, and need neither a maximum nor a rescaling. If the weights then come out too large,
