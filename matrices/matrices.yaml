@@ -4,16 +4,21 @@ version: 1
 matrices:
   pr:
     - {platform: [rocm6.0, cuda12.8], shards: 2}
-    - {repository: ROCm/flash-attention, platform: rocm6.0, package: rocm-flash-attention, shards: 2, timeout_minutes: 360}
+    - repository: ROCm/flash-attention
+      platform: rocm6.4
+      triton: 3.3.0  # what its own workflows install
+      package: rocm-flash-attention-main
+      timeout_minutes: 720
 
   nightly:
     - {platform: [rocm6.0, rocm6.1, rocm6.4, rocm7.2, cuda12.8, cuda13.0], tier: full, shards: 2, timeout_minutes: 360}
     - repository: ROCm/flash-attention
-      platform: [rocm6.0, rocm6.1]
-      package: rocm-flash-attention
+      platform: rocm6.4
+      triton: 3.3.0
+      package: rocm-flash-attention-main
       tier: full
       shards: 2
-      timeout_minutes: 360
+      timeout_minutes: 720
 
   # PyTorch's daily B200 job: on today's flash-attention, and on the commit that suits its CuTe DSL 4.1.0.
   benchmark:

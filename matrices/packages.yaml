@@ -18,12 +18,13 @@ packages:
     env: {FA_KERNELS_HOPPER: 0}
 
   rocm-flash-attention:
-    description: ROCm/flash-attention as its AMD workflow ran it
-    source: {git: "https://github.com/ROCm/flash-attention", ref: 6e2ed2ca764147209519a5875e931cc6dbf3336d}
+    description: ROCm/flash-attention as it was in October 2024, when its AMD workflow was merged
+    source: {git: "https://github.com/ROCm/flash-attention", ref: b2a2dff566a6ad67ce0c56875b5f47242890a2f4}
     requires: [einops, matplotlib, ninja, packaging, pandas, psutil, wheel]
     module: flash_attn
     env:
-      FLASH_ATTENTION_USE_TRITON_ROCM: TRUE
+      FLASH_ATTENTION_USE_TRITON_AMD: TRUE
+      FLASH_ATTENTION_AUTOTUNE: 0
       FLASH_ATTENTION_FORCE_BUILD: TRUE      # else a release wheel is fetched, by version and not by commit
       FLASH_ATTENTION_SKIP_CUDA_BUILD: TRUE  # the Triton back end has no extension, whatever torch is at hand
     compile: &forward-and-backward |
@@ -44,6 +45,27 @@ packages:
           -k "_impl and not thd and (1-1-4-4-16 or 2-2-4-4-16 or 1-1-128-64-16 or 1-1-64-128-32)"
     benches:
       kernels: {run: python flash_attn/flash_attn_triton_amd/bench.py, parser: triton}
+
+  rocm-flash-attention-main:
+    extends: rocm-flash-attention
+    description: ROCm/flash-attention's main and main_perf, which are laid out like flash-attn 2.8.3
+    source: {git: "https://github.com/ROCm/flash-attention", ref: main_perf}
+    requires: [einops, matplotlib, ninja, packaging, pandas, psutil, tabulate, wheel]
+    env:
+      FLASH_ATTENTION_TRITON_AMD_ENABLE: TRUE
+      FLASH_ATTENTION_TRITON_AMD_AUTOTUNE: 0
+    tests:
+      api:
+        run: pytest tests/test_flash_attn_triton_amd.py
+        emulate: &small-outputs >-
+          pytest tests/test_flash_attn_triton_amd.py
+          -k "test_flash_attn_output and 113-203-64- and mha-dtype0-False and 0.0-0.0-"
+    benches:
+      kernels:                               # the script sets these switches itself, and stops if it finds them
+        run: >-
+          env -u FLASH_ATTENTION_TRITON_AMD_ENABLE -u FLASH_ATTENTION_TRITON_AMD_AUTOTUNE
+          python flash_attn/flash_attn_triton_amd/bench.py
+          -benchmark_fn flash_attn_func flash_attn_varlen_func flash_attn_with_kvcache
 
   flash-attn-2.7.2:
     extends: rocm-flash-attention
@@ -83,7 +105,7 @@ packages:
     tests:
       api:
         run: pytest tests/test_flash_attn_triton_amd.py
-        emulate: false                       # hours on a GPU
+        emulate: *small-outputs
     benches:
       mha: {run: cd third_party/aiter && python op_tests/op_benchmarks/triton/bench_mha.py, parser: triton}
 

@@ -55,6 +55,8 @@ platforms:
     vendor: cuda
     archs: [sm_100]
     image: nvcr.io/nvidia/pytorch:25.06-py3
+    vendor_version: 12.9.1
+    torch_version: 2.8.0
     triton: {release: image, stand_in: 3.3.1}
     container:
       gpus: all

@@ -55,6 +55,7 @@ def by_feature(cases: Sequence[Case]) -> list[Feature]:
 
 
 def missing(cases: Sequence[Case], required: Collection[str]) -> list[str]:
-    """The required features that are not fully there."""
+    """The required features that are not fully there. A case that cannot be emulated says nothing about that."""
+    cases = [case for case in cases if not case.needs_gpu]
     lacking = [each for each in by_feature(cases) if each.counts["unsupported"] or each.status == "not reached"]
     return [each.name for each in lacking if each.name in required or "all" in required]

@@ -47,7 +47,7 @@ def _join(shards: list[Result]) -> Result:
         left_out=list(dict.fromkeys(gathered("left_out"))),
         tests=_tests(gathered("tests")),
     )
-    for name in ("kernels", "incomplete", "benchmarks", "bench_outputs", "gaps", "changes", "trends"):
+    for name in ("kernels", "incomplete", "benchmarks", "bench_outputs", "gaps", "changes", "trends", "now_passing"):
         setattr(whole, name, gathered(name))
     whole.stages = [_stage(name, shards, whole) for name in STAGES if any(s.name == name for s in gathered("stages"))]
     # A shard that had nothing to do failed for that alone, which holds for the run only if none had anything.
@@ -94,11 +94,11 @@ def _gaps(whole: Result, shards: list[Result]) -> Iterator[str]:
 
 def _unproven(whole: Result, shards: list[Result]) -> Iterator[str]:
     """What no shard can judge alone."""
-    with_a_pass = {case.suite for case in whole.tests if "passed" in (case.status, case.retry)}
+    accounted_for = {case.suite for case in whole.tests if case.was_checked or case.needs_gpu}
     for suite in dict.fromkeys(name for each in shards for name in each.splits):
         if len({tuple(each.splits.get(suite, ())) for each in shards}) > 1:
             yield f"{suite}: the shards split it differently. Give all the same durations, and the tests stable ids"
-        elif suite not in with_a_pass:
+        elif suite not in accounted_for:
             yield f"{suite}: no test ran in any shard"
     if lacking := features.missing([case for case in whole.tests if case.features], whole.required):
         yield f"required, but unsupported: {', '.join(lacking)}"

@@ -13,6 +13,7 @@ import click
 
 from fa_ci import __version__
 from fa_ci.cli import (
+    accept,
     bisect,
     build,
     check,
@@ -55,6 +56,7 @@ for command in (
     bisect.bisect,
     compare.compare,
     report.report,
+    accept.accept,
     plan.plan,
     job.job,
     dispatch.dispatch,

@@ -16,6 +16,7 @@ def anchor_paths(root: Node) -> Node:
     """Makes paths absolute while it is still known which file each came from."""
     for package in root.entries.get("packages", root).entries.values():
         _anchor(package, "source")
+        _anchor(package, "known_failures")
         for key in ("folder", "path", "git"):
             _anchor(package.entries.get("source"), key)
     for platform in root.entries.get("platforms", root).entries.values():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -17,6 +17,7 @@ from fa_ci.resources import bundled
 
 MAX_PROBLEMS = 10
 
+M = TypeVar("M", bound=BaseModel)
 KeyPath = tuple[str | int, ...]
 
 
@@ -25,10 +26,7 @@ def load(file: Path | None = None) -> Config:
     layers = [_read(path) for path in sorted(bundled("matrices").glob("*.yaml"))]
     own = [_read(file)] if file else []
     root = layering.resolve_extends(reduce(layering.lay_over, layers + own))
-    try:
-        config = Config.model_validate(root.plain())
-    except ValidationError as error:
-        raise _explain(error, root) from None
+    config = validate(Config, root)
     for path, check in _references(config):
         try:
             check()
@@ -42,13 +40,24 @@ def load(file: Path | None = None) -> Config:
     return config
 
 
-def _read(file: Path) -> Node:
-    root = nodes.read(file)
+def validate(model: type[M], root: Node) -> M:
+    try:
+        return model.model_validate(root.plain())
+    except ValidationError as error:
+        raise _explain(error, model, root) from None
+
+
+def check_version(root: Node) -> None:
     version = root.entries.get("version")
     if version and version.value not in (str(VERSION), f"{VERSION}.0"):
         newer = isinstance(version.value, str) and version.value.isdecimal() and version.value.strip("0") != ""
         advice = "Upgrade fa-ci." if newer else f"Write `version: {VERSION}`."
         raise version.error("version", f"this fa-ci reads version {VERSION}, not '{version.plain()}'. {advice}")
+
+
+def _read(file: Path) -> Node:
+    root = nodes.read(file)
+    check_version(root)
     # Keys that start with x- are a home for anchors.
     entries = {key: node for key, node in root.entries.items() if not key.startswith("x-")}
     return layering.anchor_paths(replace(root, value=entries))
@@ -88,7 +97,7 @@ def _check_archs(config: Config, name: str) -> None:
             raise UsageError(f"{target.arch} is no {platform.vendor} architecture. Change it, or `vendor`.")
 
 
-def _explain(error: ValidationError, root: Node) -> UsageError:
+def _explain(error: ValidationError, model: type[BaseModel], root: Node) -> UsageError:
     problems: dict[tuple[Path, int], str] = {}
     # A misspelt key is also a missing one, and the misspelling is the better message.
     found = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")
@@ -99,16 +108,17 @@ def _explain(error: ValidationError, root: Node) -> UsageError:
         if problem["type"] == "missing" and path[:-1] in misspelt:
             continue
         node = root.find(path)
-        problems.setdefault((node.file, node.line), str(node.error(_dotted(path), _message(problem, path))))
+        problems.setdefault((node.file, node.line), str(node.error(_dotted(path), _message(problem, model, path))))
     return UsageError("\n".join(list(problems.values())[:MAX_PROBLEMS]))
 
 
-def _message(problem: Any, path: KeyPath) -> str:
+def _message(problem: Any, model: type[BaseModel], path: KeyPath) -> str:
     kind, given = problem["type"], problem["input"]
     if kind == "extra_forbidden":
-        return f"unknown key. {suggest(str(path[-1]), _keys_at(path[:-1]))}"
+        return f"unknown key. {suggest(str(path[-1]), _keys_at(model, path[:-1]))}"
     if kind == "missing":
-        return "this key is required. Add it, or use `extends`." if len(path) == 3 else "this key is required."
+        can_extend = model is Config and len(path) == 3
+        return "this key is required. Add it, or use `extends`." if can_extend else "this key is required."
     if kind == "literal_error" and "'" in problem["ctx"]["expected"]:
         choices = problem["ctx"]["expected"].split("'")[1::2]
         return f"'{given}' is not allowed. {suggest(str(given), choices)}"
@@ -123,8 +133,7 @@ def _message(problem: Any, path: KeyPath) -> str:
     return f"{problem['msg'].replace('Input should be', 'expected')} (found '{given}')."
 
 
-def _keys_at(path: KeyPath) -> list[str]:
-    model: Any = Config
+def _keys_at(model: Any, path: KeyPath) -> list[str]:
     for step in path:
         if isinstance(model, type) and issubclass(model, BaseModel):
             model = model.model_fields[str(step)].annotation

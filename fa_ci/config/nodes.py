@@ -12,7 +12,7 @@ from fa_ci.errors import UsageError
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
-MAX_NODES = 100_000  # with aliases expanded
+MAX_NODES = 100_000  # for each MAX_BYTES, with aliases expanded
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -53,8 +53,10 @@ class Node:
         return self.value
 
 
-def read(file: Path) -> Node:
-    text = _decode(file)
+def read(
+    file: Path, max_bytes: int = MAX_BYTES, expected: str = "`version:` and `packages:`. `fa-ci init` writes an example"
+) -> Node:
+    text = read_text(file, max_bytes)
     try:
         _check_depth(text, file)
         root = yaml.compose(text, Loader=_Loader)
@@ -63,20 +65,21 @@ def read(file: Path) -> Node:
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n") + 1
         raise UsageError(f"{file}:{line}: this line holds a control character. Remove it.") from None
-    node = Node({}, file, 1) if root is None else _Builder(file).build(root, root.start_mark.line + 1, 0)
+    builder = _Builder(file, max_nodes=MAX_NODES * max_bytes // MAX_BYTES)
+    node = Node({}, file, 1) if root is None else builder.build(root, root.start_mark.line + 1, 0)
     if not (node.null or isinstance(node.value, dict)):
-        raise node.error("", "expected keys such as `version:` and `packages:`. `fa-ci init` writes an example.")
+        raise node.error("", f"expected keys such as {expected}.")
     return Node(node.entries, file, node.line)
 
 
-def _decode(file: Path) -> str:
+def read_text(file: Path, max_bytes: int) -> str:
     try:
         with file.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
+            data = stream.read(max_bytes + 1)
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{file}: larger than the limit of {MAX_BYTES:,} bytes")
+    if len(data) > max_bytes:
+        raise UsageError(f"{file}: larger than the limit of {max_bytes:,} bytes")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     elif b"\0" in data[:2]:
@@ -115,14 +118,15 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: Path) -> UsageEr
 
 
 class _Builder:
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, max_nodes: int) -> None:
         self.file = file
+        self.max_nodes = max_nodes
         self.count = 0
 
     def build(self, source: yaml.Node, line: int, depth: int) -> Node:
         self.count += 1
-        if self.count > MAX_NODES or depth > MAX_DEPTH:
-            limits = f"{MAX_NODES:,} values and {MAX_DEPTH} levels"
+        if self.count > self.max_nodes or depth > MAX_DEPTH:
+            limits = f"{self.max_nodes:,} values and {MAX_DEPTH} levels"
             raise UsageError(f"{self.file}:{line}: with its aliases expanded, the file is past the limits of {limits}")
         if isinstance(source, yaml.ScalarNode):
             return Node(source.value, self.file, line, null=not source.style and source.value in _NULLS)

@@ -11,6 +11,7 @@ TRITON_REPOSITORY = "https://github.com/triton-lang/triton"
 _RELEASE = re.compile(r"v?(\d+\.\d+)(\.\d+)?((?:\.?(?:a|b|rc|post|dev)\d+)*(?:\+[\w.]+)?)")
 
 Vendor = Literal["rocm", "cuda", "cpu", "native"]
+Version = Annotated[str, matching(r"\d+\.\d+(\.\d+)?", "a version such as 7.2")]
 
 
 def _release(text: str) -> str:
@@ -81,6 +82,21 @@ class Platform(Model):
     requires: Many[PipRequirement] = ()
     env: Variables = Field(default_factory=dict)
     container: Container = Field(default_factory=Container)
+    # What the image holds, for an image whose name does not say.
+    vendor_version: Version | None = None
+    torch_version: Version | None = None
+
+    @property
+    def rocm_or_cuda(self) -> str | None:
+        return self.vendor_version or self._in_image_name(r"(?:rocm|cuda)[:_-]?")
+
+    @property
+    def torch(self) -> str | None:
+        return self.torch_version or self._in_image_name(r"(?<!nvidia/)pytorch[:_-](?:release_)?")  # NGC's is a date
+
+    def _in_image_name(self, prefix: str) -> str | None:
+        found = re.search(prefix + r"(\d+\.\d+(?:\.\d+)?)", self.image or "")
+        return found[1] if found else None
 
 
 class TargetSpec(Model):
@@ -89,6 +105,7 @@ class TargetSpec(Model):
     products: Many[str] = ()
     device_name: str
     processors: int = Field(gt=0)
+    memory_gib: int = Field(default=64, gt=0)
     shared_bytes: int = Field(gt=0)
     warp_size: int = Field(gt=0)
     tensor_memory_columns: int = Field(default=0, ge=0)

@@ -1,10 +1,16 @@
-"""What a Python project says about itself in its `pyproject.toml`."""
+"""What a Python project says about itself in its `pyproject.toml`, or in the files that came before that."""
 
+import ast
+import configparser
+import json
+import re
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from fa_ci.records.survey import TRITON_DISTRIBUTIONS
@@ -20,18 +26,61 @@ _PLATFORMS_OWN = {"torch", "numpy", *TRITON_DISTRIBUTIONS}
 def setting(root: Path, table: str, key: str) -> Any:
     """None also if the file is broken: pip will say how."""
     try:
-        return tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))[table][key]
+        return tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))[table][key]
     except (OSError, KeyError, TypeError, ValueError):
         return None
 
 
 def requirements(root: Path, table: str, key: str) -> list[str]:
-    """Without those that the platform provides."""
-    try:
-        wanted = [Requirement(text) for text in setting(root, table, key) or ()]
-    except (TypeError, ValueError):
-        return []
+    """Return a list of `pyproject.toml`, without what the platform provides."""
+    return beside_the_platform(_parsed(setting(root, table, key)))
+
+
+def beside_the_platform(wanted: Iterable[Requirement]) -> list[str]:
     return [str(each) for each in wanted if canonicalize_name(each.name) not in _PLATFORMS_OWN]
+
+
+def dependencies(root: Path) -> list[Requirement]:
+    """Return what the project needs to run, from the first file that says. None of its code is run."""
+    if declared := setting(root, "project", "dependencies"):
+        return _parsed(declared)
+    for read in (_from_setup_py, _from_setup_cfg, _from_requirements_txt):
+        with suppress(OSError, ValueError, SyntaxError, KeyError, configparser.Error):
+            if found := _parsed(read(root)):
+                return found
+    return []
+
+
+def extra(root: Path, name: str) -> list[Requirement]:
+    extras = setting(root, "project", "optional-dependencies")
+    return _parsed(extras.get(name)) if isinstance(extras, dict) else []
+
+
+def _from_setup_py(root: Path) -> list[str]:
+    for node in ast.walk(ast.parse((root / "setup.py").read_bytes())):
+        if isinstance(node, ast.keyword) and node.arg == "install_requires":
+            return list(ast.literal_eval(node.value))
+    return []
+
+
+def _from_setup_cfg(root: Path) -> list[str]:
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read(root / "setup.cfg", encoding="utf-8-sig")
+    return parser["options"]["install_requires"].splitlines()
+
+
+def _from_requirements_txt(root: Path) -> list[str]:
+    data = (root / "requirements.txt").read_bytes()
+    return [re.sub(r"(^|\s)#.*", "", line) for line in data.decode(json.detect_encoding(data)).splitlines()]
+
+
+def _parsed(texts: object) -> list[Requirement]:
+    """Pass over what is no requirement, such as one of pip's options."""
+    found = []
+    for text in texts if isinstance(texts, list) else ():
+        with suppress(InvalidRequirement):
+            found.append(Requirement(str(text).strip()))
+    return found
 
 
 def is_buildable(root: Path) -> bool:

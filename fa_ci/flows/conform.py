@@ -19,6 +19,7 @@ from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
 from fa_ci.stages import probing, test
 from fa_ci.stages.conformance import Conformance
+from fa_ci.stages.context import Skip
 from fa_ci.stages.launcher import Launcher
 from fa_ci.stages.suites import Tracker
 
@@ -64,8 +65,11 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
             result.left_out.append(test.emulation_note(where.target))
         tracker = Tracker(SUITE, result.tests, log, progress)
         orders = SuiteOrders(str(launchers[0].cwd), suite.timeout)
-        if problem := suite.run(launchers[0], emulation, lambda case: f"{command} --case {case}", tracker, orders):
+        outcome = suite.run(launchers[0], emulation, lambda case: f"{command} --case {case}", tracker, orders)
+        if problem := suite.problem(tracker, outcome):
             raise PackageError(problem)
+        if not any(case.was_checked for case in result.tests):
+            raise Skip("no case can run without a GPU")
         return wording.counts(Counter(case.status for case in result.tests))
 
     with Standalone(result, out, progress, asked=("test",)) as run:

@@ -3,13 +3,17 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from fa_ci.config import project
+from fa_ci.config.load import load
 from fa_ci.engines import git
 from fa_ci.errors import UsageError
 from fa_ci.flows import caller
 from fa_ci.flows.caller import Origin
+from fa_ci.planning import suiting
+from fa_ci.planning.suiting import Choice
 
 _NOT_THE_PACKAGE = re.compile(r"tests?(_.*)?|.*_test|bench.*|docs?|examples?|scripts?|setup|conftest|noxfile")
 
@@ -23,7 +27,8 @@ packages:
     {module}
     # api: flash-attn  # or sdpa: turns on the built-in checks of that interface
     # env: {{MY_BACKEND: TRUE}}
-    # compile: tests  # or commands: compiles the Triton kernels that they launch, for each architecture
+    compile: tests  # or commands: compiles the Triton kernels that they launch, for each architecture
+    known_failures: known-failures.yaml  # `fa-ci accept` writes it
     tests:
       unit:
         run: {tests}
@@ -31,7 +36,7 @@ packages:
     # benches:
     #   kernels: {{run: python bench.py, parser: triton}}
 
-# With no rule, GitHub's own runners emulate every job.
+{platforms}# With no rule, GitHub's own runners emulate every job.
 # runners:
 #   - {{repository: OWNER/NAME, vendor: rocm, labels: [self-hosted, rocm]}}
 """
@@ -42,7 +47,8 @@ def set_up(config_file: Path, origin_text: str | None) -> list[str]:
     origin = Origin.parse(origin_text) if origin_text else Origin.of_this_install()
     here = Path.cwd()
     root = Path(git.ask(here, "rev-parse", "--show-toplevel") or here)
-    files = {config_file: starter(config_file.resolve().parent)}
+    choices = _choose_platforms(config_file.resolve().parent)
+    files = {config_file: starter(config_file.resolve().parent, choices)}
     if origin and not (root / caller.WORKFLOWS / caller.CALLER).exists():
         remote_head = git.ask(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
         branch = remote_head.removeprefix("origin/") or git.ask(root, "symbolic-ref", "--short", "HEAD") or "main"
@@ -61,16 +67,39 @@ def set_up(config_file: Path, origin_text: str | None) -> list[str]:
         lines.append("No workflow was written, since this fa-ci did not come from git. Pass --from URL@REF.")
     elif origin.url.startswith("file:") and len(files) > 1:
         lines.append(f"The workflow installs fa-ci from {origin.url}, which only this machine has. See --from.")
-    return [*lines, "Look it over, then try: fa-ci run --platform rocm6.0"]
+    lines += [choice.warning for choice in choices if choice.warning]
+    return [*lines, f"Look it over, then try: fa-ci run --platform {choices[0].platforms[0]}"]
 
 
-def starter(root: Path) -> str:
+def _choose_platforms(root: Path) -> list[Choice]:
+    """Return a choice for each vendor, with one that meets all requirements first."""
+    bundled, needed = load().platforms, project.dependencies(root)
+    choices = [suiting.choose(bundled, vendor, needed + project.extra(root, vendor)) for vendor in ("rocm", "cuda")]
+    return sorted(choices, key=lambda choice: bool(choice.warning))
+
+
+def _platforms(choices: Sequence[Choice]) -> str:
+    pins = [f"  {choice.platforms[0]}: {{triton: {choice.triton}}}" for choice in choices if choice.triton]
+    newest = ", ".join(choice.platforms[0] for choice in choices)
+    every = ", ".join(name for choice in choices for name in choice.platforms)
+    lines = ["# The project asks for a Triton that no bundled platform has.", "platforms:", *pins, ""] if pins else []
+    lines += [
+        "# The platforms whose Triton and torch meet the project's requirements. Pull requests get the newest.",
+        "matrices:",
+        f"  pr: [{{platform: [{newest}]}}]",
+        f"  nightly: [{{platform: [{every}], tier: full, timeout_minutes: 360}}]",
+    ]
+    return "\n".join(lines) + "\n\n"
+
+
+def starter(root: Path, choices: Sequence[Choice]) -> str:
     name = re.sub(r"[^\w.+-]+", "-", str(project.setting(root, "project", "name") or root.name)).strip(".+-")
     module = _module(root, name.replace("-", "_"))
     return _TEMPLATE.format(
         name=name or "my-attention",
         source=_source(root),
-        requires=json.dumps(project.requirements(root, "project", "dependencies")),
+        requires=json.dumps(project.beside_the_platform(project.dependencies(root))),
+        platforms=_platforms(choices),
         module=f"module: {module}" if module else "# module: my_attention  # the name to import",
         tests=next((f"pytest {folder}" for folder in ("tests", "test") if (root / folder).is_dir()), "pytest"),
     )

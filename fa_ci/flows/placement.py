@@ -22,7 +22,7 @@ def place(config: Config, job: Job, cache: Cache, worker: Path) -> Placement:
     device = _device(job, here, can_emulate=bool(targets))
     suited = tuple(gpu for gpu in here if gpu.arch in {target.arch for target in targets})
     used = suited or here if device == "gpu" else ()
-    return Placement(_engine(job, used, cache, worker), device, used, targets)
+    return Placement(_engine(job, used, cache, worker), device, used, targets, job.platform.rocm_or_cuda)
 
 
 def _device(job: Job, here: tuple[Gpu, ...], *, can_emulate: bool) -> Device:

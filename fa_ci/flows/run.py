@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from fa_ci.analysis import triage
+from fa_ci.config import known_failures
 from fa_ci.config.model import Config
 from fa_ci.engines import pip_settings, worker_source
 from fa_ci.engines.cache import Cache
@@ -46,16 +47,20 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
     durations = stored.durations(result, stored.runs([request.durations]) if request.durations else whole)
     if request.history:
         history.load(request.history)  # a file that is none is refused before the work
+    accepted = known_failures.read(job.package.known_failures)
     recording = Recording(result, results_folder(out, cache, result), progress, redactor(job), job.package.timeouts)
     progress.heading(result)
     try:
         if isinstance(placement, Placement):
             with open_run(job, placement, cache, worker, result, progress) as run:
                 run.baseline, run.durations = triage.counterpart(result, bases), durations
+                run.known_failures = accepted
                 if bases and not run.baseline:
                     run.leave_out("The baseline holds no run like this one, so every failure counts as new.")
                 run.rival = partial(_install_rival, config, run, job.rival) if job.rival else None
                 _run_stages(run, recording)
+                if not recording.is_stopped and not recording.is_late:
+                    result.now_passing = [entry.name for entry in run.known.now_passing()]
             _add_to_history(result, request.history, cache)
         else:
             recording.stage("image", partial(_raise, placement))

@@ -1,13 +1,13 @@
 """Results on a workflow run's page: the step summary and annotations."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from fa_ci.github import commands
-from fa_ci.records.result import Case, Result
-from fa_ci.reports import kernels, markdown, wording
+from fa_ci.records.result import Result
+from fa_ci.reports import failures, markdown, wording
+from fa_ci.reports.failures import Finding
 
 MAX_ANNOTATIONS = 10  # of each level in one step; GitHub drops the rest
 
@@ -34,23 +34,19 @@ def annotate(results: Sequence[Result]) -> None:
 
 
 def _errors(result: Result) -> Iterator[Annotation]:
-    where = wording.subject(result)
-    blocking = [kernel for kernel in result.kernels if kernel.blocks]
-    failures = [case for case in result.tests if case.blocks]
-    for kernel in blocking:
-        yield Annotation(where, f"{kernels.finding(kernel)}\n{kernels.details(kernel)}", kernel.source)
-    yield from (_of_test(case, where) for case in failures)
-    if result.verdict != "passed" and not blocking and not failures:
-        yield Annotation(where, "\n".join(filter(None, [result.reason, *(stage.advice for stage in result.stages)])))
+    blocking = [finding for finding in failures.of(result) if finding.blocks]
+    yield from (_of_finding(finding, result) for finding in blocking)
+    if result.verdict != "passed" and not blocking:
+        lines = [result.reason, *(stage.advice for stage in result.stages)]
+        yield Annotation(wording.subject(result), "\n".join(filter(None, lines)))
 
 
 def _warnings(result: Result) -> Iterator[Annotation]:
-    yield from (_of_test(case, wording.subject(result)) for case in result.tests if case.excused)
+    yield from (_of_finding(finding, result) for finding in failures.unknown(result) if not finding.blocks)
+    if notes := wording.known_failures(result):
+        yield Annotation(wording.subject(result), "\n".join(notes))
 
 
-def _of_test(case: Case, where: str) -> Annotation:
-    file = case.id.partition("::")[0]
-    line = re.search(rf"^{re.escape(file)}:(\d+):", case.message, re.MULTILINE)
-    lines = [f"{wording.failure(case)}: {case.id}", case.message.partition("\n\n")[0], case.advice, case.repeat]
-    place = f"{file}:{line[1] if line else ''}" if file.endswith(".py") else ""
-    return Annotation(where, "\n".join(filter(None, lines)), place)
+def _of_finding(finding: Finding, result: Result) -> Annotation:
+    lines = [finding.title, finding.text, finding.advice, finding.repeat]
+    return Annotation(wording.subject(result), "\n".join(filter(None, lines)), finding.place)

@@ -82,10 +82,19 @@ class Case:
     triage: Triage | None = None
     excused: bool = False
     advice: str = ""
+    source: str = ""  # the package's own file:line at which it failed
+    needs_gpu: str = ""  # of an unsupported test: the construct that cannot be emulated, and its place
+    known: str = ""  # the reason of the known failure that it is
+    known_as: str = ""  # how it is known to fail, if it now fails in another way
 
     @property
     def blocks(self) -> bool:
         return self.status in BROKEN and not self.excused
+
+    @property
+    def was_checked(self) -> bool:
+        """Say whether it ran and did what is expected of it."""
+        return "passed" in (self.status, self.retry) or bool(self.known)
 
 
 @dataclass
@@ -185,10 +194,12 @@ class Kernel:
     fix: dict[str, str] = field(default_factory=dict)  # the nearest settings that fit
     fix_shared_bytes: int | None = None
     gluon: bool = False  # the interpreter cannot run it
+    known: str = ""  # as in `Case`
+    known_as: str = ""
 
     @property
     def blocks(self) -> bool:
-        return self.status != "fits" and not self.tolerated
+        return self.status != "fits" and not self.tolerated and not self.known
 
 
 @dataclass
@@ -199,6 +210,13 @@ class Incomplete:
     arch: str
     triton: str
     message: str
+    tolerated: bool = False  # it stopped because no kernel ran, which is no fault of the package's
+    known: str = ""  # as in `Case`
+    known_as: str = ""
+
+    @property
+    def blocks(self) -> bool:
+        return not self.tolerated and not self.known
 
 
 @dataclass
@@ -237,6 +255,7 @@ class Result:
     min_effect: float = MIN_EFFECT
     changes: list[Change] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
+    now_passing: list[str] = field(default_factory=list)  # the known failures that failed no more
 
     @property
     def machine(self) -> str:

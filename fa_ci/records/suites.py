@@ -11,6 +11,8 @@ from pathlib import Path
 from fa_ci.records import shards
 from fa_ci.records.events import SUITE_VARIABLE, emit
 
+CANNOT_EMULATE = "fa-ci cannot emulate"  # starts the message of a test that needs a GPU
+
 
 @dataclass(frozen=True)
 class SuiteOrders:

@@ -24,6 +24,7 @@ class Target:
     processors: int
     tensor_memory_columns: int = 0
     last_triton: str | None = None
+    memory_gib: int = 64
 
     @property
     def vendor(self) -> str:
@@ -47,6 +48,7 @@ class Emulation:
 
     mode: Mode
     target: Target | None
+    vendor_version: str | None = None  # of the platform's ROCm or CUDA
 
     def variables(self) -> dict[str, str]:
         variables = {EMULATION_VARIABLE: json.dumps(asdict(self)), "CUDA_VISIBLE_DEVICES": ""}
@@ -58,4 +60,4 @@ class Emulation:
         if not text:
             return None
         fields = json.loads(text)
-        return cls(fields["mode"], Target(**fields["target"]) if fields["target"] else None)
+        return cls(**fields | {"target": Target(**fields["target"]) if fields["target"] else None})

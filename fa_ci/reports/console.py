@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from fa_ci.records.result import Result
-from fa_ci.reports import kernels, tables, wording
+from fa_ci.reports import failures, tables, wording
 from fa_ci.reports.overview import Overview
 from fa_ci.reports.progress import STYLES
 from fa_ci.reports.table import Table
@@ -49,6 +49,7 @@ def _details(console: Console, result: Result) -> None:
     for output in result.bench_outputs:
         section(console, f"Output of {output.name}, on {wording.gpu(result) or 'the CPU'}", output.text)
     _failures(console, result)
+    show_notes(console, "Known failures", wording.known_failures(result))
     show_notes(console, "Left out", wording.left_out(result))
 
 
@@ -73,16 +74,12 @@ def show_table(console: Console, table: Table, max_rows: int | None = MAX_ROWS) 
 
 
 def _failures(console: Console, result: Result) -> None:
-    problems = kernels.problems(result)
-    for title, text in problems[:MAX_FAILURES]:
-        section(console, title, text)
-    broken = wording.broken(result)
-    for case in broken[:MAX_FAILURES]:
-        cause = "\n".join(case.message.partition("\n\n")[0].splitlines()[:8])
-        lines = [cause, case.advice, case.repeat and f"Repeat: {case.repeat}"]
-        section(console, f"{wording.failure(case)}: {case.id}", "\n".join(filter(None, lines)))
-    if more := len(broken[MAX_FAILURES:]) + len(problems[MAX_FAILURES:]):
-        console.print(f"\nand {more:,} more in report.html")
+    findings = failures.unknown(result)
+    for each in findings[:MAX_FAILURES]:
+        lines = [each.text, each.advice, each.repeat and f"Repeat: {each.repeat}"]
+        section(console, each.title, "\n".join(filter(None, lines)))
+    if len(findings) > MAX_FAILURES:
+        console.print(f"\nand {wording.plural(len(findings) - MAX_FAILURES, 'more cause')} in report.html")
     for stage in wording.unexplained(result):
         section(console, f"End of the {stage.name} log", stage.log_tail)
         if stage.advice:

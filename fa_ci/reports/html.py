@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from fa_ci.records.result import STAGES, Kernel, Result, Trend
-from fa_ci.reports import charts, kernels, speeds, tables, wording
+from fa_ci.reports import charts, failures, kernels, speeds, tables, wording
 from fa_ci.reports.overview import Overview
 
 # Of one run. The list of tests is data that a script filters, so it has no limit.
@@ -29,7 +29,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     modules = {"charts": charts, "kernels": kernels, "speeds": speeds, "tables": tables, "wording": wording}
-    helpers = {"fullest": _fullest, "moved_first": _moved_first, "test_rows": _test_rows}
+    helpers = {"fullest": _fullest, "moved_first": _moved_first, "test_rows": _test_rows, "findings_of": failures.of}
     environment.globals |= {**modules, **helpers, "limits": LIMITS, "stages": STAGES}
     return environment.get_template("report.html")
 

@@ -51,7 +51,10 @@ def _add_suite(root: Element, result: Result, name: str, cases: Sequence[tuple[s
     )
     suite = SubElement(root, "testsuite", name=title, tests=str(len(cases)))
     properties = SubElement(suite, "properties")
-    for key, value in {"engine": result.engine, "device": result.device, **wording.environment(result)}.items():
+    facts = {"engine": result.engine, "device": result.device, **wording.environment(result)}
+    if known := wording.known_count([result]):
+        facts["Known failures"] = known.removeprefix("; ")
+    for key, value in facts.items():
         SubElement(properties, "property", name=key, value=wording.printable(value))
     tags = [_TAGS.get(status, "skipped") for _, status, _, _ in cases]
     for (case, status, seconds, message), tag in zip(cases, tags, strict=True):

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from fa_ci.records.result import Kernel, Result
+from fa_ci.records.result import Kernel
 from fa_ci.reports import wording
 
 _ALWAYS_SHOWN = re.compile(r"^num_(warps|stages)$|block|tile", re.IGNORECASE)
@@ -31,23 +31,21 @@ def details(kernel: Kernel) -> str:
 def summary(kernels: Sequence[Kernel]) -> str:
     fitting = sum(kernel.status == "fits" for kernel in kernels)
     archs = ", ".join(dict.fromkeys(kernel.arch for kernel in kernels))
-    skipped = sum(kernel.tolerated for kernel in kernels)
-    warning = f"; warning: {skipped} more do not, and an autotuner skips them" * bool(skipped)
-    return f"{wording.plural(fitting, 'configuration')} fit{'s' * (fitting == 1)} on {archs}{warning}"
+    text = f"{wording.plural(fitting, 'configuration')} {'fits' if fitting == 1 else 'fit'} on {archs}"
+    if skipped := sum(kernel.tolerated for kernel in kernels):
+        text += f"; warning: {skipped} more do not, and an autotuner skips them"
+    return text
 
 
-def problems(result: Result) -> list[tuple[str, str]]:
-    """A title and a text for each kernel that blocks the run, and each program that stopped early."""
-    found = [(finding(kernel), details(kernel)) for kernel in result.kernels if kernel.blocks]
-    advice = "Launches after this point were not seen."
-    return found + [
-        (f"incomplete on {each.arch}: {each.what}", f"{each.message.partition(chr(10) * 2)[0]}\n{advice}")
-        for each in result.incomplete
-    ]
+def worst(kernels: Sequence[Kernel]) -> Kernel:
+    """Return the configuration that is nearest to failing, or furthest past it."""
+    return max(kernels, key=lambda each: (each.blocks, each.status != "fits", each.shared_bytes or 0, each.spills or 0))
 
 
 def status(kernel: Kernel) -> str:
-    return f"{kernel.status}{' (warning)' * kernel.tolerated}"
+    if kernel.known:
+        return f"{kernel.status} (known)"
+    return f"{kernel.status} (warning)" if kernel.tolerated else kernel.status
 
 
 def number(value: int | None) -> str:
@@ -88,3 +86,14 @@ def rows(kernels: Sequence[Kernel]) -> tuple[list[str], list[list[str]]]:
         "status",
     ]
     return columns, table
+
+
+def worst_rows(kernels: Sequence[Kernel]) -> tuple[list[str], list[list[str]]]:
+    """Return the columns and rows for one target, with one row for each kernel."""
+    by_kernel = defaultdict(list)
+    for kernel in kernels:
+        by_kernel[kernel.name, kernel.source].append(kernel)
+    columns, table = rows([worst(group) for group in by_kernel.values()])
+    for row, group in zip(table, by_kernel.values(), strict=True):
+        row.insert(2, f"{sum(kernel.status == 'fits' for kernel in group)} of {len(group)}")
+    return [*columns[:2], "fit", "worst configuration", *columns[3:]], table

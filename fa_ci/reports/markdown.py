@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fa_ci.records.result import Result
-from fa_ci.reports import kernels, speeds, tables, wording
+from fa_ci.reports import failures, speeds, tables, wording
 from fa_ci.reports.overview import Overview
 from fa_ci.reports.table import Table
 
@@ -56,9 +56,10 @@ def render(overview: Overview) -> str:
 
 
 def parts(overview: Overview, *, brief: bool = False) -> list[str]:
-    """The most important first. In brief: the verdict, what was left out, the failures and changes of speed."""
+    """The most important first. In brief: the verdict, the failures, what was left out and changes of speed."""
     found = [f"## {overview.verdict.upper()}: {text(overview.subject)}\n\n{text(overview.outcome)}"]
-    found += [table(overview.grid)] * (overview.only is None)
+    if overview.results:
+        found.append(table(overview.grid))
     found.append(bullets(overview.notes))
     for result in overview.worst_first:
         if overview.only is None:
@@ -73,12 +74,15 @@ def parts(overview: Overview, *, brief: bool = False) -> list[str]:
 
 
 def _findings(result: Result) -> list[str]:
-    notes = wording.left_out(result)
-    return [f"### Left out\n\n{bullets(notes)}"] * bool(notes) + _failures(result)
+    found = _failures(result)
+    for title, notes in (("Known failures", wording.known_failures(result)), ("Left out", wording.left_out(result))):
+        if notes:
+            found.append(f"### {title}\n\n{bullets(notes)}")
+    return found
 
 
 def _details(result: Result) -> list[str]:
-    found = [table(each) for each in tables.stages(result) + tables.of(result)]
+    found = [table(each) for each in tables.for_summary(result)]
     where = text(wording.gpu(result) or "the CPU")
     found += [f"### Output of {text(each.name)}, on {where}\n\n{block(each.text)}" for each in result.bench_outputs]
     found += map(table, tables.environment(result))
@@ -86,13 +90,13 @@ def _details(result: Result) -> list[str]:
 
 
 def _failures(result: Result) -> list[str]:
-    broken = wording.broken(result)
-    found = [f"### {text(title)}\n\n{block(details)}" for title, details in kernels.problems(result)[:MAX_FAILURES]]
-    for case in broken[:MAX_FAILURES]:
-        lines = [f"### {wording.failure(case)}: {text(case.id)}", block(case.message), text(case.advice)]
-        found.append("\n\n".join(filter(None, [*lines, case.repeat and block(case.repeat)])))
-    if len(broken) > MAX_FAILURES:
-        found.append(f"And {len(broken) - MAX_FAILURES:,} more in report.html.")
+    findings = failures.unknown(result)
+    found = []
+    for each in findings[:MAX_FAILURES]:
+        lines = [f"### {text(each.title)}", block(each.text), text(each.advice), each.repeat and block(each.repeat)]
+        found.append("\n\n".join(filter(None, lines)))
+    if len(findings) > MAX_FAILURES:
+        found.append(f"And {wording.plural(len(findings) - MAX_FAILURES, 'more cause')} in report.html.")
     for stage in wording.unexplained(result):
         found.append(f"### End of the {stage.name} log\n\n{block(stage.log_tail)}\n\n{text(stage.advice)}".strip())
     return found

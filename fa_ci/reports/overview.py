@@ -46,7 +46,7 @@ class Overview:
             return f"{wording.title(bad[0])}: {wording.outcome(bad[0])}{more}"
         tests = [case for result in self.results for case in result.tests]
         counted = f"; tests: {wording.counts(Counter(case.status for case in tests))}{wording.excuses(tests)}"
-        return f"all passed{counted * bool(tests)}"
+        return f"all passed{counted if tests else ''}{wording.known_count(self.results)}"
 
     @property
     def grid(self) -> Table:

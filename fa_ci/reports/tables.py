@@ -1,13 +1,22 @@
 """The tables of a result."""
 
 from fa_ci.analysis.features import by_feature
-from fa_ci.records.result import Result
+from fa_ci.records.result import Kernel, Result
 from fa_ci.reports import kernels, speeds, wording
 from fa_ci.reports.table import Table
 
 
 def of(result: Result, *, brief: bool = False) -> list[Table]:
     return compiled(result, brief=brief) + features(result, brief=brief) + speeds.tables(result, brief=True)
+
+
+def for_summary(result: Result) -> list[Table]:
+    """Return the tables that suit a pull request, with one row for each kernel."""
+    worst = [
+        Table(_title_of_target(group), *kernels.worst_rows(group))
+        for group in kernels.by_target(result.kernels).values()
+    ]
+    return stages(result) + worst + features(result, brief=True) + speeds.tables(result, brief=True)
 
 
 def everything(result: Result) -> list[Table]:
@@ -38,13 +47,14 @@ def features(result: Result, *, brief: bool) -> list[Table]:
     )
 
 
+def _title_of_target(group: list[Kernel]) -> str:
+    return f"{group[0].arch}, Triton {group[0].triton}: {group[0].limit_bytes:,} bytes of shared memory"
+
+
 def compiled(result: Result, *, brief: bool) -> list[Table]:
     groups = kernels.by_target(result.kernels)
     if not brief:
-        return [
-            Table(f"{arch}, Triton {triton}: {each[0].limit_bytes:,} bytes of shared memory", *kernels.rows(each))
-            for (arch, triton), each in groups.items()
-        ]
+        return [Table(_title_of_target(group), *kernels.rows(group)) for group in groups.values()]
     rows = []
     for (arch, _), each in groups.items():
         most = [

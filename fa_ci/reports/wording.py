@@ -1,11 +1,16 @@
 """Phrases that every report uses, so that all of them say the same."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
+from fa_ci.analysis import known
 from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Clocks, Result, Stage
+from fa_ci.records.suites import CANNOT_EMULATE
+
+MAX_NAMES = 3  # in one note
+MAX_NOTES = 20  # of one kind
 
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -35,12 +40,42 @@ def labels(cases: Sequence[Case]) -> str:
 
 
 def excuses(cases: Sequence[Case]) -> str:
-    excused = [case for case in cases if case.excused]
+    excused = [case for case in cases if case.excused and not case.known]
     return f", {len(excused):,} excused{labels(excused)}" if excused else ""
+
+
+def known_count(results: Sequence[Result]) -> str:
+    """Count the known failures, to follow an outcome."""
+    found = sum(len(_known(result)) for result in results)
+    passing = sum(len(result.now_passing) for result in results)
+    text = f"; {plural(found, 'known failure')}" if found else ""
+    return f"{text}; {plural(passing, 'known failure')} now passing" if passing else text
+
+
+def _known(result: Result) -> list[str]:
+    """Return the reason of each known failure that the run met."""
+    return [each.known for each in known.failures(result) if each.known]
+
+
+def known_failures(result: Result) -> list[str]:
+    reasons = Counter(_known(result))
+    lines = [f"{plural(count, 'known failure')}: {reason}" for reason, count in reasons.most_common(MAX_NOTES)]
+    if len(reasons) > MAX_NOTES:
+        lines.append(f"And those of {plural(len(reasons) - MAX_NOTES, 'more reason')}.")
+    if result.now_passing:
+        lines.append(f"Now passing, which `fa-ci accept` takes off the list: {_some(result.now_passing)}.")
+    return lines
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = ", ".join(names[:MAX_NAMES])
+    return f"{shown} and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else shown
 
 
 def failure(case: Case) -> str:
     """A failed test's status, with what triage made of it."""
+    if case.known:
+        return f"{case.status} (known)"
     notes = [*filter(None, [case.triage]), *["excused"] * case.excused]
     return f"{case.status} ({', '.join(notes)})" if notes else case.status
 
@@ -63,7 +98,7 @@ def subject(result: Result) -> str:
 def outcome(result: Result) -> str:
     """What follows the verdict and the subject on the last line."""
     if result.verdict != "passed":
-        return first_line(result.reason, 600)
+        return first_line(result.reason, 600) + known_count([result])
     parts = []
     parts += [stage.reason for stage in result.stages if stage.name == "compile" and stage.status == "passed"]
     if result.tests:
@@ -71,7 +106,7 @@ def outcome(result: Result) -> str:
     parts += [f"bench: {stage.reason}" for stage in result.stages if stage.name == "bench" and stage.status == "passed"]
     if skipped := [stage.name for stage in result.stages if stage.status == "skipped" and stage.name in CHECK_STAGES]:
         parts.append(f"skipped: {', '.join(skipped)}")
-    return "; ".join(parts) or "nothing was skipped"
+    return ("; ".join(parts) or "nothing was skipped") + known_count([result])
 
 
 def left_out(result: Result) -> list[str]:
@@ -81,10 +116,44 @@ def left_out(result: Result) -> list[str]:
     return (
         others
         + result.left_out
+        + _not_emulated(result)
+        + _stopped_early(result)
         + _only_compiled(result)
         + _gaps(result)
         + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
     )
+
+
+def _not_emulated(result: Result) -> list[str]:
+    tests_by_gap = defaultdict(list)
+    for case in result.tests:
+        if case.needs_gpu:
+            tests_by_gap[case.needs_gpu].append(case.id)
+    return _at_most(
+        [
+            f"{plural(len(tests), 'test')} unsupported, because {CANNOT_EMULATE} {gap}: {_some(tests)}."
+            for gap, tests in tests_by_gap.items()
+        ]
+    )
+
+
+def _stopped_early(result: Result) -> list[str]:
+    names_by_cause: dict[str, dict[str, None]] = defaultdict(dict)
+    for stop in result.incomplete:
+        if stop.tolerated:
+            names_by_cause[stop.message][stop.what] = None
+    return _at_most(
+        [
+            f"Warning: while compiling, {_some(list(names))} stopped early: {cause}. Later launches were not seen."
+            for cause, names in names_by_cause.items()
+        ]
+    )
+
+
+def _at_most(notes: list[str]) -> list[str]:
+    if len(notes) <= MAX_NOTES:
+        return notes
+    return [*notes[:MAX_NOTES], f"And {len(notes) - MAX_NOTES:,} more of that kind in result.json."]
 
 
 def _only_compiled(result: Result) -> list[str]:
@@ -112,7 +181,8 @@ def unexplained(result: Result) -> list[Stage]:
     """The stages that did not pass, and for which only the log says why."""
     explained = {
         "test": any(case.blocks for case in result.tests),
-        "compile": any(kernel.blocks for kernel in result.kernels),
+        "compile": any(kernel.blocks for kernel in result.kernels)
+        or any(stop.blocks and not stop.what.startswith("`") for stop in result.incomplete),  # a test, not a command
     }
     explained["bench"] = any(each.verdict == "slower" for each in result.changes) or any(
         g.status == "wrong" for g in result.gaps

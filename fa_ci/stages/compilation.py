@@ -8,12 +8,14 @@ from functools import partial
 
 from packaging.version import Version
 
+from fa_ci.analysis import known
 from fa_ci.engines import failures
+from fa_ci.engines.base import Outcome
 from fa_ci.engines.log import Log
 from fa_ci.errors import PackageError, UsageError
 from fa_ci.planning.job import Job
 from fa_ci.records.events import Event
-from fa_ci.records.result import Incomplete, Kernel, Result
+from fa_ci.records.result import Case, Incomplete, Kernel, Result
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation, Target
 from fa_ci.reports import kernels as kernel_wording
@@ -39,8 +41,10 @@ def run(run: Run) -> str:
     targets = run.job.shard.deal(run.placement.targets)
     if not targets:
         raise Skip("other shards have all the architectures")
-    compilation = Compilation(run.result, run.log, run.progress)
+    compilation = Compilation(run.result, run.log, run.progress, run.placement.vendor_version)
     compilation.run(run.launcher, triton, targets, [shell(text) for text in texts])
+    for failure in known.failures(run.result):
+        run.known.mark(failure)
     return compilation.conclude()
 
 
@@ -70,7 +74,9 @@ class Compilation:
     result: Result
     log: Log
     progress: Progress
-    _known: dict[tuple[str, str, str], Kernel] = field(default_factory=dict)
+    vendor_version: str | None = None
+    _skipped: dict[str, set[str]] = field(default_factory=dict)  # the tests that skipped, by architecture
+    _seen: dict[tuple[str, str, str], Kernel] = field(default_factory=dict)
     _silent: list[str] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -84,47 +90,72 @@ class Compilation:
 
     def conclude(self) -> str:
         result = self.result
+        for arch, tests in self._skipped.items():
+            skipped = wording.plural(len(tests), "test")
+            result.left_out.append(f"{skipped} skipped while compiling for {arch}. Their launches were not seen.")
         blocking = [kernel for kernel in result.kernels if kernel.blocks]
-        problems = [kernel_wording.finding(blocking[0])] if blocking else []
-        problems += [f"{len(blocking) - 1} more"] * (len(blocking) > 1)
-        if stopped := next(iter(result.incomplete), None):
+        problems = [kernel_wording.finding(kernel) for kernel in blocking[:1]]
+        if len(blocking) > 1:
+            problems.append(f"{len(blocking) - 1} more")
+        if stopped := next((each for each in result.incomplete if each.blocks), None):
             cause = wording.first_line(stopped.message, 200)
             problems.append(f"incomplete: {stopped.what} stopped early on {stopped.arch}: {cause}")
         if self._silent:
             problems.append(f"no Triton kernel was launched on {', '.join(sorted(set(self._silent)))}")
         if problems:
             raise PackageError("; ".join(problems))
-        return kernel_wording.summary(result.kernels)
+        parts = [kernel_wording.summary(result.kernels)]
+        if early := {each.what for each in result.incomplete if each.tolerated}:
+            parts.append(f"warning: {len(early):,} stopped early")
+        if self._skipped:
+            parts.append(f"{wording.plural(len(set().union(*self._skipped.values())), 'test')} skipped")
+        return "; ".join(parts)
 
     def _one(self, launcher: Launcher, triton: str, target: Target, argv: Sequence[str]) -> None:
-        launches = 0
+        events: list[Event] = []
 
         def on_event(event: Event) -> None:
-            nonlocal launches
+            events.append(event)
             if event["event"] == "kernel":
-                launches += 1
                 self._add(event["key"], Kernel(**event["record"] | {"triton": triton}))
 
         with self.log.apart(f"{target.arch}, Triton {triton}") as log:
             tracker = suites.Tracker("", [], log, None, on_event)
             orders = SuiteOrders(str(launcher.cwd), TEST_SECONDS)
-            outcome = suites.supervise(launcher, argv, Emulation("compile", target), tracker, orders)
-        stopped = {
-            case.id: case.message or case.status for case in tracker.sink if case.status not in ("passed", "skipped")
-        }
-        if outcome.code and not stopped:
-            command = wording.first_line(as_typed(argv), 80)
-            stopped[log.redact(f"`{command}`")] = f"{failures.last_error(outcome)}\n\n{outcome.tail[-2000:]}"
+            emulation = Emulation("compile", target, self.vendor_version)
+            outcome = suites.supervise(launcher, argv, emulation, tracker, orders)
+        command = f"`{wording.first_line(as_typed(argv), 80)}`"
+        expected = {event["what"] or command: event["why"] for event in events if event["event"] == "stopped"}
+        faults = _faults(tracker.sink, outcome, events, command)
+        skipped = {case.id for case in tracker.sink if case.status == "skipped"} - expected.keys()
+        redact = self.log.redact
         with self._lock:
-            self.result.incomplete += [Incomplete(what, target.arch, triton, why) for what, why in stopped.items()]
-            self._silent += [target.arch] * (not launches and not stopped)
+            for stops, tolerated in ((faults, False), (expected, True)):
+                self.result.incomplete += [
+                    Incomplete(redact(what), target.arch, triton, redact(why), tolerated) for what, why in stops.items()
+                ]
+            if skipped:
+                self._skipped.setdefault(target.arch, set()).update(skipped)
+            if not faults and not any(event["event"] == "kernel" for event in events):
+                self._silent.append(target.arch)
 
     def _add(self, key: str, kernel: Kernel) -> None:
         kernel.message = self.log.redact(kernel.message)
         with self._lock:
-            known = self._known.setdefault((kernel.arch, kernel.triton, key), kernel)
-            if known is kernel:
+            seen = self._seen.setdefault((kernel.arch, kernel.triton, key), kernel)
+            if seen is kernel:
                 self.result.kernels.append(kernel)
             elif kernel.blocks:  # for this shape, the autotuner had nothing else
-                known.tolerated, known.launch = False, kernel.launch
+                seen.tolerated, seen.launch = False, kernel.launch
             self.progress.update(f"{len(self.result.kernels)} compiled, last {kernel.name} for {kernel.arch}")
+
+
+def _faults(tests: Sequence[Case], outcome: Outcome, events: Sequence[Event], command: str) -> dict[str, str]:
+    """Return what stopped early by the package's own fault, and why."""
+    if broken := {case.id: case.message or case.status for case in tests if case.status not in ("passed", "skipped")}:
+        return broken
+    has_stopped = any(event["event"] == "stopped" and event["what"] is None for event in events)
+    has_raised = any(event["event"] == "raised" for event in events)
+    if outcome.code == 0 or (has_stopped and not has_raised):
+        return {}
+    return {command: f"{failures.last_error(outcome)}\n\n{outcome.tail[-2000:]}"}

@@ -19,6 +19,7 @@ from fa_ci.stages.suites import Tracker
 
 CASE_SECONDS = 300.0
 MAX_PROCESSES = 16
+_A_CASE_FAILED = 1  # the worker's exit code
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Conformance:
         repeat: Callable[[str], str],
         tracker: Tracker,
         orders: SuiteOrders,
-    ) -> str | None:
-        """Why the suite has not passed. `repeat` gives the command that runs one case again."""
+    ) -> Outcome:
+        """Return the worst outcome of the processes. `repeat` gives the command that runs one case again."""
         claims = launcher.new_file(".claims")
         claims.unlink()
         claims.mkdir()
@@ -68,10 +69,16 @@ class Conformance:
         count = self.processes or min(len(os.sched_getaffinity(0)), MAX_PROCESSES, named)
         outcomes = suites.in_parallel(count, [partial(work, name) for name in range(count)])
         self._annotate(tracker, smallest, repeat)
+        return max(outcomes, key=lambda outcome: abs(outcome.code))
+
+    def problem(self, tracker: Tracker, outcome: Outcome) -> str | None:
+        """Say why the suite has not passed."""
+        if outcome.code == _A_CASE_FAILED and any(case.excused for case in tracker.cases.values()):
+            outcome = Outcome(0)
         # A shard has too few cases to say which feature is lacking, so that is left to the merge.
         can_tell = tracker.splits is None or "all" in self.required
         lacking = features.missing(list(tracker.cases.values()), self.required) if can_tell else []
-        problem = suites.problem(tracker, max(outcomes, key=lambda outcome: outcome.code))
+        problem = suites.problem(tracker, outcome)
         return problem or (f"required, but unsupported: {', '.join(lacking)}" if lacking else None)
 
     def _annotate(self, tracker: Tracker, smallest: dict[str, Event], repeat: Callable[[str], str]) -> None:

@@ -1,11 +1,13 @@
 """What the stages of one run share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from fa_ci.analysis.known import KnownFailures
+from fa_ci.config.known_failures import KnownFailure
 from fa_ci.engines.base import Base, Engine, PyEnv
 from fa_ci.engines.cache import Cache
 from fa_ci.engines.gpus import Gpu
@@ -29,11 +31,12 @@ class Placement:
     device: Device
     gpus: tuple[Gpu, ...]  # none unless the device is `gpu`; all that suit, until the run has taken its own
     targets: tuple[Target, ...]
+    vendor_version: str | None = None  # of the platform's ROCm or CUDA
 
     def emulation(self, mode: Mode = "interpret") -> Emulation | None:
         if self.device == "gpu":
             return None
-        return Emulation(mode, self.targets[0] if self.device == "emulated" else None)
+        return Emulation(mode, self.targets[0] if self.device == "emulated" else None, self.vendor_version)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Run:
     installed: Installed = field(init=False)
     interpreter_fault: str | None = None
     baseline: Result | None = None
+    known_failures: Sequence[KnownFailure] = ()
     rival: "Callable[[Log], Run] | None" = None  # installs the base that benchmarks take turns with
     durations: dict[str, dict[str, float]] = field(default_factory=dict)  # by suite and test
 
@@ -72,6 +76,10 @@ class Run:
     def variables(self) -> dict[str, str]:
         """The same in every stage: packages read their switches at install and again at import."""
         return self.job.platform.env | self.job.package.env | self.job.flags | {"FA_CI_TIER": self.job.request.tier}
+
+    @cached_property
+    def known(self) -> KnownFailures:
+        return KnownFailures(self.known_failures, self.result)
 
     @cached_property
     def launcher(self) -> Launcher:

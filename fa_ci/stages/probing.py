@@ -8,6 +8,7 @@ from fa_ci.engines.log import Log
 from fa_ci.errors import InfrastructureError, Late, PackageError, UnusableTritonError
 from fa_ci.records.events import Event
 from fa_ci.records.result import Device, Environment
+from fa_ci.records.suites import CANNOT_EMULATE
 from fa_ci.records.survey import Survey
 from fa_ci.records.targets import Emulation
 from fa_ci.stages.launcher import Launcher
@@ -78,5 +79,10 @@ class Probe:
                 raise error(f"{name} cannot be imported: {module['error']}")
         if "error" in self.gpu:
             raise InfrastructureError(f"the GPU cannot be used: {self.gpu['error']}. Is this torch built for it?")
+        if gap := self.package.get("needs_gpu"):
+            raise InfrastructureError(
+                f"{self.package['name']} cannot be imported without a GPU: {CANNOT_EMULATE} {gap}. "
+                "Run it on a GPU, or set `module` to a part of the package that has only Triton kernels."
+            )
         if "error" in self.package:
             raise PackageError(f"{self.package['name']} cannot be imported: {self.package['error']}")

@@ -20,21 +20,27 @@ class Retries:
     orders: SuiteOrders
     attempt: Callable[[Tracker, SuiteOrders], object]
     _sorted: set[str] = field(default_factory=set)
+    _retried: int = 0
 
     def sort_new_failures(self) -> bool:
         """Whether there were any, and no failure blocks."""
         cases = self.tracker.cases
         fresh = {name: case for name, case in cases.items() if case.status in BROKEN and name not in self._sorted}
-        retried = list(fresh)[: max(MAX_RETRIES - len(self._sorted), 0)]
         self._sorted |= fresh.keys()
+        for case in fresh.values():
+            self.run.known.mark(case)
+        unknown = [name for name, case in fresh.items() if not case.known]
+        retried = unknown[: MAX_RETRIES - self._retried]
+        self._retried += len(retried)
         if retried:
             self._retry(retried)
-        if len(retried) < len(fresh):
+        if len(retried) < len(unknown):
             self.run.leave_out(f"Only the first {MAX_RETRIES} failures of the suite {self.tracker.suite} were retried.")
         base = self.run.baseline
         before = {case.id: case for case in base.tests if case.suite == self.tracker.suite} if base and fresh else {}
         for case in fresh.values():
-            case.triage = triage.label(case, before.get(case.id), has_base=bool(self.run.job.request.baseline))
+            if not case.known:
+                case.triage = triage.label(case, before.get(case.id), has_base=bool(self.run.job.request.baseline))
             case.excused = self._is_excused(case)
         return bool(fresh) and not any(case.blocks for case in cases.values())
 
@@ -48,6 +54,8 @@ class Retries:
 
     def _is_excused(self, case: Case) -> bool:
         job = self.run.job
+        if case.known or case.known_as:
+            return bool(case.known)
         if job.package.api and case.suite == SUITE:
             return False
         if case.triage == "flaky":

@@ -1,5 +1,6 @@
 """Runs one test suite to its end: a test that crashes or hangs costs that test, and the rest still run."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 NO_TESTS_COLLECTED = 5  # pytest's exit code
 PYTEST = {"PYTEST_PLUGINS": "fa_ci.worker.pytest_plugin"}
+_NOT_THE_PACKAGE = re.compile(r"/(torch|triton|numpy|_pytest|pluggy|fa_ci/worker|lib/python[\d.]+(?!.*-packages/))/")
 
 
 @dataclass
@@ -55,17 +57,21 @@ class Tracker:
         elif event["event"] == "start":
             self.running[event["id"]] = event["time"]
         elif event["event"] == "finish":
-            self.finish(event["id"], event["status"], event["seconds"], event["message"])
+            places = {key: event.get(key) or "" for key in ("source", "needs_gpu")}
+            self.finish(event["id"], event["status"], event["seconds"], event["message"], **places)
         else:
             self.on_other(event)
 
-    def finish(self, name: str, status: CaseStatus, seconds: float, message: str) -> None:
+    def finish(
+        self, name: str, status: CaseStatus, seconds: float, message: str, *, source: str = "", needs_gpu: str = ""
+    ) -> None:
         self.running.pop(name, None)
         with self.lock:
             case = self._case(name)
             if case.status in BROKEN:  # one command can run a test twice, and a pass does not undo a failure
                 return
             case.status, case.seconds, case.message = status, round(seconds, 3), self.log.redact(message)
+            case.source, case.needs_gpu = self.log.redact(source), self.log.redact(needs_gpu)
             self.finished.add(name)
             if self.progress:
                 self.progress.count(self.suite, len(self.finished), len(self.cases), case)
@@ -105,7 +111,9 @@ def supervise(
             seconds = time.time() - started
             late = seconds >= timeout
             cause = f"no result after {timeout:g} s" if late else f"the process {outcome.ending}"
-            tracker.finish(name, "timeout" if late else "crashed", seconds, f"{cause}\n\n{_last_words(outcome)}")
+            stack = _last_words(outcome)
+            source = _own_line(stack, orders.root)
+            tracker.finish(name, "timeout" if late else "crashed", seconds, f"{cause}\n\n{stack}", source=source)
 
 
 def in_parallel(threads: int, jobs: Sequence[Callable[[], T]]) -> list[T]:
@@ -119,19 +127,29 @@ def in_parallel(threads: int, jobs: Sequence[Callable[[], T]]) -> list[T]:
 def _last_words(outcome: Outcome) -> str:
     """Python's dump of the stack, innermost call first, if there is one."""
     start = max(outcome.tail.rfind("Fatal Python error"), outcome.tail.rfind("Timeout ("))
-    return outcome.tail[start:][:1500] if start >= 0 else outcome.tail[-1500:]
+    return outcome.tail[start:][:3000] if start >= 0 else outcome.tail[-1500:]
+
+
+def _own_line(stack: str, root: str) -> str:
+    """Find the package's innermost line in Python's dump of the stack."""
+    for file, line in re.findall(r'File "(/[^"]+)", line (\d+)', stack):
+        if not _NOT_THE_PACKAGE.search(file):
+            return f"{file.rpartition('-packages/')[2].removeprefix(f'{root}/')}:{line}"
+    return ""
 
 
 def problem(tracker: Tracker, outcome: Outcome) -> str | None:
     """Why the suite has not passed."""
     cases = list(tracker.cases.values())
     counts = Counter(case.status for case in cases if not case.excused)
-    has_a_pass = any("passed" in (case.status, case.retry) for case in cases)
+    has_a_pass = any(case.was_checked for case in cases)
     if bad := [f"{counts[status]} {status}" for status in (*BROKEN, "not-run") if counts[status]]:
         return ", ".join(bad) + wording.labels(cases)
     if outcome.code not in (0, NO_TESTS_COLLECTED) or (outcome.code and has_a_pass):
         return f"the command failed: {failures.last_error(outcome)}"
     if has_a_pass or (tracker.splits is not None and (cases or tracker.splits)):  # other shards can have the passes
+        return None
+    if any(case.needs_gpu for case in cases):  # the reports list the suite as left out
         return None
     if not cases:
         return "no test ran. Use pytest, or name the runner's report with `junit`"

@@ -1,5 +1,6 @@
 """The test stage: the package's own suites, with a result per test."""
 
+import re
 import shlex
 from collections import Counter
 from functools import partial
@@ -12,7 +13,7 @@ from fa_ci.planning.job import Job
 from fa_ci.records import shards
 from fa_ci.records.conformance import SUITE
 from fa_ci.records.result import BROKEN, Device, Environment
-from fa_ci.records.suites import SuiteOrders
+from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
 from fa_ci.records.targets import Target
 from fa_ci.reports import junit, wording
 from fa_ci.stages import suites
@@ -48,8 +49,9 @@ def run(run: Run) -> str:
         case.advice = diagnose.advice(case.message)
     if any(problems.values()):
         raise PackageError("; ".join(f"{name}: {problem}" for name, problem in problems.items() if problem))
-    if not any("passed" in (case.status, case.retry) for case in result.tests):
-        raise Skip("no test of this shard ran")
+    if not any(case.was_checked for case in result.tests):
+        needs_gpu = any(case.needs_gpu for case in result.tests)
+        raise Skip("no test can run without a GPU" if needs_gpu else "no test of this shard ran")
     return wording.counts(Counter(case.status for case in result.tests)) + wording.excuses(result.tests)
 
 
@@ -107,9 +109,9 @@ def _run_conformance(run: Run) -> str | None:
     again = f"{run.job.request.command('shell')} -- python -m fa_ci.worker.conformance {package.module} --case"
     tracker, orders = _tracker(run, SUITE), _orders(run, SUITE, suite.timeout)
     attempt = partial(suite.run, run.launcher, run.placement.emulation(), lambda case: f"{again} {case}")
-    problem = attempt(tracker, orders)
+    outcome = attempt(tracker, orders)
     Retries(run, tracker, orders, attempt).sort_new_failures()
-    return problem
+    return suite.problem(tracker, outcome)
 
 
 def _run_suite(run: Run, name: str, suite: Suite, command: str) -> str | None:
@@ -135,5 +137,11 @@ def _attempt(run: Run, suite: Suite, command: str, tracker: Tracker, orders: Sui
     outcome = suites.supervise(run.launcher, shell(command), run.placement.emulation(), tracker, orders, variables)
     if report and not tracker.reports_live and report.exists():
         for case in junit.read(report):
-            tracker.finish(case.id, case.status, case.seconds, case.message)
+            if gap := case.status == "failed" and re.search(f"{CANNOT_EMULATE} (.*)", case.message):
+                tracker.finish(case.id, "unsupported", case.seconds, gap[0], needs_gpu=gap[1])
+            else:
+                tracker.finish(case.id, case.status, case.seconds, case.message)
+        cases = tracker.cases.values()
+        if any(case.needs_gpu for case in cases) and not any(case.status in BROKEN for case in cases):
+            return Outcome(0)  # the runner took what cannot be emulated for a failure
     return outcome

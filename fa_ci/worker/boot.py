@@ -13,10 +13,10 @@ from fa_ci.records.targets import Emulation
 from fa_ci.worker.hooks import after_import
 
 
-def _patch(after: str, patcher: str, emulation: Emulation) -> None:
+def _patch(after: str, patcher: str, emulation: Emulation, function: str = "install") -> None:
     def hook(module: ModuleType) -> None:
         try:
-            importlib.import_module(f"fa_ci.worker.{patcher}").install(module, emulation)
+            getattr(importlib.import_module(f"fa_ci.worker.{patcher}"), function)(module, emulation)
         except Exception:
             emit("fault", message=f"fa-ci cannot adapt this version of {after}:\n{traceback.format_exc()}")
             raise
@@ -26,15 +26,18 @@ def _patch(after: str, patcher: str, emulation: Emulation) -> None:
 
 def start(emulation: Emulation) -> None:
     if emulation.target:
-        _patch("torch", "fake_gpu", emulation)
+        _patch("torch", "emulation.tensors", emulation)
+        _patch("torch", "emulation.extensions", emulation)
     _patch("triton", "compat.driver", emulation)
     if emulation.mode == "compile":
         _patch("triton", "compat.launches", emulation)
+        _patch("torch", "emulation.early_stops", emulation)
         for library in ("torch", "numpy.testing", "numpy", "triton.testing"):
-            _patch(library, "comparisons", emulation)
+            _patch(library, "emulation.comparisons", emulation)
     else:
         os.environ["TRITON_INTERPRET"] = "1"
-        _patch("triton.runtime.interpreter", "compat.interpreter", emulation)
+        _patch("triton.runtime.jit", "emulation.interpreter", emulation, "keep_jit_functions")
+        _patch("triton", "emulation.interpreter", emulation)
 
 
 if current := Emulation.current():

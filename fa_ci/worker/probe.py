@@ -15,6 +15,7 @@ from typing import Any
 
 from fa_ci.records.events import clip, emit
 from fa_ci.records.survey import Distribution, Survey
+from fa_ci.worker.emulation import gaps
 from fa_ci.worker.survey import survey
 
 
@@ -24,7 +25,7 @@ def describe(name: str) -> dict[str, Any]:
         module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        return {"name": name, "error": clip(f"{type(error).__name__}: {error}", 600)}
+        return {"name": name, "error": clip(f"{type(error).__name__}: {error}", 600), "needs_gpu": gaps.behind(error)}
     places = [str(module.__file__)] if getattr(module, "__file__", None) else list(getattr(module, "__path__", ()))
     version = getattr(module, "__version__", None)
     return {"name": name, "places": [os.path.realpath(place) for place in places], "version": version and str(version)}
@@ -56,12 +57,12 @@ def describe_gpu() -> dict[str, Any]:
     return {"name": device.name, "arch": f"sm_{device.major}{device.minor}"}
 
 
-def check_triton(device: str) -> str | None:
+def check_triton() -> str | None:
     if importlib.util.find_spec("triton.runtime") is None:
         return None  # it cannot run a kernel at all, so no wrong answer can come from it
-    from fa_ci.worker.known_answers import first_wrong_answer
+    from fa_ci.worker.emulation.self_test import first_wrong_answer
 
-    return first_wrong_answer(device)
+    return first_wrong_answer()
 
 
 def main(device: str, module: str | None = None) -> None:
@@ -80,10 +81,10 @@ def main(device: str, module: str | None = None) -> None:
         emit("gpu", **(gpu := describe_gpu()))
         if device == "kernel" and "triton" in usable and "error" not in gpu:
             emit("importing", name="a kernel on the GPU")
-            emit("kernel", error=check_triton("cuda"))
+            emit("kernel", error=check_triton())
     if not on_gpu and usable == {"numpy", "torch", "triton"}:
         emit("importing", name="the interpreter")
-        emit("interpreter", error=check_triton("cpu"))
+        emit("interpreter", error=check_triton())
     if module:
         emit("package", **describe(module))
     emit("done")

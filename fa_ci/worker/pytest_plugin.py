@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import faulthandler
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from fa_ci.records.events import clip, emit
 from fa_ci.records.suites import SuiteOrders
+from fa_ci.records.targets import Emulation
+from fa_ci.worker import failures
+from fa_ci.worker.emulation import gaps, pytest_gaps
 
 _OWNER = "FA_CI_SUITE_OWNER"
 _STDERR = os.dup(2)  # before pytest captures it
@@ -25,8 +30,31 @@ def pytest_configure(config: pytest.Config) -> None:
     os.environ[_OWNER] = str(os.getpid())
     config.add_cleanup(lambda: os.environ.update({_OWNER: ""}))
     config.pluginmanager.register(Selector(config, orders))
+    config.pluginmanager.register(Explainer())
     if not is_xdist_worker:
         config.pluginmanager.register(Reporter(config, orders))
+    emulation = Emulation.current()
+    if emulation and emulation.mode == "compile":
+        config.pluginmanager.register(pytest_gaps.EarlyStops())
+    elif emulation:
+        resources = contextlib.ExitStack()
+        config.add_cleanup(resources.close)
+        config.pluginmanager.register(pytest_gaps.Gaps(resources.enter_context(gaps.logging())))
+
+
+class Explainer:
+    """Notes a failure's cause on its report, in the process that has the exception."""
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if report.failed and call.excinfo:
+            error = call.excinfo.value
+            crash = getattr(report.longrepr, "reprcrash", None)
+            # pytest words a failed `assert` better, but not an error of Triton's compiler.
+            cause = crash.message if crash and not hasattr(error, "error_message") else failures.cause(error)
+            place = failures.place(error)
+            report.cause, report.source = failures.first_paragraph(cause, place), str(place or "")
 
 
 class _Plugin:
@@ -47,6 +75,10 @@ class _Plugin:
 
 class Selector(_Plugin):
     """Chooses the tests, and ends the process when one passes its deadline."""
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Pass over a file that could not be imported before a restart. It would keep all others from running."""
+        return True if self.name(str(collection_path)) in self.orders.done else None
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -71,11 +103,11 @@ class Reporter(_Plugin):
         super().__init__(config, orders)
         self.reports: dict[str, list[pytest.TestReport]] = {}
         self.started: dict[str, float] = {}
+        self.has_met_a_gap = False
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            status = "failed" if report.failed else "skipped"
-            emit("finish", id=self.name(report.nodeid), status=status, seconds=0, message=_message(report))
+            self.finish(report.nodeid, "failed" if report.failed else "skipped", 0, report)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         emit("collected", ids=[self.name(item.nodeid) for item in session.items])
@@ -98,19 +130,33 @@ class Reporter(_Plugin):
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         reports = self.reports.pop(nodeid, [])
         failed = [report for report in reports if report.failed]
-        ran = any(report.when == "call" and report.passed for report in reports)
+        met_a_gap = any(hasattr(report, "needs_gpu") for report in reports)
+        ran = any(report.when == "call" and report.passed for report in reports) and not met_a_gap
         telling = failed or ([] if ran else [report for report in reports if report.skipped])
+        status = "failed" if failed else "passed" if ran else "skipped"
+        self.finish(nodeid, status, sum(report.duration for report in reports), telling[0] if telling else None)
+
+    def finish(self, nodeid: str, status: str, seconds: float, telling: Any) -> None:
+        """Report a test's end. `telling` is the report that says why it did not pass."""
+        needs_gpu = getattr(telling, "needs_gpu", "")
+        self.has_met_a_gap |= bool(needs_gpu) or hasattr(telling, "stopped_early")
+        if why := getattr(telling, "stopped_early", None):
+            emit("stopped", what=self.name(nodeid), why=why)
         emit(
             "finish",
             id=self.name(nodeid),
-            status="failed" if failed else "passed" if ran else "skipped",
-            seconds=sum(report.duration for report in reports),
-            message=_message(telling[0]) if telling else "",
+            status="unsupported" if needs_gpu else status,
+            seconds=seconds,
+            message=_message(telling) if telling else "",
+            source=getattr(telling, "source", ""),
+            needs_gpu=needs_gpu,
         )
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # In a shard, a retry or a restart, the first of `pytest a && pytest b` can have nothing left to run.
-        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.orders.leaves_out_tests:
+        # So can one whose only file needs a GPU to be imported.
+        has_excuse = self.orders.leaves_out_tests or self.has_met_a_gap
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and has_excuse:
             session.exitstatus = pytest.ExitCode.OK
 
 
@@ -124,4 +170,4 @@ def _message(report: Any) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
     marked = [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
     cause = crash.message if crash else marked[-1] if marked else ""
-    return f"{clip(cause, 1000)}\n\n{clip(text, 3000)}".strip()
+    return f"{getattr(report, 'cause', None) or clip(cause, 1000)}\n\n{clip(text, 3000)}".strip()

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from fa_ci.records.targets import Emulation, Target
+from fa_ci.worker.emulation import gaps
 from fa_ci.worker.hooks import after_import
 
 
@@ -76,6 +77,11 @@ class StandIn:
             "max_threads_per_sm": 2048,
             "arch": target.arch,
         }
+
+    def fill_1d_tma_descriptor(self, *args: Any) -> None:
+        gaps.refuse("an experimental TMA descriptor")
+
+    fill_2d_tma_descriptor = fill_1d_tma_descriptor
 
 
 def install(triton: ModuleType, emulation: Emulation) -> None:

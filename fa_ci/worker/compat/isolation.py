@@ -18,6 +18,8 @@ from collections.abc import Callable
 from typing import IO, Any, NoReturn
 
 from fa_ci.records.events import clip, emit
+from fa_ci.worker import places
+from fa_ci.worker.failures import cause as cause_of
 
 # The errors for which Triton's autotuner skips a configuration.
 _SKIPPABLE = ("CompileTimeAssertionFailure", "PTXASError", "OutOfResources")
@@ -87,17 +89,8 @@ def _be_child(work: Callable[[], object], report: IO[str], output: IO[str]) -> N
         os.dup2(output.fileno(), 2)
         work()
     except BaseException as error:
-        causes = [error]
-        while (cause := causes[-1].__cause__) is not None:
-            causes.append(cause)
-        json.dump([describe(causes[-1]), any(type(each).__name__ in _SKIPPABLE for each in causes)], report)
+        causes = places.chain(error)
+        json.dump([cause_of(causes[-1]), any(type(each).__name__ in _SKIPPABLE for each in causes)], report)
         report.flush()
     finally:
         os._exit(0)
-
-
-def describe(error: BaseException) -> str:
-    """The cause on the first line. Triton puts it after an excerpt of the source."""
-    cause = getattr(error, "error_message", None)
-    text = f"{cause}\n{str(error).removesuffix(str(cause))}" if cause else str(error)
-    return clip(f"{type(error).__name__}: {text.strip()}", 2000)

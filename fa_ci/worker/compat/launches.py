@@ -12,7 +12,6 @@ import importlib
 import importlib.util
 import os
 import shutil
-import sys
 import threading
 import traceback
 from collections.abc import Iterator
@@ -23,8 +22,9 @@ from typing import Any
 from fa_ci.records.events import emit
 from fa_ci.records.result import Kernel
 from fa_ci.records.targets import Emulation, Target
-from fa_ci.worker import nearest
+from fa_ci.worker import failures, nearest, places
 from fa_ci.worker.compat import figures, isolation
+from fa_ci.worker.emulation import unwritten
 
 
 @dataclass
@@ -81,6 +81,7 @@ class Compiler:
         return attempt.kernel is not None and figures.excess(attempt.kernel, self.target) is None
 
     def launch(self, attempt: Attempt) -> None:
+        unwritten.note_launch()
         group = getattr(self.local, "group", None)
         if group is None:
             self.report([attempt])
@@ -131,7 +132,7 @@ class Compiler:
         )
         if kernel is None:
             is_ours = isinstance(attempt.error, isolation.CompileError)
-            record.message = str(attempt.error) if is_ours or not attempt.error else isolation.describe(attempt.error)
+            record.message = str(attempt.error) if is_ours or not attempt.error else failures.cause(attempt.error)
             return record
         vars(record).update(asdict(figures.read(kernel, target)))
         record.message = figures.excess(kernel, target) or ""
@@ -157,10 +158,7 @@ def _source(function: Any) -> str:
     if function is None:
         return ""
     code = function.fn.__code__
-    path = os.path.abspath(code.co_filename)
-    roots = [root for root in (os.getcwd(), *sys.path) if root and path.startswith(os.path.join(root, ""))]
-    root = next((root for root in roots if root.endswith("-packages")), roots[0] if roots else None)
-    return f"{os.path.relpath(path, root) if root else path}:{code.co_firstlineno}"
+    return str(places.Place(code.co_filename, code.co_firstlineno))
 
 
 def _launch(arguments: dict[str, Any]) -> str:

@@ -9,6 +9,7 @@ import faulthandler
 import functools
 import importlib
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ import torch
 
 from fa_ci.records.conformance import FUNCTIONS, Spec
 from fa_ci.records.events import emit
-from fa_ci.records.suites import SuiteOrders
+from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
 from fa_ci.worker.conformance import catalogue, memory, shrinking
 from fa_ci.worker.conformance.judge import DeviceLostError, Judge
 
@@ -94,6 +95,10 @@ def main() -> int:
         with running(spec, orders.timeout):
             status, message = judge(spec)
         outcome = {"id": spec.id, "status": status, "seconds": time.monotonic() - start, "message": message}
+        if message.startswith(CANNOT_EMULATE):
+            outcome["needs_gpu"] = message.removeprefix(CANNOT_EMULATE).strip()
+        elif place := re.match(r".*\nat (.+?:\d+): ", message):
+            outcome["source"] = place[1]
         emit("finish", **outcome)
         print(f"{status}: {spec.id}", *[message] * (status == "failed"), sep="\n  ")
         failed |= status == "failed"

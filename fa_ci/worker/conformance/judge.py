@@ -12,11 +12,14 @@ import torch
 from fa_ci.records.conformance import FUNCTIONS, Spec
 from fa_ci.records.events import clip
 from fa_ci.records.result import CaseStatus
+from fa_ci.records.suites import CANNOT_EMULATE
+from fa_ci.worker import failures
 from fa_ci.worker.conformance import bounds, dropout, inputs, reference
 from fa_ci.worker.conformance.bounds import WrongError
 from fa_ci.worker.conformance.calls import Answer, Call
 from fa_ci.worker.conformance.memory import NoRoomError
 from fa_ci.worker.conformance.reference import Reference
+from fa_ci.worker.emulation import gaps
 
 
 class DeviceLostError(Exception):
@@ -40,8 +43,6 @@ class Judge:
                 _examine(Call(function, spec, inputs.make(spec), self.device))
             finally:
                 self._wait()
-        except NotImplementedError as error:
-            return "unsupported", clip(str(error) or "NotImplementedError", 500)
         except NoRoomError as error:
             return "skipped", str(error)
         except WrongError as error:
@@ -49,8 +50,12 @@ class Judge:
         except DeviceLostError:
             raise
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}".strip().partition("\n")[0]
-            return "failed", f"{clip(cause, 500)}\n\n{clip(traceback.format_exc(), 2500)}"
+            if gap := gaps.behind(error):
+                return "unsupported", f"{CANNOT_EMULATE} {gap}"
+            if isinstance(error, NotImplementedError):
+                return "unsupported", clip(str(error) or "NotImplementedError", 500)
+            cause = failures.first_paragraph(clip(failures.cause(error).partition("\n")[0], 500), failures.place(error))
+            return "failed", f"{cause}\n\n{clip(traceback.format_exc(), 2500)}"
         return "passed", ""
 
     def _wait(self) -> None:

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from fa_ci.records.targets import Emulation
+from fa_ci.worker.emulation import unwritten
 
 _ASSERTIONS = ("assert_close", "assert_allclose", "assert_equal", "assert_array_equal")
 _ASSERTIONS_OF_NUMPY = ("assert_almost_equal", "assert_array_almost_equal")
@@ -25,7 +26,10 @@ def _agree(owner: Any, name: str, answer: bool | None) -> None:
         # Libraries compare for their own ends, and integers are lengths and offsets, on which programs branch.
         is_library = str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
         is_exact = name in ("equal", "array_equal") and "float" not in str(getattr(args[0], "dtype", ""))
-        return real(*args, **kwargs) if is_library or is_exact else answer
+        if is_library or is_exact:
+            return real(*args, **kwargs)
+        unwritten.note_read()
+        return answer
 
     setattr(owner, name, compare)
 

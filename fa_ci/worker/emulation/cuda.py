@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import sys
+from collections.abc import Callable
 from types import FrameType, SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
-from fa_ci.records.targets import Target
+from fa_ci.records.targets import Emulation, Target
+from fa_ci.worker.emulation import gaps
 
-# What a torch for the vendor would report, where the torch at hand is built for another.
-_STACK_VERSIONS = {"rocm": ("hip", "6.0.0"), "cuda": ("cuda", "12.8")}
-_MEMORY = 64 << 30
+# Reported where no platform names a version, and the torch at hand is not built for the vendor.
+_DEFAULT_VERSIONS = {"rocm": "7.2", "cuda": "12.8"}
 
 
 def is_package(caller: FrameType) -> bool:
@@ -40,6 +42,16 @@ class Event(Stream):
         return float("nan")  # nothing here has a speed
 
 
+class UncapturedGraph(Stream):
+    """A CUDA graph while kernels are only compiled. Its launches are seen when it is captured."""
+
+    capture_begin = capture_end = replay = reset = pool = Stream.synchronize
+
+
+def _refuse_graph(*args: Any, **kwargs: Any) -> NoReturn:
+    gaps.refuse("a CUDA graph")
+
+
 def properties(target: Target) -> SimpleNamespace:
     major, minor = target.capability
     return SimpleNamespace(
@@ -48,7 +60,7 @@ def properties(target: Target) -> SimpleNamespace:
         minor=minor,
         gcnArchName=target.arch if target.vendor == "rocm" else target.device_name,
         multi_processor_count=target.processors,
-        total_memory=_MEMORY,
+        total_memory=target.memory_gib << 30,
         warp_size=target.warp_size,
         shared_memory_per_block=min(target.shared_bytes, 65536 if target.vendor == "rocm" else 49152),
         shared_memory_per_block_optin=target.shared_bytes,
@@ -61,7 +73,9 @@ def properties(target: Target) -> SimpleNamespace:
     )
 
 
-def install(target: Target) -> None:
+def install(emulation: Emulation) -> None:
+    target = emulation.target
+    assert target
     device = properties(target)
     answers = {
         "is_available": True,
@@ -74,7 +88,9 @@ def install(target: Target) -> None:
         "get_arch_list": [target.arch],
         "is_bf16_supported": target.arch != "sm_75",
         "is_current_stream_capturing": False,
-        "mem_get_info": (_MEMORY, _MEMORY),
+        "mem_get_info": (device.total_memory, device.total_memory),
+        "memory_stats": collections.defaultdict(int),
+        "graph_pool_handle": None,
         **dict.fromkeys(("current_stream", "default_stream"), Stream()),
         **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0),
         **dict.fromkeys(("init", "synchronize", "set_device", "set_stream", "empty_cache"), None),
@@ -90,23 +106,47 @@ def install(target: Target) -> None:
     _for_package("stream", Stream)
     for name, fake in (("device", Stream), ("device_of", Stream), ("Stream", Stream), ("Event", Event)):
         _class_for_package(name, fake)
-    key, version = _STACK_VERSIONS[target.vendor]
-    version = getattr(torch.version, key) or version
+    for name in ("graph", "CUDAGraph"):
+        _class_for_package(name, UncapturedGraph if emulation.mode == "compile" else _refuse_graph)
+    _for_package("make_graphed_callables", _refuse_graph)
+    for name in ("range_push", "range_pop", "mark"):
+        setattr(torch.cuda.nvtx, name, lambda *args: None)
+    _install_accelerator(answers)
+    _set_version(target.vendor, emulation.vendor_version)
+
+
+def _install_accelerator(answers: dict[str, Any]) -> None:
+    """`torch.accelerator` asks the same as `torch.cuda` without naming a vendor, from torch 2.6."""
+    renamed = {"current_accelerator": torch.device("cuda"), "current_device_index": 0, "set_device_index": None}
+    for name, answer in (answers | renamed | {"device_index": contextlib.nullcontext()}).items():
+        if hasattr(getattr(torch, "accelerator", None), name):
+            _for_package(name, lambda *args, _answer=answer, **kwargs: _answer, torch.accelerator)
+    if real := getattr(torch, "get_device_module", None):
+        _for_package("get_device_module", lambda device=None: real("cuda" if device is None else device), torch)
+
+
+def _set_version(vendor: str, of_platform: str | None) -> None:
+    """Report the platform's ROCm or CUDA. The image's own torch knows it to more digits."""
+    key = "hip" if vendor == "rocm" else "cuda"
+    version = getattr(torch.version, key)
+    if not version or (of_platform and version.split(".")[:2] != of_platform.split(".")[:2]):
+        parts = (of_platform or _DEFAULT_VERSIONS[vendor]).split(".")
+        version = ".".join([*parts, "0"][:3] if vendor == "rocm" else parts[:2])
     torch.version.hip = torch.version.cuda = None
     setattr(torch.version, key, version)
 
 
-def _for_package(name: str, fake: Any) -> None:
-    real = getattr(torch.cuda, name)
+def _for_package(name: str, fake: Any, owner: Any = torch.cuda) -> None:
+    real = getattr(owner, name)
 
     @functools.wraps(real)
     def either(*args: Any, **kwargs: Any) -> Any:
         return (fake if is_package(sys._getframe(1)) else real)(*args, **kwargs)
 
-    setattr(torch.cuda, name, either)
+    setattr(owner, name, either)
 
 
-def _class_for_package(name: str, fake: type) -> None:
+def _class_for_package(name: str, fake: Callable[..., Any]) -> None:
     """Still a subclass of the real one, which torch checks for."""
     real = getattr(torch.cuda, name)
 

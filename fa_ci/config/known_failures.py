@@ -1,0 +1,57 @@
+"""The file that a package's `known_failures` names."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import model_validator
+
+from fa_ci.config import load, nodes
+from fa_ci.config.fields import Model, matching
+from fa_ci.config.packages import Tier
+from fa_ci.records.result import Device
+
+MAX_BYTES = 16 << 20
+
+
+class KnownFailure(Model):
+    """One accepted failure. Of the keys from `package` to `flags`, one that is left out matches every run."""
+
+    package: str | None = None
+    platform: str | None = None
+    device: Device | None = None
+    arch: str | None = None
+    flags: str | None = None
+    stage: Literal["compile", "test"] = "test"
+    tier: Tier = "quick"  # of the run that showed it; a run of a lower tier cannot say that it is gone
+    suite: str | None = None
+    test: str | None = None
+    kernel: str | None = None
+    settings: str | None = None
+    fails: Annotated[str, matching(r".*\S.*", "how it fails")]
+    reason: Annotated[str, matching(r".*\S.*", "a reason")]
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> "KnownFailure":
+        if (self.test is None) == (self.kernel is None):
+            raise ValueError("give either `test` or `kernel`")
+        return self
+
+    @property
+    def name(self) -> str:
+        if self.kernel:
+            return " ".join(filter(None, [self.kernel, self.settings, self.arch and f"on {self.arch}"]))
+        return f"{self.test}, while compiling" if self.stage == "compile" else str(self.test)
+
+
+class _File(Model):
+    version: int = 1
+    failures: tuple[KnownFailure, ...] = ()
+
+
+def read(file: Path | None) -> list[KnownFailure]:
+    """Return the entries. A file that `fa-ci accept` has not written yet has none."""
+    if file is None or not file.exists():
+        return []
+    root = nodes.read(file, MAX_BYTES, expected="`version:` and `failures:`. `fa-ci accept` writes this file")
+    load.check_version(root)
+    return list(load.validate(_File, root).failures)

@@ -1,0 +1,115 @@
+"""A run's failures as every report lists them: one finding for each cause, however many tests share it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fa_ci.analysis import causes
+from fa_ci.records.result import Case, Incomplete, Kernel, Result
+from fa_ci.reports import kernels, wording
+
+MAX_NAMES = 5
+MAX_LINES = 12
+
+
+@dataclass(frozen=True)
+class Finding:
+    title: str
+    text: str
+    place: str = ""  # file:line, or a file
+    advice: str = ""
+    repeat: str = ""
+    traceback: str = ""
+    blocks: bool = True
+    is_known: bool = False
+
+
+def of(result: Result) -> list[Finding]:
+    """Return the findings, with those that block first."""
+    found = [_of_kernels(group) for group in _alike(result.kernels)]
+    found += [_of_stops(group) for group in _stopped_alike(result.incomplete)]
+    found += [_of_tests(group) for group in sorted(causes.group(wording.broken(result)), key=len, reverse=True)]
+    return sorted(found, key=lambda finding: (not finding.blocks, finding.is_known))
+
+
+def unknown(result: Result) -> list[Finding]:
+    """Leave out the known failures, which short reports only count."""
+    return [finding for finding in of(result) if not finding.is_known]
+
+
+def _alike(compiled: Sequence[Kernel]) -> list[list[Kernel]]:
+    groups: dict[object, list[Kernel]] = {}
+    for kernel in compiled:
+        if kernel.blocks or kernel.known:
+            cause = wording.first_line(kernel.message) if kernel.status == "error" else kernel.status
+            key = (kernel.name, kernel.source, kernel.arch, kernel.triton, cause, kernel.known)
+            groups.setdefault(key, []).append(kernel)
+    return list(groups.values())
+
+
+def _of_kernels(group: Sequence[Kernel]) -> Finding:
+    worst = kernels.worst(group)
+    lines = [kernels.details(worst), *_standing(worst)]
+    if len(group) > 1:
+        lines.append(f"This is the worst of {len(group):,} such configurations.")
+    return Finding(
+        kernels.finding(worst), "\n".join(lines), place=worst.source, blocks=worst.blocks, is_known=bool(worst.known)
+    )
+
+
+def _stopped_alike(stops: Sequence[Incomplete]) -> list[list[Incomplete]]:
+    groups: dict[object, list[Incomplete]] = {}
+    for stop in stops:
+        if not stop.tolerated:
+            groups.setdefault((causes.headline(stop.message), stop.known), []).append(stop)
+    return list(groups.values())
+
+
+def _of_stops(group: Sequence[Incomplete]) -> Finding:
+    first = group[0]
+    archs = ", ".join(dict.fromkeys(stop.arch for stop in group))
+    names = list(dict.fromkeys(stop.what for stop in group))
+    lines = [_cause(first.message), *_standing(first), "Launches after this point were not seen.", *_listed(names)]
+    title = f"incomplete on {archs}: {names[0] if len(names) == 1 else wording.plural(len(names), 'test')}"
+    return Finding(title, "\n".join(lines), blocks=first.blocks, is_known=bool(first.known))
+
+
+def _of_tests(group: Sequence[Case]) -> Finding:
+    first = group[0]
+    lines = [_cause(first.message)]
+    if first.source and first.source not in lines[0]:
+        lines.append(f"at {first.source}")
+    lines += [*_standing(first), *_listed([case.id for case in group])]
+    file = first.id.partition("::")[0]
+    return Finding(
+        title=f"{wording.failure(first)}: {first.id if len(group) == 1 else f'{len(group):,} tests, for one cause'}",
+        text="\n".join(lines),
+        place=first.source or (file if file.endswith(".py") else ""),
+        advice=first.advice,
+        repeat=first.repeat,
+        traceback=first.message.partition("\n\n")[2],
+        blocks=first.blocks,
+        is_known=bool(first.known),
+    )
+
+
+def _cause(message: str) -> str:
+    """Return the first paragraph. Its last line, which is the package's own, is never cut off."""
+    lines = message.partition("\n\n")[0].splitlines()
+    return "\n".join(lines if len(lines) <= MAX_LINES else [*lines[: MAX_LINES - 2], "...", lines[-1]])
+
+
+def _standing(failure: Case | Kernel | Incomplete) -> list[str]:
+    if failure.known:
+        return [f"It is a known failure: {failure.known}"]
+    if failure.known_as:
+        return [f"It fails differently from its known failure, which is: {failure.known_as}"]
+    return []
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    if len(names) == 1:
+        return []
+    lines = ["", "That is the first of:", *(f"  {name}" for name in names[:MAX_NAMES])]
+    if len(names) > MAX_NAMES:
+        lines.append(f"  and {len(names) - MAX_NAMES:,} more")
+    return lines

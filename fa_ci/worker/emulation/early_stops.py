@@ -1,0 +1,130 @@
+"""Lets tests go on past failed assertions about values while kernels are only compiled, and names those that stop."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import inspect
+import sys
+import types
+import unittest
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from fa_ci.records.events import emit
+from fa_ci.records.targets import Emulation
+from fa_ci.worker import failures
+from fa_ci.worker.emulation import gaps, unwritten
+
+_GUARD = "_fa_ci_going_on"
+
+
+def reason(error: BaseException) -> str | None:
+    """Return why a program stopped, if that is no fault of the package's."""
+    if gap := gaps.behind(error):
+        return f"it needs a GPU for {gap}"
+    if unwritten.explains(error):
+        return f"it compares values that no kernel wrote, at {failures.place(error)}"
+    return None
+
+
+def install(_: ModuleType, emulation: Emulation) -> None:
+    """Watch the programs that do not run under pytest: plain scripts, and unittest."""
+    print_error, add_failure = sys.excepthook, unittest.TestResult.addFailure
+
+    def excepthook(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+        if why := reason(error):
+            emit("stopped", what=None, why=why)
+        else:
+            emit("raised")
+        print_error(kind, error, trace)
+
+    def add_failure_or_skip(result: Any, test: Any, error: Any) -> None:
+        if why := reason(error[1]):
+            emit("stopped", what=test.id(), why=why)
+            result.skipped.append((test, why))
+        else:
+            add_failure(result, test, error)
+
+    sys.excepthook = excepthook
+    unittest.TestResult.addFailure = add_failure_or_skip  # type: ignore[method-assign, assignment]
+
+
+class _GoingOn:
+    """Stands around one statement of a test, and swallows its failure if that is about values."""
+
+    def __enter__(self) -> None:
+        self.launches = unwritten.skipped_launches()
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        if error is None or not unwritten.explains(error):
+            return False
+        if unwritten.skipped_launches() > self.launches and _is_from_a_call(error):
+            # A helper that launches kernels has lost the rest of its body.
+            emit("stopped", what=f"the helper that {sys._getframe(1).f_code.co_name} calls", why=reason(error))
+        return True
+
+
+def _is_from_a_call(error: BaseException) -> bool:
+    return error.__traceback__ is not None and error.__traceback__.tb_next is not None
+
+
+class _Guarding(ast.NodeTransformer):
+    def guard(self, statement: ast.stmt) -> ast.AST:
+        item = ast.withitem(ast.Call(ast.Name(_GUARD, ast.Load()), [], []))
+        return ast.copy_location(ast.With([item], [statement]), statement)
+
+    def visit_Assert(self, node: ast.Assert) -> ast.AST:
+        return self.guard(node)
+
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
+        return self.guard(node)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        return self.guard(node) if isinstance(node.value, ast.Call) else node
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        expects_an_error = any("raises" in ast.unparse(item).lower() for item in node.items)
+        return node if expects_an_error else self.generic_visit(node)
+
+    def visit_Try(self, node: ast.Try) -> ast.AST:
+        return node if node.handlers else self.generic_visit(node)
+
+
+def guard_functions_of(module: ModuleType) -> None:
+    """Give the module's functions new code, in which each assertion and each bare call is guarded.
+
+    The files and their cached bytecode stay as they are, so the test stage is not affected.
+    """
+    try:
+        tree = ast.parse(inspect.getsource(module))
+    except (OSError, TypeError, SyntaxError):
+        return  # it has no source, so its tests stop at their first comparison, and are named for that
+    setattr(builtins, _GUARD, _GoingOn)
+    file = str(module.__file__)
+    guarded = compile(ast.fix_missing_locations(_Guarding().visit(tree)), file, "exec", dont_inherit=True)
+    codes = {(code.co_name, code.co_firstlineno): code for code in _codes_in(guarded)}
+    for function in _functions_in(module):
+        old = function.__code__
+        new = codes.get((old.co_name, old.co_firstlineno))
+        if new and old.co_filename == file and new.co_freevars == old.co_freevars:
+            function.__code__ = new
+
+
+def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield constant
+            yield from _codes_in(constant)
+
+
+def _functions_in(module: ModuleType) -> Iterator[types.FunctionType]:
+    members = list(vars(module).values())
+    for own_class in [each for each in members if isinstance(each, type) and each.__module__ == module.__name__]:
+        members += vars(own_class).values()
+    for member in members:
+        while isinstance(member, (types.FunctionType, staticmethod, classmethod)):
+            if isinstance(member, types.FunctionType):
+                yield member
+            member = getattr(member, "__wrapped__", None)

@@ -1,0 +1,200 @@
+"""The vendors' math libraries. Triton's own wrappers still check the types and choose the symbol."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+import re
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from fa_ci.worker.emulation import gaps
+from fa_ci.worker.emulation.interpreter import arithmetic, floats
+from fa_ci.worker.emulation.interpreter.floats import Array, Rounding
+from fa_ci.worker.emulation.interpreter.handles import Handle, from_numbers, numbers_of, numpy_type
+
+_ROUNDINGS: dict[str, Rounding] = {"rn": "nearest", "rz": "zero", "rd": "down", "ru": "up"}
+_TO_WHOLE = {"nearest": np.rint, "zero": np.trunc, "down": np.floor, "up": np.ceil}
+
+
+def _special(name: str) -> Callable[[Array], Array]:
+    """Take a function that numpy lacks from `torch.special`."""
+
+    def compute(x: Array) -> Array:
+        import torch
+
+        return getattr(torch.special, name)(torch.from_numpy(np.array(x))).numpy()
+
+    return compute
+
+
+def _each(function: Callable[..., Any]) -> Callable[..., Array]:
+    """Apply a function of Python numbers to every element."""
+    return lambda *arrays: np.frompyfunc(function, len(arrays), 1)(*arrays)
+
+
+def _gamma(x: float) -> float:
+    try:
+        return math.gamma(x)
+    except OverflowError:
+        return math.inf
+    except ValueError:
+        return math.copysign(math.inf, x) if x == 0 else math.nan
+
+
+def _sinpi(x: Array) -> Array:
+    return np.where(x % 1 == 0, 0 * x, np.sin(np.pi * np.fmod(x, 2)))
+
+
+def _cospi(x: Array) -> Array:
+    return np.where(x % 1 == 0.5, 0, np.cos(np.pi * np.fmod(x, 2)))
+
+
+def _round_half_away(x: Array) -> Array:
+    return np.where(np.abs(x - np.trunc(x)) == 0.5, x + np.copysign(0.5, x), np.rint(x))
+
+
+def _remainder(x: Array, y: Array) -> Array:
+    rest = np.fmod(x, 2 * y)  # exact, and it leaves the quotient's parity
+    return np.where(np.isinf(y) & np.isfinite(x), x, rest - np.rint(rest / y) * y)
+
+
+def _logb(x: Array) -> Array:
+    return np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, np.log2(np.abs(x)))
+
+
+def _norm(*coordinates: Array) -> Array:
+    return functools.reduce(np.hypot, coordinates)
+
+
+def _bits(function: Callable[[str], int]) -> Callable[[Array], Array]:
+    """Apply a function to the binary digits of every element, most significant first."""
+
+    def compute(x: Array) -> Array:
+        width = 8 * x.itemsize
+        return _each(lambda value: function(f"{value % (1 << width):0{width}b}"))(x).astype(np.uint64)
+
+    return compute
+
+
+def _byte_perm(x: Array, y: Array, selectors: Array) -> Array:
+    pool = (y.astype(np.int64) << 32) | (x.astype(np.int64) & 0xFFFFFFFF)
+    return sum(((pool >> (8 * ((selectors >> (4 * at)) & 7))) & 0xFF) << (8 * at) for at in range(4))
+
+
+def _mul24(x: Array, y: Array) -> Array:
+    return ((x << 8) >> 8) * ((y << 8) >> 8)
+
+
+_SAME_IN_NUMPY = "abs floor ceil trunc rint sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh"
+_SAME_IN_NUMPY += " hypot fmod copysign isnan isinf signbit"
+
+# These get their floats as fp64, and the result is rounded once.
+_IN_FP64: dict[str, Callable[..., Array]] = {
+    **{name: getattr(np, name) for name in _SAME_IN_NUMPY.split()},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    **{name: _special(name) for name in ("erf", "erfc", "erfcx", "erfinv")},
+    **{name: _special(f"bessel_{name}") for name in ("j0", "j1", "y0", "y1")},
+    "cyl_bessel_i0": _special("i0"),
+    "cyl_bessel_i1": _special("i1"),
+    "lgamma": _special("gammaln"),
+    "tgamma": lambda x: _each(_gamma)(x).astype(np.float64),
+    "normcdf": lambda x: _special("erfc")(-x / math.sqrt(2)) / 2,
+    "normcdfinv": _special("ndtri"),
+    "erfcinv": lambda x: -_special("ndtri")(x / 2) / math.sqrt(2),
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "divide": np.divide,
+    "fma": arithmetic.fused_multiply_add,
+    "pow": np.power,
+    "exp10": lambda x: np.power(10, x),
+    "rcp": lambda x: 1 / x,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "rcbrt": lambda x: 1 / np.cbrt(x),
+    **dict.fromkeys(("norm3d", "norm4d"), _norm),
+    **dict.fromkeys(("rhypot", "rnorm3d", "rnorm4d"), lambda *coordinates: 1 / _norm(*coordinates)),
+    "sinpi": _sinpi,
+    "cospi": _cospi,
+    "saturatef": lambda x: np.fmin(np.fmax(x, 0), 1),
+    "fdim": lambda x, y: np.where(x <= y, 0, x - y),
+    "remainder": _remainder,
+    **dict.fromkeys(("ldexp", "scalbn"), np.ldexp),
+    **dict.fromkeys(("nearbyint", "llrint"), np.rint),
+    **dict.fromkeys(("round", "llround"), _round_half_away),
+    **dict.fromkeys(("finitef", "isfinited"), np.isfinite),
+    "logb": _logb,
+    "ilogb": lambda x: np.where(np.isnan(x), -np.inf, _logb(x)),
+}
+
+# These depend on the width of their operands.
+_AS_GIVEN: dict[str, Callable[..., Array]] = {
+    "nextafter": np.nextafter,
+    "clz": _bits(lambda digits: len(digits) - len(digits.lstrip("0"))),
+    "popc": _bits(lambda digits: digits.count("1")),
+    "brev": _bits(lambda digits: int(digits[::-1], 2)),
+    "ffs": _bits(lambda digits: digits[::-1].find("1") + 1),
+    "byte_perm": _byte_perm,
+    "mulhi": arithmetic.high_product,
+    "mul24": _mul24,
+    "sad": lambda x, y, z: np.abs(x.astype(np.int64) - y) + z,
+    "hadd": lambda x, y: (x.astype(np.int64) + y) >> 1,
+    "rhadd": lambda x, y: (x.astype(np.int64) + y + 1) >> 1,
+    "hiloint2double": lambda high, low: ((high.astype(np.int64) << 32) | low.view(np.uint32)).view(np.float64),
+    "double2hiint": lambda x: x.view(np.int64) >> 32,
+    "double2loint": lambda x: x.view(np.int64),
+}
+
+
+def names_by_symbol(library: ModuleType) -> dict[str, str]:
+    """Read from Triton's wrappers which symbol is which function: `__nv_tanhf` is `tanh`."""
+    names = {}
+    for name, function in inspect.getmembers(library, inspect.isfunction):
+        for constant in inspect.unwrap(function).__code__.co_consts:
+            if isinstance(constant, str) and constant.startswith(("__", "llvm.")):
+                names[constant] = name
+    return names
+
+
+class Libdevice:
+    function_names: dict[str, str]
+
+    def create_extern_elementwise(
+        self, library: str, path: str, symbol: str, operands: list[Any], result_type: Any, is_pure: bool
+    ) -> Any:
+        if symbol not in self.function_names:
+            gaps.refuse(f"the external function {symbol}")
+        return _call(self.function_names[symbol], [numbers_of(each) for each in operands], result_type.scalar)
+
+
+def _call(full_name: str, operands: list[Array], dtype: Any) -> Any:
+    name, rounding = _parse(full_name)
+    if "_as_" in name:
+        return Handle(operands[0].view(numpy_type(dtype)), dtype)
+    if name in _AS_GIVEN:
+        return from_numbers(_AS_GIVEN[name](*operands), dtype)
+    if re.fullmatch(r"(float|double|u?int|u?ll)2(float|double|u?int|u?ll)", name):
+        result = _TO_WHOLE[rounding](operands[0]) if dtype.is_int() else operands[0]
+    elif name in _IN_FP64 and (rounding == "nearest" or not dtype.is_fp64()):
+        wider = np.float64 if rounding == "nearest" else np.longdouble
+        result = _IN_FP64[name](*(each.astype(wider) if each.dtype.kind == "f" else each for each in operands))
+    else:
+        gaps.refuse(f"libdevice.{full_name}")
+    if dtype.is_floating():
+        return from_numbers(result, dtype, rounding)
+    if result.dtype.kind == "f":
+        return Handle(floats.to_integer(result, numpy_type(dtype)), dtype)
+    return from_numbers(result, dtype)
+
+
+def _parse(name: str) -> tuple[str, Rounding]:
+    """Split off the rounding mode. A fast variant, such as `fast_expf`, is computed as the exact one."""
+    if name.startswith("fast_"):
+        return name.removeprefix("fast_").removesuffix("f"), "nearest"
+    stem, _, suffix = name.rpartition("_")
+    return (stem, _ROUNDINGS[suffix]) if suffix in _ROUNDINGS else (name, "nearest")

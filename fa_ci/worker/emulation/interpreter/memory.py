@@ -1,0 +1,119 @@
+"""Loads, stores and atomics, where the interpreter's own are wrong or missing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import triton.language as tl
+from triton._C.libtriton import interpreter as native
+from triton.runtime.interpreter import InterpreterBuilder
+
+from fa_ci.worker.emulation import gaps
+from fa_ci.worker.emulation.interpreter.floats import Array
+from fa_ci.worker.emulation.interpreter.handles import Handle, from_numbers, numbers_of, numpy_type
+
+# A program that reads the same value from the same place this often is waiting for one that has not run yet.
+_POLLS_OF_A_WAIT = 20_000
+_DESCRIPTOR_REDUCTIONS = {
+    "ADD": np.add,
+    "MIN": np.fmin,
+    "MAX": np.fmax,
+    "AND": np.bitwise_and,
+    "OR": np.bitwise_or,
+    "XOR": np.bitwise_xor,
+}
+
+
+class Memory(InterpreterBuilder):
+    _last_poll: object = None
+    _polls = 0
+
+    def create_addptr(self, pointers: Any, offsets: Any) -> Any:
+        size = np.dtype(numpy_type(pointers.dtype.scalar.element_ty)).itemsize  # also right in a table of pointers
+        return Handle(pointers.data + np.uint64(size) * offsets.data.astype(np.uint64), pointers.dtype)
+
+    def create_masked_load(self, pointers: Any, mask: Any, other: Any, *options: Any, **named: Any) -> Any:
+        loaded = _load(pointers, np.asarray(mask.data), other)
+        is_volatile = named["is_volatile"] if named else options[-1]
+        return self._polled(pointers, loaded) if is_volatile else loaded
+
+    def create_tensor_pointer_load(self, block: Any, checked_axes: Any, padding: Any, *options: Any) -> Any:
+        pointers, mask = _addresses_of_block(block, checked_axes)
+        return _load(pointers, mask, _padding(pointers, padding))
+
+    def create_tensor_pointer_store(self, block: Any, value: Any, checked_axes: Any, *options: Any) -> None:
+        pointers, mask = _addresses_of_block(block, checked_axes)
+        native.store(pointers.data, value.data, mask)
+
+    def create_descriptor_load(self, descriptor: Any, offsets: Any, *options: Any) -> Any:
+        if not hasattr(descriptor, "materialize_pointers"):
+            gaps.refuse("an experimental TMA descriptor")
+        padding = getattr(descriptor, "padding", None)
+        if "NAN" not in str(padding):
+            return super().create_descriptor_load(descriptor, offsets, *options)
+        pointers, mask = descriptor.materialize_pointers(offsets)
+        return _load(pointers, np.asarray(mask.data), _padding(pointers, padding))
+
+    def create_descriptor_reduce(self, kind: Any, descriptor: Any, value: Any, offsets: Any) -> None:
+        pointers, mask = descriptor.materialize_pointers(offsets)
+        _update(pointers, value, np.asarray(mask.data), _DESCRIPTOR_REDUCTIONS[str(kind).rpartition(".")[2]])
+
+    def create_atomic_rmw(self, operation: Any, pointers: Any, value: Any, mask: Any, *ordering: Any) -> Any:
+        if "FADD" in str(operation) and value.dtype.scalar.primitive_bitwidth == 16:
+            return _update(pointers, value, mask.data, np.add)
+        return self._polled(pointers, super().create_atomic_rmw(operation, pointers, value, mask, *ordering))
+
+    def create_atomic_cas(self, pointers: Any, *arguments: Any) -> Any:
+        return self._polled(pointers, super().create_atomic_cas(pointers, *arguments))
+
+    def _polled(self, pointers: Any, found: Any) -> Any:
+        poll = (self.grid_idx, pointers.data.tobytes(), found.data.tobytes())
+        self._polls = self._polls + 1 if poll == self._last_poll else 0
+        self._last_poll = poll
+        if self._polls >= _POLLS_OF_A_WAIT:
+            self._polls = 0
+            gaps.refuse("a program that waits for a later one")
+        return found
+
+
+def _load(pointers: Any, mask: Array, other: Any) -> Any:
+    dtype = pointers.dtype.scalar.element_ty
+    stored_type = np.dtype(numpy_type(dtype))
+    masked_value = np.zeros(pointers.data.shape, stored_type) if other is None else other.data
+    return Handle(native.load(pointers.data, mask, masked_value, stored_type), dtype)
+
+
+def _padding(pointers: Any, option: Any) -> Any:
+    if "NAN" not in str(option):
+        return None
+    return from_numbers(np.full(pointers.data.shape, np.nan, np.float32), pointers.dtype.scalar.element_ty)
+
+
+def _addresses_of_block(block: Any, checked_axes: Any) -> tuple[Any, Array]:
+    """Return a block pointer's addresses and mask. Old releases forget that an offset can be negative."""
+    pointers, mask = block.materialize_pointers(checked_axes)
+    for axis in checked_axes:
+        before_start = -block.offsets[axis].data.item()
+        if before_start > 0:
+            np.moveaxis(mask, axis, 0)[:before_start] = False
+    return pointers, mask
+
+
+def _update(pointers: Any, value: Any, mask: Array, combine: Callable[[Array, Array], Array]) -> Any:
+    """Combine `value` into memory, and return what was there. Lanes that share an address take turns."""
+    dtype, shape = value.dtype.scalar, value.data.shape
+    addresses = Handle(pointers.data.reshape(-1), tl.pointer_type(dtype))
+    operands = numbers_of(value).reshape(-1)
+    waiting = np.broadcast_to(mask, shape).flatten()
+    before = np.zeros(operands.shape, value.data.dtype)
+    while waiting.any():
+        lanes = np.flatnonzero(waiting)
+        turn = np.zeros_like(waiting)
+        turn[lanes[np.unique(addresses.data[lanes], return_index=True)[1]]] = True
+        old = _load(addresses, turn, None)
+        native.store(addresses.data, from_numbers(combine(numbers_of(old), operands), dtype).data, turn)
+        before[turn] = old.data[turn]
+        waiting &= ~turn
+    return Handle(before.reshape(shape), dtype)

@@ -1,0 +1,124 @@
+"""Lets code that says `device="cuda"` run on CPU tensors and see the target's GPU.
+
+Only the package is told so. torch and Triton themselves get the truth: they would act on the answer
+and reach for a driver.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from types import FrameType, ModuleType
+from typing import Any
+
+import torch
+
+from fa_ci.records.targets import Emulation
+from fa_ci.worker.emulation import cuda, host_memory, operators
+from fa_ci.worker.emulation.mode import CudaIsCpu, in_mode, is_gpu, on_cpu
+
+# `custom_fwd` casts only the tensors that are on the device which the package names.
+_TOLD_TOO = ("torch.amp.autocast_mode", "torch.cuda.amp.autocast_mode")
+
+
+def _patch_tensor() -> None:
+    device, gpu = torch.Tensor.device, torch.device("cuda", 0)
+
+    def device_for(caller: FrameType, tensor: Any) -> Any:
+        with torch._C.DisableTorchFunction():  # a mode would route the question back to the property below
+            real = device.__get__(tensor)
+        is_told = cuda.is_package(caller) or caller.f_globals.get("__name__") in _TOLD_TOO
+        return gpu if is_told and real.type == "cpu" and host_memory.memory_of(tensor) == "gpu" else real
+
+    torch.Tensor.device = property(lambda tensor: device_for(sys._getframe(1), tensor))
+    torch.Tensor.is_cuda = property(lambda tensor: device_for(sys._getframe(1), tensor).type == "cuda")
+    torch.Tensor.is_cpu = property(lambda tensor: device_for(sys._getframe(1), tensor).type == "cpu")
+    torch.Tensor.get_device = lambda tensor: 0 if device_for(sys._getframe(1), tensor).type == "cuda" else -1
+
+
+def _patch_from_numpy() -> None:
+    """It makes a tensor of the host's, and no mode sees it."""
+    real = torch.from_numpy
+
+    @functools.wraps(real)
+    def from_numpy(array: Any) -> Any:
+        return host_memory.put(real(array), "host" if cuda.is_package(sys._getframe(1)) else "gpu")
+
+    torch.from_numpy = from_numpy
+
+
+def _patch_default_device() -> None:
+    set_default, get_default = torch.set_default_device, getattr(torch, "get_default_device", None)
+
+    def set_default_device(device: Any) -> None:
+        CudaIsCpu.default_is_gpu = is_gpu(device)
+        set_default(None if is_gpu(device) else device)
+
+    def get_default_device() -> Any:
+        return torch.device("cuda", 0) if CudaIsCpu.default_is_gpu and cuda.is_package(sys._getframe(1)) else real()
+
+    torch.set_default_device = set_default_device
+    if get_default:
+        real = get_default
+        torch.get_default_device = get_default_device
+
+
+def _patch_generator() -> None:
+    real = torch.Generator
+
+    class AnyGenerator(type(real)):  # type: ignore[misc]
+        def __call__(cls, device: Any = "cpu") -> Any:
+            return real(on_cpu(device))
+
+        def __instancecheck__(cls, instance: Any) -> bool:
+            return isinstance(instance, real)
+
+    torch.Generator = AnyGenerator("Generator", (real,), {"__module__": "torch"})
+
+
+def _patch_autocast() -> None:
+    """CUDA's autocast would leave CPU tensors alone, so the CPU's is entered with it."""
+    enter, leave = torch.autocast.__enter__, torch.autocast.__exit__
+
+    def enter_both(self: Any) -> Any:
+        self.on_cpu = torch.autocast("cpu", self.fast_dtype, self.wanted) if self.device == "cuda" else None
+        if self.on_cpu:
+            enter(self.on_cpu)
+        return enter(self)
+
+    def leave_both(self: Any, *error: Any) -> Any:
+        leave(self, *error)
+        return leave(self.on_cpu, *error) if self.on_cpu else False
+
+    initialise = torch.autocast.__init__
+
+    def remember(
+        self: Any, device_type: str, dtype: Any = None, enabled: bool = True, cache_enabled: Any = None
+    ) -> None:
+        initialise(self, device_type, dtype, enabled and device_type != "cuda", cache_enabled)
+        self.wanted = self._enabled = enabled if device_type == "cuda" else self._enabled
+
+    torch.autocast.__init__, torch.autocast.__enter__, torch.autocast.__exit__ = remember, enter_both, leave_both
+
+
+def _keep_the_mode_on() -> None:
+    """A mode belongs to one thread, and is off while `backward` runs."""
+    backward = torch.autograd.function.BackwardCFunction
+    backward.apply = in_mode(backward.apply)
+    if hasattr(torch.autograd, "_engine_run_backward"):  # also covers hooks, and what a checkpoint runs again
+        torch.autograd._engine_run_backward = in_mode(torch.autograd._engine_run_backward)
+    thread: Any = threading.Thread
+    thread._bootstrap_inner = in_mode(thread._bootstrap_inner)
+    CudaIsCpu().__enter__()
+
+
+def install(_: ModuleType, emulation: Emulation) -> None:
+    cuda.install(emulation)
+    operators.install()
+    _patch_tensor()
+    _patch_from_numpy()
+    _patch_default_device()
+    _patch_generator()
+    _patch_autocast()
+    _keep_the_mode_on()
