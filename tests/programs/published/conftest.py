@@ -1,0 +1,7 @@
+import comparing
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    comparing.seed()
