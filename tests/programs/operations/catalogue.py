@@ -144,6 +144,8 @@ def reductions():
     yield from each([recurrence.format(""), recurrence.format(", reverse=True")], ["int32:small"])
     orders = ["tl.sort(x)", "tl.sort(x, descending=True)", "tl.flip(x, 0)"]
     yield from each(orders, ["int32", "uint8", *kind("normal", [*HALVES, "float32"])])
+    widened = ["tl.sum(x, dtype=tl.float32)", "tl.cumsum(x, 0, dtype=tl.float32)"]
+    yield from each(widened, kind("small", ["int8", "bfloat16"]))
     yield from each(["tl.sum(tl.topk(x, 8) * tl.arange(0, 8))"], ["int32:small"])
     yield from each(["tl.histogram(x, 256)", "tl.histogram(x, 256, mask=i < n)", "tl.gather(i, x, 0)"], ["int32:index"])
 
@@ -165,6 +167,13 @@ def dots():
     large = "tl.dot(parts.square(x), parts.square(y))"  # big enough for Hopper's own matrix instructions
     corners = f"tl.reshape(tl.max(tl.reshape({large}, (256, 16)), 1), (256,))"
     yield from each([corners], kind("normal", ["float32", *HALVES, *FP8]), steps=16, floor=32)
+    scales = "tl.reshape(tl.max(tl.reshape(z, (64, 4)), 1) + 120, (64, 1))"
+    for name, stored in (("e4m3", "float8e4nv:small"), ("e5m2", "float8e5:small"), ("e2m1", "uint8:index")):
+        columns = 16 if name == "e2m1" else 32
+        a = f"tl.reshape(tl.broadcast_to(x[None, :], ({columns // 4}, 256)), (64, {columns}))"
+        b = "tl.reshape(tl.broadcast_to(y[None, :], (8, 256)), (32, 64))"
+        product = f"tl.dot_scaled({a}, {scales}, '{name}', {b}, None, 'bf16')"
+        yield from each([f"tl.max(tl.reshape({product}, (256, 16)), 1)"], [f"{stored} bfloat16:small uint8:index"])
     yield from each(["tl.sum(tl.dot(tl.reshape(x, (32, 8)), tl.reshape(y, (8, 32))))"], ["float16:small"])
 
 
@@ -231,6 +240,22 @@ def statements():
         "r = x\nif one == 1:\n    r = y",
         "r = x * one.to(tl.int64)",
         "r = x + tl.arange(0, 3)",
+        "r = x * (2 ** 3) + tl.cdiv(9, 2) + x.shape[0] + x.numel",
+        "r = x * (SCALE ** -0.5)",
+        "r = x * float(SCALE) + int(SCALE * 10)",
+        "r = x\nif x.dtype == tl.float16 and X.dtype.element_ty != tl.float32:\n    r = y",
+        "r = x\nif X is not None and not yes:\n    r = y",
+        "pair = (x, y)\nr = pair[1] - pair[0]",
+        "r = x\nfor k in range(n):\n    if k % 2 == 0 and k > 0:\n        r = -r",
+        "r = x\nfor k in range(n):\n    r = r + y.to(tl.float32)",
+        "r = x\nif n > 3:\n    r = y.to(tl.float32)",
+        "for k in range(n):\n    inner = x\nr = inner",
+        "r = x\nfor k in range(n):\n    if k > 2:\n        break\n    r = -r",
+        "r = x + x[0]",
+        "r = x ** 2",
+        "r = tl.where(x, y, z)",
+        "r = tl.where(yes, 1, 0.5) + tl.where(i < n, 1.0, 0)",
+        "r = tl.sum(tl.expand_dims(x, (0, 2)), 0).reshape(256)",
     ]
     yield from each(sources, ["float16:normal"])
 

@@ -26,20 +26,38 @@ def kernel(X, Y, Z, S, OUT, TYPE, n, minus, one, big, tenth, yes, SCALE: tl.cons
 {}
     parts.keep(OUT, TYPE, r)
 """
-REFUSED = "refused"
+REFUSED = "refused"  # Triton raises an error
+CRASHED = "crashed"  # it takes the process down
 _FLOATS = {52: "float64", 23: "float32", 10: "float16", 7: "bfloat16", 3: "float8e4nv", 2: "float8e5"}
 
 
 @dataclass(frozen=True)
 class Answer:
-    type: str  # or REFUSED, if Triton does not take the kernel
+    type: str  # or REFUSED or CRASHED
     data: bytes
+    error: str = ""
+
+    def as_json(self):
+        return {"type": self.type, "data": self.data.hex(), "error": self.error}
+
+    @classmethod
+    def from_json(cls, fields):
+        return cls(fields["type"], bytes.fromhex(fields["data"]), fields.get("error", ""))
 
     @property
     def values(self):
         if "float" not in self.type:
             return np.frombuffer(self.data, "uint8" if self.type == "int1" else self.type)
         return torch.frombuffer(bytearray(self.data), dtype=TYPES[self.type]).double().numpy()
+
+
+def attempt(operation):
+    try:
+        return run(operation)
+    except Exception as error:
+        torch.cuda.synchronize()  # a fault on the GPU is no refusal, and raises again here
+        last_line = str(error).strip().rpartition("\n")[2]
+        return Answer(REFUSED, b"", f"{type(error).__name__}: {last_line[:120]}")
 
 
 def run(operation):

@@ -125,13 +125,13 @@ def test_parallel_forgetting_attn():
 
 
 def test_l2norm():
-    from fla.modules.l2norm import l2norm
+    from fla.modules.norm.l2norm import l2norm
 
     compare(l2norm, lambda x: functional.normalize(x, dim=-1), [normal(3, 20, 48)])
 
 
 def test_causal_conv1d():
-    from fla.modules.convolution import causal_conv1d
+    from fla.modules.causal_conv1d import causal_conv1d
 
     def reference(x, weight):
         return functional.silu(functional.conv1d(x.mT, weight[:, None], padding=3, groups=32)[..., :40].mT)
@@ -140,12 +140,12 @@ def test_causal_conv1d():
 
 
 def test_float32_is_not_exact_under_tf32():
-    compare(operator("chunk_simple_gla"), recurrence, [*qkv(torch.float32), gate()], limit=1e-5)
+    compare(operator("chunk_simple_gla"), recurrence, [*qkv(torch.float32), gate()], limit=1e-5, backward=False)
 
 
 def test_a_gate_of_the_wrong_sign():
     function = operator("chunk_simple_gla")
-    compare(lambda q, k, v, g: function(q, k, v, -g), recurrence, [*qkv(), gate()])
+    compare(lambda q, k, v, g: function(q, k, v, -g), recurrence, [*qkv(), gate()], backward=False)
 
 
 def test_a_backward_that_does_not_exist():

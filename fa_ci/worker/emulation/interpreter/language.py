@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 import triton.language as tl
 from triton.compiler.errors import CompileTimeAssertionFailure
 
-from fa_ci.worker.emulation.interpreter import handles, libdevice, reductions, statements
+from fa_ci.worker.emulation.interpreter import libdevice, reductions, statements
 from fa_ci.worker.emulation.interpreter.builder import BUILDER
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor")
@@ -30,7 +30,6 @@ def install(vendor: str) -> None:
     _supply_builder_to_builtins()
     _replace_what_needs_the_compiler()
     _make_types_their_own_ir()
-    _give_tensors_values()
     _let_constants_meet_tensors()
 
 
@@ -104,6 +103,7 @@ def _replace_what_needs_the_compiler() -> None:
         for name, replacement in replacements.items():
             if hasattr(owner, name):
                 setattr(owner, name, replacement)
+    tl.tensor.T = property(lambda tensor: tl.permute(tensor, (1, 0)))
 
 
 def _make_types_their_own_ir() -> None:
@@ -117,14 +117,6 @@ def _make_types_their_own_ir() -> None:
         return dtype
 
     tl.dtype.to_ir = tl.block_type.to_ir = tl.pointer_type.to_ir = to_ir
-
-
-def _give_tensors_values() -> None:
-    def describe(tensor: Any) -> str:
-        return str(handles.numbers_of(tensor.handle)) if hasattr(tensor.handle, "data") else str(tensor.type)
-
-    tl.tensor.__str__ = tl.tensor.__repr__ = describe
-    tl.tensor.T = property(lambda tensor: tl.permute(tensor, (1, 0)))
 
 
 def _let_constants_meet_tensors() -> None:

@@ -101,7 +101,8 @@ def _extreme(of_constants: Callable[..., Any], of_tensors: Callable[[Any, Any], 
 
 
 def device_print(*values: Any, **options: Any) -> None:
-    print(BUILDER.grid_idx, *values)
+    shown = [handles.numbers_of(each.handle) if isinstance(each, tl.tensor) else unwrap(each) for each in values]
+    print(BUILDER.grid_idx, *shown)
 
 
 def static_range(arg1: Any, arg2: Any = None, step: Any = None) -> range:
