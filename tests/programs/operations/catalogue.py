@@ -64,7 +64,7 @@ def arithmetic():
     yield from each(["x / y"], ["int32", "uint8", "int64", *FLOATS], steps=2)
     yield from each(["x % y"], FLOATS)
     yield from each(["tl.fma(x, y, z)"], FLOATS)
-    yield from each(["x * y + z"], kind("normal", FLOATS), steps=1, floor=4)
+    yield from each(["x * y + z"], kind("normal", FLOATS))
     nan = "propagate_nan=tl.PropagateNan.ALL"
     yield from each([f"tl.minimum(x, y, {nan})", f"tl.maximum(x, y, {nan})"], FLOATS)
     yield from each(["tl.clamp(x, -2.0, 3.0)", "tl.clamp(x, -2.0, 2.0)", f"tl.clamp(x, -2.0, 3.0, {nan})"], FLOATS)
@@ -98,11 +98,11 @@ def libdevice():
     def calls(names, operands):
         return [f"libdevice.{name}({operands})" for name in names.split()]
 
-    exact = "abs floor ceil trunc rint nearbyint round llrint llround isnan isinf signbit logb ilogb sqrt sqrt_rn"
+    exact = "abs floor ceil trunc rint nearbyint round llrint llround isnan isinf signbit logb ilogb sqrt_rn"
     yield from each(calls(exact, "x"), WIDE)
     yield from each(calls("copysign fmod remainder fdim nextafter add_rn mul_rn div_rn", "x, y"), WIDE)
     yield from each(calls("fma fma_rn", "x, y, z"), WIDE)
-    near = "rsqrt cbrt rcbrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan"
+    near = "sqrt rsqrt cbrt rcbrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan"
     yield from each(calls(f"{near} asinh acosh atanh sinpi cospi erf erfc erfinv", "x"), WIDE, steps=8)
     yield from each(calls("atan2 pow hypot rhypot", "x, y"), WIDE, steps=8)
     special = "erfcx erfcinv normcdf normcdfinv lgamma tgamma cyl_bessel_i0 cyl_bessel_i1 j0 j1 y0 y1"

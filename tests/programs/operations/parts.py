@@ -12,7 +12,7 @@ def keep(OUT, TYPE, r):
         tl.store(TYPE + 2, r.dtype.fp_mantissa_width)
     else:
         tl.store(TYPE, 1 if r.dtype.is_int_signed() else 2)
-    if r.dtype.primitive_bitwidth == 1:
+    if r.dtype.is_bool():
         tl.store(OUT + tl.arange(0, 256), r.to(tl.uint8))
     else:
         tl.store(OUT.to(tl.pointer_type(r.dtype)) + tl.arange(0, 256), r)

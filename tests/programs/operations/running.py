@@ -60,15 +60,23 @@ def attempt(operation):
         return Answer(REFUSED, b"", f"{type(error).__name__}: {last_line[:120]}")
 
 
+def operands_of(operation):
+    return [operand(description, position) for position, description in enumerate(_descriptions(operation))]
+
+
+def _descriptions(operation):
+    """Describe x, y and z. The last description that is given stands for the rest."""
+    return [*operation.operands, *operation.operands[-1:] * 2][:3]
+
+
 def run(operation):
-    descriptions = [*operation.operands, *operation.operands[-1:] * 2][:3]
-    tensors = [operand(description, position).to("cuda") for position, description in enumerate(descriptions)]
+    tensors = [each.to("cuda") for each in operands_of(operation)]
     scratch, out = (torch.zeros(8 * SIZE, dtype=torch.uint8, device="cuda") for _ in range(2))
     found_type = torch.zeros(3, dtype=torch.int32, device="cuda")
     if hasattr(triton, "set_allocator"):
         triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
     with tempfile.TemporaryDirectory() as folder:
-        kernel = _define(Path(folder, "operation.py"), operation.source, descriptions)
+        kernel = _define(Path(folder, "operation.py"), operation.source, _descriptions(operation))
         kernel[(1,)](*tensors, scratch, out, found_type, 7, -7, 1, 2**40, 0.1, True, 0.3)
     kind, bits, mantissa = found_type.tolist()
     name = _FLOATS[mantissa] if kind == 0 else f"uint{bits}" if kind == 2 and bits > 1 else f"int{bits}"

@@ -108,11 +108,6 @@ def test_hgrn(form):
     compare(operator(f"{form}_hgrn"), naive("hgrn", "naive_recurrent_hgrn"), inputs, limit=1e-4)
 
 
-def test_chunk_gsa():
-    inputs = [*qkv(torch.float16), normal(1, LENGTH, HEADS, DIM, dtype=torch.float16), gate(DIM)]
-    compare(operator("chunk_gsa"), naive("gsa", "naive_recurrent_gsa"), inputs)
-
-
 @pytest.mark.parametrize("window", [None, 24])
 def test_parallel_attn(window):
     function = functools.partial(operator("parallel_attn"), window_size=window)

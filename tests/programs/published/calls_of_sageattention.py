@@ -6,7 +6,9 @@ from comparing import attention, compare, normal
 from sageattention import sageattn, sageattn_varlen
 
 
-@pytest.mark.parametrize(("causal", "dim", "dtype"), [(False, 64, "float16"), (True, 128, "bfloat16"), (True, 96, "float16")])
+@pytest.mark.parametrize(
+    ("causal", "dim", "dtype"), [(False, 64, "float16"), (True, 128, "bfloat16"), (True, 96, "float16")]
+)
 def test_sageattn(causal, dim, dtype):
     compare(
         lambda q, k, v: sageattn(q[None], k[None], v[None], tensor_layout="NHD", is_causal=causal)[0],

@@ -48,6 +48,8 @@ class Fp8:
             above = np.minimum(codes + 1, self.largest)
             middle = (steps[codes] + steps[above]) / 2
             codes = np.where((size > middle) | ((size == middle) & (codes % 2 == 1)), above, codes)
+        elif self.infinity:
+            codes = np.where(np.isinf(numbers), self.infinity, codes)
         is_negative = np.signbit(numbers)
         if self.has_one_zero:
             is_negative = is_negative & (codes != 0)
@@ -117,7 +119,12 @@ def to_tf32(numbers: Array) -> Array:
 
 
 def to_integer(numbers: Array, dtype: Any) -> Array:
-    """Convert as a GPU does: towards zero, with saturation, and NaN gives 0."""
+    """Convert as an H100 does: towards zero, with saturation. Triton leaves values out of range undefined."""
     limits = np.iinfo(dtype)
+    if limits.bits == 8:  # it has no such instruction, so 128.0 becomes the int8 -128
+        return to_integer(numbers, f"{limits.kind}2").astype(dtype)
     exact = np.nan_to_num(numbers.astype(np.longdouble), nan=0)
-    return np.clip(exact, np.longdouble(limits.min), np.longdouble(limits.max)).astype(dtype)
+    whole = np.clip(exact, np.longdouble(limits.min), np.longdouble(limits.max)).astype(dtype)
+    if limits.bits == 64 or numbers.dtype == np.float64:  # a NaN is not 0 there, but the highest bit
+        return np.where(np.isnan(numbers), np.array(1 << (limits.bits - 1), np.uint64).astype(dtype), whole)
+    return whole

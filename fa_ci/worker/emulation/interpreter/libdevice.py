@@ -47,11 +47,13 @@ def _gamma(x: float) -> float:
 
 
 def _sinpi(x: Array) -> Array:
-    return np.where(x % 1 == 0, 0 * x, np.sin(np.pi * np.fmod(x, 2)))
+    whole = np.rint(x)
+    return np.where(x == whole, 0 * x, np.sin(np.pi * (x - whole)) * (1 - 2 * (whole % 2)))
 
 
 def _cospi(x: Array) -> Array:
-    return np.where(x % 1 == 0.5, 0, np.cos(np.pi * np.fmod(x, 2)))
+    whole = np.rint(x)
+    return np.sin(np.pi * (0.5 - np.abs(x - whole))) * (1 - 2 * (whole % 2)) + 0.0  # never -0
 
 
 def _round_half_away(x: Array) -> Array:
@@ -60,7 +62,8 @@ def _round_half_away(x: Array) -> Array:
 
 def _remainder(x: Array, y: Array) -> Array:
     rest = np.fmod(x, 2 * y)  # exact, and it leaves the quotient's parity
-    return np.where(np.isinf(y) & np.isfinite(x), x, rest - np.rint(rest / y) * y)
+    quotient = np.rint(rest / y)
+    return np.where(quotient == 0, rest, np.where(rest == quotient * y, 0 * x, rest - quotient * y))
 
 
 def _logb(x: Array) -> Array:
@@ -187,6 +190,8 @@ def _call(full_name: str, operands: list[Array], dtype: Any) -> Any:
         gaps.refuse(f"libdevice.{full_name}")
     if dtype.is_floating():
         return from_numbers(result, dtype, rounding)
+    if name.endswith(("2uint", "2ull")):  # Triton declares the result signed
+        return from_numbers(floats.to_integer(result, f"u{dtype.primitive_bitwidth // 8}"), dtype)
     if result.dtype.kind == "f":
         return Handle(floats.to_integer(result, numpy_type(dtype)), dtype)
     return from_numbers(result, dtype)

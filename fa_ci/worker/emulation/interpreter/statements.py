@@ -96,7 +96,8 @@ def maximum(*values: Any, **options: Any) -> Any:
 
 def _extreme(of_constants: Callable[..., Any], of_tensors: Callable[[Any, Any], Any], values: Any) -> Any:
     if any(isinstance(value, tl.tensor) for value in values):
-        return functools.reduce(of_tensors, values)
+        takes_many = hasattr(tl.core, "builtin_max")  # older compilers take a third value for an option
+        return functools.reduce(of_tensors, values if takes_many else values[:2])
     return of_constants(*map(unwrap, values))
 
 
