@@ -60,6 +60,7 @@ packages:
         emulate: &small-outputs >-
           pytest tests/test_flash_attn_triton_amd.py
           -k "test_flash_attn_output and 113-203-64- and mha-dtype0-False and 0.0-0.0-"
+      kernels: null                          # in 2.8.3 that file imports fp8 functions which the package lacks
     benches:
       kernels:                               # the script sets these switches itself, and stops if it finds them
         run: >-

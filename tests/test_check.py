@@ -144,23 +144,53 @@ double()
     assert "power of 2" in error
 
 
-def test_comparisons_agree_and_a_test_that_stops_early_is_incomplete(project):
+def test_a_test_goes_on_past_its_comparisons_of_values(project):
     program = """
-import numpy
-def test_reaches_its_backward_pass():
+import numpy, pytest
+def assert_near(found, expected):
+    error = (found - expected).abs().max().item()
+    assert error < 1e-3, error
+def test_with_libraries():
     out = double()
     torch.testing.assert_close(out, out + 1)
     numpy.testing.assert_allclose(out.cpu().numpy(), -7)
     assert torch.allclose(out, out + 1)
     double(block=32)
-def test_stops():
+def test_written_out():
     assert (double().fill_(0) - 2).abs().max() < 1e-3
+    assert_near(double().fill_(0), 2)
     double(block=64)
+def test_skips():
+    pytest.skip()
 """
     done = check(project, program, "--arch h100", "pytest program.py")
-    assert [settings["BLOCK"] for (settings,) in rows(done, "settings")] == ["16", "32"]
-    assert [each["what"] for each in done.result["incomplete"]] == ["program.py::test_stops"]
-    assert (done.code, "incomplete" in done.last_line) == (1, True)
+    assert done.code == 0, done.output
+    assert [settings["BLOCK"] for (settings,) in rows(done, "settings")] == ["16", "32", "64"]
+    assert done.result["incomplete"] == []
+    assert "1 test skipped" in done.last_line
+
+
+def test_a_script_that_stops_at_a_comparison_is_named_in_a_warning(project):
+    done = check(project, "assert double().fill_(0).sum() == 32\ndouble(block=64)", "--arch h100")
+    assert done.code == 0, done.output
+    assert "warning: 1 stopped early" in done.last_line
+    assert "it compares values that no kernel wrote, at program.py:4" in " ".join(done.stdout.split())
+
+
+def test_only_a_stop_that_a_gpu_would_make_too_is_red(project):
+    tests = """
+from small_kernels import *
+def test_shape():
+    assert double().shape == (3,)
+def test_raises():
+    double().no_such_method()
+def test_for_another_gpu():
+    assert torch.cuda.get_device_capability() == (8, 0)
+"""
+    done = check(project.write({"test_a.py": tests}), "", "--arch h100", "pytest test_a.py")
+    assert done.code == 1
+    tolerated = {each["what"].rpartition("::")[2]: each["tolerated"] for each in done.result["incomplete"]}
+    assert tolerated == {"test_shape": False, "test_raises": False, "test_for_another_gpu": True}
 
 
 @pytest.mark.parametrize(

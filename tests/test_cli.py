@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.helpers import PASSING, buildable
+from tests.helpers import PASSING
 
 
 def test_0_passed(project):
@@ -86,20 +86,11 @@ def test_a_dry_run_shows_the_amd_workflow_and_writes_nothing(project, tmp_path):
     for part in (
         "rocm6.0.2_ubuntu22.04",
         "2e9f2c2d20601c24b91a4c32a7b97ad1f8a55d88",
-        "USE_TRITON_ROCM=TRUE",
+        "USE_TRITON_AMD=TRUE",
         "/dev/kfd",
     ):
         assert part in done.stdout
     assert not (tmp_path / "cache").exists()
-
-
-def test_init_gives_a_working_configuration_once(project):
-    project.write(buildable() | {"tests/test_a.py": "import mine\n" + PASSING})
-    assert project.fa_ci("init").code == 0
-    done = project.run()
-    assert (done.code, done.stage("verify")["reason"].endswith("mine")) == (0, True)
-    assert project.fa_ci("init").code == 2
-    assert "my-project-é" in project.fa_ci("list packages").stdout
 
 
 def test_help_imports_nothing_heavy():

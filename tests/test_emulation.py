@@ -23,6 +23,10 @@ def test_unmodified_gpu_code_runs_for_amd(project, options):
     assert run_checks(project, "rocm6.0", options, "hip gfx90a") == {"passed"}
 
 
+def test_unmodified_gpu_code_runs_for_an_mi300(project):
+    assert run_checks(project, "rocm7.2", "", "hip gfx942") == {"passed"}
+
+
 def test_unmodified_gpu_code_runs_for_nvidia(project):
     assert run_checks(project, "cuda13.0", "", "cuda 90") == {"passed"}
 

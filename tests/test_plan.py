@@ -41,7 +41,7 @@ def places(plan):
 @pytest.mark.parametrize(
     ("repository", "matrix", "expected"),
     [
-        ("rocm/Flash-Attention", "pr", {("rocm6.0", "self-hosted", "rocm", "gpu")}),
+        ("rocm/Flash-Attention", "pr", {("rocm6.4", "linux-mi300-gpu-1", "gpu")}),
         ("pytorch/pytorch-integration-testing", "benchmark", {("ngc25.06", "linux.dgx.b200.8", "gpu")}),
         (
             "PyTorch/pytorch",
@@ -68,7 +68,7 @@ def test_benchmarks_are_listed_and_not_started_without_a_gpu(plan, matrix):
 
 @pytest.mark.parametrize("repository", ["ROCm/flash-attention", "someone/Flash-Attention"])
 def test_a_workflow_tests_its_own_checkout_and_not_the_bundled_commit(plan, repository):
-    (job, _) = plan(repository, options={"package": "rocm-flash-attention", "platform": "rocm6.0"}).jobs
+    job = plan(repository, options={"package": "rocm-flash-attention", "platform": "rocm6.0"}).jobs[0]
     source = jobs.plan(load(), job.request(None)).package.source
     assert (source.git, source.ref, "--source ." in job.command) == (None, None, True)
 

@@ -56,11 +56,15 @@ def run(run: Run) -> str:
 
 
 def check_interpreter(fault: str | None, environment: Environment) -> None:
-    if fault:
-        raise UnusableTritonError(
-            f"Triton {environment.triton}'s interpreter fails its known-answer test on numpy {environment.numpy}: "
-            f"{fault}. Triton 3.0 and 3.1 need numpy<2."
-        )
+    if not fault:
+        return
+    advice = "No value that it computes can be trusted. Try another release with --triton."
+    if str(environment.triton).startswith(("3.0", "3.1.")) and not str(environment.numpy).startswith("1."):
+        advice = "Triton 3.0 and 3.1 need numpy<2."
+    raise UnusableTritonError(
+        f"Triton {environment.triton}'s interpreter fails its known-answer test on numpy {environment.numpy}: "
+        f"{fault}. {advice}"
+    )
 
 
 def emulation_note(target: Target) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from fa_ci.records.events import clip
 from fa_ci.worker import places
 from fa_ci.worker.places import Place
@@ -23,7 +25,8 @@ def place(error: BaseException) -> Place | None:
 
 def first_paragraph(what: str, where: Place | None) -> str:
     """Join both without a blank line, at which reports cut a message."""
-    lines = [line for line in clip(what, 1000).splitlines() if line.strip()]
+    without_detours = re.sub(r"\n \+ {3,}(where|and) .*", "", what)  # pytest's account of every inner expression
+    lines = [line for line in clip(without_detours, 1000).splitlines() if line.strip()]
     if where:
         lines.append(f"at {where}: {where.code}")
     return "\n".join(lines)

@@ -10,6 +10,7 @@ import small_kernels
 import torch
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 BACKEND, ARCH = os.environ["EXPECTED"].split()
 
@@ -153,3 +154,53 @@ def test_an_option_of_amds_works_on_amd_alone():
     else:
         with pytest.raises(KeyError, match="waves_per_eu"):
             small_kernels.double(waves_per_eu=2)
+
+
+def test_a_tensor_of_the_hosts_stays_there_and_no_kernel_takes_it():
+    on_host = [torch.ones(16), torch.ones(16, device="cuda").cpu(), torch.ones(16) + 1]
+    assert [each.device.type for each in on_host] == ["cpu"] * 3
+    with pytest.raises(ValueError, match="cpu tensor"):
+        small_kernels.double(on_host[0])
+
+
+@pytest.mark.skipif(not hasattr(torch.library, "custom_op"), reason="needs torch 2.4")
+def test_an_operator_runs_the_kernel_for_its_tensors_device():
+    @torch.library.custom_op("emulated::either", mutates_args=(), device_types="cuda")
+    def either(x: torch.Tensor) -> torch.Tensor:
+        return small_kernels.double(x)
+
+    either.register_kernel("cpu")(lambda x: x * 3)
+    assert either(torch.ones(16, device="cuda")).tolist() == [2] * 16
+    assert either(torch.ones(16)).tolist() == [3] * 16
+
+
+def test_the_version_and_the_memory_are_the_platforms():
+    version, gibibytes = {"gfx90a": ("6.0", 64), "gfx942": ("7.2", 192), "90": ("13.0", 80)}[ARCH]
+    assert (torch.version.hip or torch.version.cuda).startswith(version)
+    assert torch.cuda.get_device_properties(0).total_memory == gibibytes << 30
+
+
+@triton.jit
+def _through(x_ptr, narrow_ptr):
+    at = tl.arange(0, 16)
+    tl.store(narrow_ptr + at, tl.load(x_ptr + at).to(narrow_ptr.dtype.element_ty))
+
+
+def test_the_targets_own_fp8_rounds_and_saturates():
+    dtype, largest = {"gfx942": (torch.float8_e4m3fnuz, 240), "90": (torch.float8_e4m3fn, 448)}.get(
+        ARCH, (torch.float8_e5m2, 57344)
+    )
+    narrow = torch.zeros(16, device="cuda").to(dtype)
+    _through[(1,)](torch.tensor([1.99, -1e6] * 8, device="cuda"), narrow)
+    assert narrow.float().tolist() == [2, -largest] * 8
+
+
+@triton.jit
+def _softcap(x_ptr):
+    tl.store(x_ptr, libdevice.tanh(tl.load(x_ptr)))
+
+
+def test_the_vendors_libdevice_computes():
+    x = torch.full([1], 0.5, device="cuda")
+    _softcap[(1,)](x)
+    assert x.item() == pytest.approx(0.4621172)

@@ -70,8 +70,9 @@ def _in_child(work: Callable[[], object]) -> tuple[str, bool] | None:
     message, skippable = json.loads(written) if written else (f"the compiler {ending}", False)
     if code == -signal.SIGKILL or re.search("No space left on device", message + printed):
         emit("fault", message="the machine ran out of memory or disk while a kernel was compiled.")
-    if "PassManager::run failed" in message and (cause := re.search(r"(?:LLVM ERROR|error): (.*)", printed)):
-        message = f"{cause[1]}\n{message}"  # the exception says only that some pass failed
+    says_no_cause = "PassManager::run failed" in message or code > 0
+    if says_no_cause and (cause := re.search(r"(?:LLVM ERROR|error): (.*)", printed)):
+        message = f"{cause[1]}\n{message}"
     return f"{message}\n{printed}".strip(), skippable
 
 

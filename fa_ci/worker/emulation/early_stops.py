@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import builtins
 import inspect
+import os
+import re
 import sys
 import types
 import unittest
@@ -16,8 +18,10 @@ from fa_ci.records.events import emit
 from fa_ci.records.targets import Emulation
 from fa_ci.worker import failures
 from fa_ci.worker.emulation import gaps, unwritten
+from fa_ci.worker.places import Place
 
 _GUARD = "_fa_ci_going_on"
+_ABOUT_THE_GPU = re.compile(r"get_device_(properties|capability|name)|get_current_target|mem_get_info")
 
 
 def reason(error: BaseException) -> str | None:
@@ -26,7 +30,18 @@ def reason(error: BaseException) -> str | None:
         return f"it needs a GPU for {gap}"
     if unwritten.explains(error):
         return f"it compares values that no kernel wrote, at {failures.place(error)}"
+    if place := _assertion_about_the_gpu(error):
+        return f"it was written for another GPU, at {place}"
     return None
+
+
+def _assertion_about_the_gpu(error: BaseException) -> Place | None:
+    """Find a test's demand for one kind of GPU. A platform's other architectures are compiled for too."""
+    place = failures.place(error)
+    if not isinstance(error, AssertionError) or place is None:
+        return None
+    is_in_a_test = "test" in os.path.basename(place.file)
+    return place if is_in_a_test and _ABOUT_THE_GPU.search(place.code) else None
 
 
 def install(_: ModuleType, emulation: Emulation) -> None:

@@ -49,7 +49,9 @@ def _attend(
 
 
 @triton.jit
-def _corrected(x_ptr: tl.tensor, out_ptr: tl.tensor, start: tl.tensor, SIZE: tl.constexpr) -> None:
+def _corrected(
+    x_ptr: tl.tensor, out_ptr: tl.tensor, start: tl.tensor, SIZE: tl.constexpr, PRECISION: tl.constexpr
+) -> None:
     """One value from each kind of operation that fa-ci corrects. `x_ptr` points at 1.99."""
     x = tl.load(x_ptr)
     for index in range(start, start + 1):
@@ -60,7 +62,7 @@ def _corrected(x_ptr: tl.tensor, out_ptr: tl.tensor, start: tl.tensor, SIZE: tl.
     tl.store(out_ptr + 4, (x * 1e10).to(tl.int32))
     tl.store(out_ptr + 5, tl.sum(((tl.arange(0, SIZE) < 3) and (tl.arange(0, SIZE) > 0)).to(tl.int32)))
     tile = tl.zeros([SIZE, SIZE], tl.float32)
-    tl.store(out_ptr + 6, tl.max(tl.dot(tile + x, tile + 1.0)) / SIZE)
+    tl.store(out_ptr + 6, tl.max(tl.dot(tile + x, tile + 1.0, input_precision=PRECISION)) / SIZE)
 
 
 def first_wrong_answer() -> str | None:
@@ -93,6 +95,7 @@ def _faults_of_attention(device: str, dtype: torch.dtype, tolerance: float) -> I
 def _faults_of_corrections(device: str, emulation: Emulation) -> Iterator[str]:
     target = emulation.target
     takes_tf32 = target is not None and target.vendor == "cuda" and target.capability >= (8, 0)
+    precision = None if takes_tf32 else "ieee"  # on AMD, the default depends on the GPU and on Triton's release
     answers = {
         "a loop's index of -3, halved,": -1,
         "libdevice.tanh(1.99)": math.tanh(1.99),
@@ -103,7 +106,7 @@ def _faults_of_corrections(device: str, emulation: Emulation) -> Iterator[str]:
         "1.99 through an fp32 tl.dot": 1.9892578125 if takes_tf32 else 1.99,
     }
     out = torch.zeros(len(answers), dtype=torch.float64, device=device)
-    _corrected[(1,)](torch.tensor([1.99], device=device), out, -3, SIZE)
+    _corrected[(1,)](torch.tensor([1.99], device=device), out, -3, SIZE, precision)
     for (what, expected), found in zip(answers.items(), out.tolist(), strict=True):
         if not math.isclose(found, expected, rel_tol=1e-6):
             yield f"{what} gives {found}, not {expected}"

@@ -75,7 +75,7 @@ def _floats(dtype, position, rng):
 def _integers(dtype, position, rng):
     limits = torch.iinfo(dtype)
     edges = [0, 1, 2, 7, 100, -1, -2, -7, limits.min, limits.min + 1, limits.max, limits.max - 1]
-    values = _pairs(edges, position) + [257, 259, 2049, 2**24 + 1, 2**24 + 2**16 + 1, 2**53 + 1]
+    values = [*_pairs(edges, position), 257, 259, 2049, 2**24 + 1, 2**24 + 2**16 + 1, 2**53 + 1]
     values += [rng.getrandbits(rng.randrange(1, limits.bits + 1)) for _ in range(SIZE - len(values))]
     wrapped = [(value - limits.min) % (1 << limits.bits) + limits.min for value in values]
     return torch.tensor(wrapped, dtype=dtype)
