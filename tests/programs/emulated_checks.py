@@ -204,3 +204,28 @@ def test_the_vendors_libdevice_computes():
     x = torch.full([1], 0.5, device="cuda")
     _softcap[(1,)](x)
     assert x.item() == pytest.approx(0.4621172)
+
+
+@triton.jit
+def _copy(from_ptr, to_ptr, read_at, write_at):
+    at = tl.arange(0, 16)
+    tl.store(to_ptr + write_at + at, tl.load(from_ptr + read_at + at))
+
+
+@pytest.mark.parametrize(("read_at", "write_at"), [(0, 2), (0, -2), (2**30, 0), (-(2**31), 0), (0, 2**55)])
+def test_a_stray_access_raises_and_the_process_survives(read_at, write_at):
+    with pytest.raises(RuntimeError, match="outside the allocation of"):
+        _copy[(1,)](torch.ones(16, device="cuda"), torch.ones(16, device="cuda"), read_at, write_at)
+
+
+def test_a_read_just_past_the_end_is_let_through_as_on_a_gpu():
+    out = torch.zeros(16, device="cuda")
+    _copy[(1,)](torch.ones(16, device="cuda"), out, 8, 0)
+    assert out[:8].tolist() == [1] * 8
+    assert out[8:].unique().isfinite().tolist() == [True]
+
+
+def test_a_view_can_reach_the_rest_of_its_allocation():
+    whole = torch.arange(64.0, device="cuda")
+    _copy[(1,)](whole[32:33], whole[48:], -32, 0)
+    assert whole[48:].tolist() == list(range(16))

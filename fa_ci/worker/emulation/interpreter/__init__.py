@@ -8,6 +8,7 @@ the interpreter's computes with numpy. fa-ci keeps both of those, and corrects w
     statements   what the rewritten source calls
     language     connects `triton.language` to the builder
     builder      the operations, corrected: `arithmetic`, `dots`, `memory` and `libdevice`
+    allocations  keeps accesses inside the allocation that their pointer came from
     reductions   reductions and scans
     floats       bf16, TF32 and the fp8 formats, which numpy lacks
 

@@ -11,6 +11,7 @@ from triton.runtime.jit import JITFunction
 
 from fa_ci.worker.emulation import host_memory
 from fa_ci.worker.emulation.interpreter import handles
+from fa_ci.worker.emulation.interpreter.allocations import ALLOCATIONS
 from fa_ci.worker.emulation.interpreter.builder import BUILDER
 
 _ANNOTATED = {
@@ -61,4 +62,7 @@ def _convert_memory(parameter: Any, value: Any) -> Any:
         raise TypeError(f"Unsupported type {type(value)} for the argument {parameter.name}")
     if isinstance(converted, tl.tensor):
         converted.type.to_ir(BUILDER)  # refuses an fp8 type that the target lacks
+        ALLOCATIONS.mark(converted.handle, value, parameter.name)
+    else:
+        ALLOCATIONS.mark(converted.handle.base, value.base, parameter.name)
     return converted

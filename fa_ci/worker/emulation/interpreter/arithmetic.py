@@ -74,7 +74,7 @@ class Arithmetic:
             return Handle(floats.to_integer(numbers, numpy_type(dtype)), dtype)
         return from_numbers(numbers, dtype)
 
-    create_int_to_ptr = create_ptr_to_int = cast_impl
+    create_int_to_ptr = cast_impl
 
     def create_fp_to_fp(self, source: Any, to: Any, mode: Any) -> Any:
         if tl.float8e4b15 in (source.dtype.scalar, to.scalar):

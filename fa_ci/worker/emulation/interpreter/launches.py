@@ -19,6 +19,7 @@ import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import make_backend
 from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.runtime import interpreter
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
@@ -26,6 +27,7 @@ from fa_ci.records.events import emit
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.emulation import gaps
 from fa_ci.worker.emulation.interpreter import arguments, language, rewriting
+from fa_ci.worker.emulation.interpreter.allocations import ALLOCATIONS
 from fa_ci.worker.emulation.interpreter.builder import BUILDER
 
 _ONE_LAUNCH_AT_A_TIME = threading.RLock()  # the builder holds the current program's id
@@ -46,6 +48,7 @@ class NoBinary:
 
 def install(emulation: Emulation) -> None:
     BUILDER.target = emulation.target
+    interpreter._interpreter = ALLOCATIONS
     language.install(emulation.target.vendor if emulation.target else "cuda")
     JITFunction.run = _stop_the_benchmark if emulation.mode == "time" else _launch
     JITFunction.__call__ = _call_in_kernel
@@ -84,6 +87,7 @@ def _launch(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> 
     sizes = [operator.index(size) for size in (grid(dict(bound.arguments)) if callable(grid) else grid)]
     with _ONE_LAUNCH_AT_A_TIME, np.errstate(all="ignore"):  # a GPU does not warn of infinities
         _set_options(kernel, options)
+        ALLOCATIONS.forget()
         values = {each.name: arguments.convert(each, bound.arguments[each.name]) for each in kernel.params}
         _run_grid(functools.partial(rewriting.runnable(kernel), **values), *[*sizes, 1, 1][:3])
     return NoBinary()

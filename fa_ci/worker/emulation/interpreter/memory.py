@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import triton.language as tl
-from triton._C.libtriton import interpreter as native
 from triton.runtime.interpreter import InterpreterBuilder
 
 from fa_ci.worker.emulation import gaps
+from fa_ci.worker.emulation.interpreter.allocations import ALLOCATIONS, real_addresses
 from fa_ci.worker.emulation.interpreter.floats import Array
 from fa_ci.worker.emulation.interpreter.handles import Handle, from_numbers, numbers_of, numpy_type
 
@@ -34,6 +34,9 @@ class Memory(InterpreterBuilder):
         size = np.dtype(numpy_type(pointers.dtype.scalar.element_ty)).itemsize  # also right in a table of pointers
         return Handle(pointers.data + np.uint64(size) * offsets.data.astype(np.uint64), pointers.dtype)
 
+    def create_ptr_to_int(self, pointers: Any, to: Any) -> Any:
+        return from_numbers(real_addresses(pointers.data), to.scalar)
+
     def create_masked_load(self, pointers: Any, mask: Any, other: Any, *options: Any, **named: Any) -> Any:
         loaded = _load(pointers, np.asarray(mask.data), other)
         is_volatile = named["is_volatile"] if named else options[-1]
@@ -45,7 +48,7 @@ class Memory(InterpreterBuilder):
 
     def create_tensor_pointer_store(self, block: Any, value: Any, checked_axes: Any, *options: Any) -> None:
         pointers, mask = _addresses_of_block(block, checked_axes)
-        native.store(pointers.data, value.data, mask)
+        ALLOCATIONS.store(pointers.data, value.data, mask)
 
     def create_descriptor_load(self, descriptor: Any, offsets: Any, *options: Any) -> Any:
         if not hasattr(descriptor, "materialize_pointers"):
@@ -82,7 +85,7 @@ def _load(pointers: Any, mask: Array, other: Any) -> Any:
     dtype = pointers.dtype.scalar.element_ty
     stored_type = np.dtype(numpy_type(dtype))
     masked_value = np.zeros(pointers.data.shape, stored_type) if other is None else other.data
-    return Handle(native.load(pointers.data, mask, masked_value, stored_type), dtype)
+    return Handle(ALLOCATIONS.load(pointers.data, mask, masked_value, stored_type), dtype)
 
 
 def _padding(pointers: Any, option: Any) -> Any:
@@ -113,7 +116,7 @@ def _update(pointers: Any, value: Any, mask: Array, combine: Callable[[Array, Ar
         turn = np.zeros_like(waiting)
         turn[lanes[np.unique(addresses.data[lanes], return_index=True)[1]]] = True
         old = _load(addresses, turn, None)
-        native.store(addresses.data, from_numbers(combine(numbers_of(old), operands), dtype).data, turn)
+        ALLOCATIONS.store(addresses.data, from_numbers(combine(numbers_of(old), operands), dtype).data, turn)
         before[turn] = old.data[turn]
         waiting &= ~turn
     return Handle(before.reshape(shape), dtype)
