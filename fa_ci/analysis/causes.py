@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from fa_ci.records.result import Case
@@ -37,7 +38,7 @@ def describe(status: str, message: str) -> str:
 
 def is_same(first: str, second: str) -> bool:
     """Compare two descriptions. The words and whole numbers must be equal, and measured errors of one size."""
-    first, second = " ".join(first.split()), " ".join(second.split())
+    first, second = (unicodedata.normalize("NFC", " ".join(each.split())) for each in (first, second))
     if _SIZE.sub("#", first) != _SIZE.sub("#", second):
         return False
     sizes = zip(_SIZE.findall(first), _SIZE.findall(second), strict=False)
