@@ -52,14 +52,14 @@ class Late(BaseException):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the closest of `choices`, or all of them."""
+    """Return a sentence that offers the closest of `choices`, or all of them."""
     names = sorted(choices)
     close = difflib.get_close_matches(word.lower(), names, n=1)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
 
 
 def describe(error: Exception) -> FaCiError:
-    """Any error as one of fa-ci's own. One that nobody foresaw is never the package's."""
+    """Return any error as one of fa-ci's own. One that nobody foresaw is never the package's."""
     if isinstance(error, FaCiError):
         return error
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -6,6 +6,6 @@ PACKAGE = Path(__file__).resolve().parent
 
 
 def bundled(name: str) -> Path:
-    """Such as `matrices` or `images`: inside the package in a wheel, beside it in a checkout."""
+    """Find a folder such as `matrices`. In a wheel it is inside the package, and in a checkout beside it."""
     installed = PACKAGE / "bundled" / name
     return installed if installed.is_dir() else PACKAGE.parent / name

@@ -73,7 +73,9 @@ def main() -> int:
         places = unexplained(done.stdout)
         is_clean = not places if tool == "racecheck" else summary == ["0 errors"]
         passed = is_clean and bool(summary) and done.returncode == 0
-        print(done.stdout[:20_000] * (not passed) + f"{tool}: {', '.join(summary)}; unexplained: {places}")
+        if not passed:
+            print(done.stdout[:20_000])
+        print(f"{tool}: {', '.join(summary)}; unexplained: {places}")
         return passed
 
     with ThreadPoolExecutor() as pool:

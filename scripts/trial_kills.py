@@ -20,10 +20,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from fa_ci.engines import leases
-from fa_ci.engines.cache import SCRATCH, Cache
 from fa_ci.engines.docker import client, container
-from fa_ci.reports import folder
+from fa_ci.store import leases, result_folder
+from fa_ci.store.cache import SCRATCH, Cache
 
 SETUP = "from setuptools import setup\nsetup(name='mine', version='1.0', py_modules=['mine'])\n"
 TESTS = """
@@ -61,7 +60,7 @@ class Trial:
         start = time.monotonic()
         for out, process in self.start_pair(engine, name).items():
             if process.wait():
-                sys.exit(f"A run that nobody killed did not pass: {folder.load(out).reason}")
+                sys.exit(f"A run that nobody killed did not pass: {result_folder.load(out).reason}")
         return time.monotonic() - start
 
     def leftovers(self) -> list[str]:
@@ -73,7 +72,8 @@ class Trial:
                     found.append(f"process {process.name}: {(process / 'cmdline').read_bytes()[:100]!r}")
         for stamp in leases.stamps(root):
             with stamp.alone() as is_free:
-                found += [f"lease {stamp.file.name}"] * (not is_free)
+                if not is_free:
+                    found.append(f"lease {stamp.file.name}")
         ours = {"label": f"{container.CACHE_LABEL}={self.cache.identity}"}
         return found + [
             f"container {each['Id']}" for each in (self.api.containers(all=True, filters=ours) if self.api else ())
@@ -89,9 +89,9 @@ class Trial:
 
 def last_stage(out: Path, code: int, number: signal.Signals) -> str:
     """Of a run that was sent a signal, after checking what it left."""
-    if not (out / folder.RESULT).exists():
+    if not (out / result_folder.RESULT).exists():
         return "start-up"
-    result = folder.load(out)
+    result = result_folder.load(out)
     if result.verdict == "passed" and [case.status for case in result.tests] == ["passed"] * 4:
         return "the end"
     if result.verdict != "error" or code not in (-number, 128 + number):
@@ -105,7 +105,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--image")
     arguments = parser.parse_args()
-    rng, engines = random.Random(arguments.seed), ["host", *["docker"] * bool(arguments.image)]
+    rng = random.Random(arguments.seed)
+    engines = ["host", "docker"] if arguments.image else ["host"]
     killed: list[tuple[str, str, str]] = []
     with tempfile.TemporaryDirectory() as home:
         os.environ["FA_CI_CACHE"] = f"{home}/cache"
@@ -121,7 +122,7 @@ def main() -> None:
                     process.send_signal(number := rng.choice([signal.SIGINT, signal.SIGTERM, *[signal.SIGKILL] * 2]))
                     sent.append((out, process, number))
                 elif process.returncode:
-                    sys.exit(f"A run failed beside one that was killed: {folder.load(out).reason}")
+                    sys.exit(f"A run failed beside one that was killed: {result_folder.load(out).reason}")
             killed += [(engine, number.name, last_stage(out, each.wait(120), number)) for out, each, number in sent]
             trial.settle()
         for engine in engines:

@@ -17,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from fa_ci.engines import gpus
+from fa_ci.machine import gpus
 from fa_ci.resources import bundled
 
 WRAPPER = """

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from fa_ci.records.result import FORMAT, Case, Result, Stage
-from fa_ci.reports.folder import ResultFolder
+from fa_ci.store.result_folder import ResultFolder
 
 SHARDS = 20
 

@@ -6,7 +6,7 @@ import pytest
 
 from fa_ci.config.load import load
 from fa_ci.resources import bundled
-from fa_ci.worker import nearest
+from fa_ci.worker.compilers.triton import nearest
 
 pytestmark = pytest.mark.usefixtures("own_python")
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fa_ci.config.load import load
 from fa_ci.errors import UsageError
-from fa_ci.planning.job import Request, plan
+from fa_ci.planning.job import Request, resolve
 
 EXAMPLE = """\
 version: 1
@@ -194,5 +194,5 @@ def test_the_default_package(loaded):
 
 
 def test_a_stage_brings_what_it_needs():
-    assert plan(load(), Request("cpu", stages=("bench",))).stages == ("image", "install", "verify", "bench")
-    assert plan(load(), Request("cpu", stages=("install",))).stages == ("image", "install")
+    assert resolve(load(), Request("cpu", stages=("bench",))).stages == ("image", "install", "verify", "bench")
+    assert resolve(load(), Request("cpu", stages=("install",))).stages == ("image", "install")

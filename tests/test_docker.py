@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 from fa_ci.config.load import load
-from fa_ci.engines.base import Command
-from fa_ci.engines.cache import Cache
 from fa_ci.engines.docker import container, options
-from fa_ci.engines.gpus import Gpu
+from fa_ci.execution.commands import Command
+from fa_ci.machine.gpus import Gpu
+from fa_ci.store.cache import Cache
 from tests.engine import BASE, IN_DOCKER, LOCAL
 from tests.helpers import PASSING, Project, buildable, make_wheel, tiny_triton, wait_for
 

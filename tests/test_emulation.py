@@ -42,7 +42,7 @@ def test_an_interpreter_that_is_silently_wrong_is_not_trusted(project):
     project.write({"test_a.py": PASSING})
     python = project.fa_ci("shell --platform rocm6.0 -- sh -c 'command -v python'").stdout.strip()
     with_numpy_2 = project.root.parent / "env"
-    subprocess.run([python, ROOT / "fa_ci/worker/layer.py", with_numpy_2], check=True)
+    subprocess.run([python, ROOT / "fa_ci/worker/environment/layer.py", with_numpy_2], check=True)
     subprocess.run([with_numpy_2 / "bin/pip", "install", "--quiet", "numpy==2.3.*"], check=True)
     done = project.configure().run(platform="native", FA_CI_PYTHON=str(with_numpy_2 / "bin/python"))
     assert (done.code, done.result["tests"]) == (3, [])

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from fa_ci.engines.cache import Cache
 from fa_ci.engines.docker import container
-from fa_ci.reports import folder
+from fa_ci.store import result_folder
+from fa_ci.store.cache import Cache
 from tests.engine import BASE, HOST, LOCAL, in_docker
 from tests.helpers import PASSING, ROOT, buildable, wait_for
 
@@ -67,7 +67,7 @@ def test_a_signal_leaves_a_result_and_nothing_else(project, engine, number, requ
     process.send_signal(number)
     done = project.finish(process)
     assert done.code == (-9 if number == signal.SIGKILL else 128 + number)
-    assert folder.load(done.folder).verdict == "error"
+    assert result_folder.load(done.folder).verdict == "error"
     assert done.statuses == {"test_before": "passed", "test_fault": "not-run", "test_after": "not-run"}
     wait_for(lambda: not processes(mark) and not copy.parent.exists(), 60)
     if engine == "docker":
@@ -112,7 +112,7 @@ def test_and_so_it_is_by_the_host_engine(api):
     """The container is only the small machine that it runs on."""
     program = """if True:
         from pathlib import Path
-        from fa_ci.engines.processes import Command, HostSession
+        from fa_ci.execution.host_session import Command, HostSession
         for fault in ('b"x" * (1 << 30)', "import os; os.kill(os.getpid(), 9)"):
             print(HostSession().run(Command(["python", "-c", fault], Path("/")), len).ending)
     """

@@ -10,7 +10,7 @@ import pytest
 from fa_ci.errors import InfrastructureError
 from fa_ci.github.api import Api
 from fa_ci.records.result import Result
-from fa_ci.reports.folder import ResultFolder
+from fa_ci.store.result_folder import ResultFolder
 from tests.github_server import GitHub, Reply
 from tests.test_plan import pull_request
 

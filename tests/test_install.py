@@ -5,7 +5,8 @@ import uuid
 
 import pytest
 
-from fa_ci.engines import requirements, trees
+from fa_ci.environments import requirements
+from fa_ci.sources import trees
 from tests.helpers import PASSING, ROOT, Project, buildable, make_wheel, tiny_triton
 
 ANSWER = "import mine\ndef test_answer():\n    assert mine.ANSWER == 42\n"
@@ -88,7 +89,7 @@ def test_verify_wants_the_module_from_the_source(project, module, message):
 def test_a_shadowed_triton_is_no_conflict_and_torch_does_not_bring_it_back(project, own_python, tmp_path):
     """The user's torch asks for its own Triton, as every CUDA build does."""
     users = tmp_path / "env"
-    subprocess.run([own_python, ROOT / "fa_ci/worker/layer.py", users], check=True)
+    subprocess.run([own_python, ROOT / "fa_ci/worker/environment/layer.py", users], check=True)
     metadata = next(users.glob("lib/*/site-packages")) / "torch-2.13.0.dist-info/METADATA"
     metadata.parent.mkdir()
     metadata.write_text("Metadata-Version: 2.1\nName: torch\nVersion: 2.13.0\nRequires-Dist: triton==3.6.0\n")

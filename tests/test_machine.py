@@ -7,9 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from fa_ci.engines import claims, gpus, machine
 from fa_ci.errors import InfrastructureError
-from fa_ci.flows import doctor
+from fa_ci.machine import capacity, devices, gpu_locks, gpus
 from tests.engine import LOCAL
 from tests.helpers import Project, wait_for
 
@@ -93,22 +92,22 @@ def test_amd_gpus_their_memory_and_their_nodes_are_found(tmp_path):
     first, second = gpus.amd(tmp_path / "nodes", tmp_path / "drm")
     assert (gpus.memory([first, second]), gpus.on_the_bus(tmp_path / "pci")) == ({second: (100, 1000)}, {"rocm"})
     assert list(gpus.showing_only([second]).values()) == ["1", "0", "0"]
-    assert doctor.device_access(gpus.nodes([first], tmp_path / "dev"))[0] == "ok"
+    assert devices.examine(devices.of([first], tmp_path / "dev"))[0] == "ok"
     with pytest.raises(InfrastructureError, match="renderD136 missing"):
-        doctor.device_access(gpus.nodes([second], tmp_path / "dev"))
+        devices.examine(devices.of([second], tmp_path / "dev"))
 
 
 def test_runs_take_different_gpus_or_wait_their_turn(nvidia):
     here, notes, third = nvidia(70_000, 80_000, 500), [], []
 
     def wait():
-        with claims.take(here, 1, 60, notes.append) as taken:
+        with gpu_locks.take(here, 1, 60, notes.append) as taken:
             third.extend(taken)
 
-    with ExitStack() as first, claims.take(here, 1, 60, notes.append) as (freest,):
-        (other,) = first.enter_context(claims.take(here, 1, 60, notes.append))
+    with ExitStack() as first, gpu_locks.take(here, 1, 60, notes.append) as (freest,):
+        (other,) = first.enter_context(gpu_locks.take(here, 1, 60, notes.append))
         assert (freest.index, other.index, notes) == (1, 0, [])
-        with pytest.raises(InfrastructureError, match="other runs kept the GPUs"), claims.take(here, 1, 0.1, len):
+        with pytest.raises(InfrastructureError, match="other runs kept the GPUs"), gpu_locks.take(here, 1, 0.1, len):
             pass
         (waiter := threading.Thread(target=wait)).start()
         wait_for(lambda: notes, 30)
@@ -118,14 +117,14 @@ def test_runs_take_different_gpus_or_wait_their_turn(nvidia):
 
 
 def test_a_gpu_that_another_program_fills_is_refused(nvidia, monkeypatch):
-    monkeypatch.setattr(claims, "GRACE_SECONDS", 0)
-    with pytest.raises(InfrastructureError, match="another program fills GPU 0"), claims.take(nvidia(9), 1, 60, len):
+    monkeypatch.setattr(gpu_locks, "GRACE_SECONDS", 0)
+    with pytest.raises(InfrastructureError, match="another program fills GPU 0"), gpu_locks.take(nvidia(9), 1, 60, len):
         pass
 
 
 def test_a_run_installs_first_and_then_waits_for_its_gpu(project, nvidia, own_python):
     project.configure(timeouts={"queue": 2, "verify": 1})
-    with claims.take(nvidia(80_000), 1, 60, len):
+    with gpu_locks.take(nvidia(80_000), 1, 60, len):
         done = project.run("--device gpu", "native")
     assert (done.code, done.stage("install")["status"]) == (3, "passed")
     assert "Waiting for a GPU" in done.stdout
@@ -141,6 +140,6 @@ def test_a_cgroups_limit_counts_as_the_machines_memory(tmp_path, groups, limit):
         "proc/meminfo": "MemAvailable:  8 kB\n",
         "sys/fs/cgroup/a/b/memory.max": "max\n",
     }
-    assert machine.memory(Project(tmp_path).write(files).root) == 8192
-    assert machine.memory(Project(tmp_path).write({f"sys/fs/cgroup/{limit}": "5000\n"}).root) == 5000
-    assert (machine.jobs(1 << 20, limit=1 << 20), machine.jobs(1 << 60)) == (1, 1)
+    assert capacity.memory(Project(tmp_path).write(files).root) == 8192
+    assert capacity.memory(Project(tmp_path).write({f"sys/fs/cgroup/{limit}": "5000\n"}).root) == 5000
+    assert (capacity.jobs(1 << 20, limit=1 << 20), capacity.jobs(1 << 60)) == (1, 1)

@@ -9,11 +9,11 @@ import uuid
 
 import pytest
 
-from fa_ci.engines.cache import Cache
 from fa_ci.engines.docker.client import transfer
-from fa_ci.engines.git import Repository
-from fa_ci.engines.log import Log, Redactor
 from fa_ci.errors import InfrastructureError
+from fa_ci.execution.log import Log, Redactor
+from fa_ci.sources.git import Repository
+from fa_ci.store.cache import Cache
 from tests.engine import LOCAL, in_docker
 from tests.helpers import make_wheel
 

@@ -9,7 +9,7 @@ from fa_ci.config.load import load
 from fa_ci.errors import UsageError
 from fa_ci.planning import job as jobs
 from fa_ci.planning import triggers
-from fa_ci.planning.planner import Planner
+from fa_ci.planning.scheduling import Planner
 
 GPUS = [
     {"repository": "acme/attention", "vendor": "rocm", "labels": ["self-hosted", "rocm"]},
@@ -69,7 +69,7 @@ def test_benchmarks_are_listed_and_not_started_without_a_gpu(plan, matrix):
 @pytest.mark.parametrize("repository", ["ROCm/flash-attention", "someone/Flash-Attention"])
 def test_a_workflow_tests_its_own_checkout_and_not_the_bundled_commit(plan, repository):
     job = plan(repository, options={"package": "rocm-flash-attention", "platform": "rocm6.0"}).jobs[0]
-    source = jobs.plan(load(), job.request(None)).package.source
+    source = jobs.resolve(load(), job.request(None)).package.source
     assert (source.git, source.ref, "--source ." in job.command) == (None, None, True)
 
 

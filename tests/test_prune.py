@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from fa_ci.engines import leases
-from fa_ci.engines.cache import Cache, digest
+from fa_ci.store import leases
+from fa_ci.store.cache import Cache, digest
 from tests.engine import in_docker
 from tests.helpers import Project, tiny_triton
 
@@ -21,7 +21,7 @@ def root(tmp_path, monkeypatch):
 
 def earlier(code):
     """In a process that has ended since."""
-    return subprocess.run([sys.executable, "-c", f"from fa_ci.engines.cache import *\n{code}"])
+    return subprocess.run([sys.executable, "-c", f"from fa_ci.store.cache import *\n{code}"])
 
 
 def entries(root, **days):

@@ -12,13 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fa_ci.analysis.compare import compare
-from fa_ci.engines import gpus
 from fa_ci.engines.docker.options import group_ids
-from fa_ci.engines.log import Log, Redactor
 from fa_ci.errors import PackageError, UsageError
+from fa_ci.execution.log import Log, Redactor
+from fa_ci.machine import gpus
 from fa_ci.records.result import Benchmark, BenchOutput, Case, Kernel, Result, Stage
-from fa_ci.reports import differences, exports, folder, html, junit, markdown, wording
+from fa_ci.reports import differences, exports, html, junit, markdown, wording
 from fa_ci.reports.overview import Overview
+from fa_ci.store import result_folder
 
 
 def result_with(text="", **fields):
@@ -34,9 +35,9 @@ def result_with(text="", **fields):
 
 @given(text=st.text())
 def test_a_result_comes_back_whole_and_its_junit_is_well_formed(tmp_path_factory, text):
-    place, result = folder.ResultFolder(tmp_path_factory.mktemp("result")), result_with(text)
+    place, result = result_folder.ResultFolder(tmp_path_factory.mktemp("result")), result_with(text)
     place.finish(result)
-    assert folder.load(place.path) == result
+    assert result_folder.load(place.path) == result
     assert ElementTree.parse(place.path / "junit.xml").getroot().get("failures") == "3"
 
 
@@ -68,15 +69,15 @@ def test_junit_is_red_without_a_failed_test_and_names_the_device():
 def test_a_file_that_is_no_result_is_explained(tmp_path, text, message):
     (tmp_path / "result.json").write_text(text)
     with pytest.raises(UsageError, match=message):
-        folder.load(tmp_path)
+        result_folder.load(tmp_path)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_results_and_junit_files_are_read_as_windows_saves_them(tmp_path, encoding):
-    folder.ResultFolder(tmp_path).save(result := result_with("é"))
+    result_folder.ResultFolder(tmp_path).save(result := result_with("é"))
     (tmp_path / "result.json").write_text((tmp_path / "result.json").read_text(), encoding, newline="\r\n")
     (tmp_path / "junit.xml").write_text('<testsuite>\r\n<testcase name="é"/></testsuite>', encoding)
-    assert (folder.load(tmp_path), [case.id for case in junit.read(tmp_path / "junit.xml")]) == (result, ["é"])
+    assert (result_folder.load(tmp_path), [case.id for case in junit.read(tmp_path / "junit.xml")]) == (result, ["é"])
 
 
 @pytest.mark.parametrize(
@@ -90,9 +91,9 @@ def test_a_junit_file_past_a_limit_is_refused(tmp_path, text, message):
 
 def test_a_result_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "result.json").open("wb") as file:
-        file.truncate(folder.MAX_BYTES + 1)
+        file.truncate(result_folder.MAX_BYTES + 1)
     with pytest.raises(UsageError, match="larger than the limit"):
-        folder.load(tmp_path)
+        result_folder.load(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +123,7 @@ def test_the_least_that_format_1_promises_loads(tmp_path):
     (tmp_path / "result.json").write_text(
         json.dumps(least | {"kernels": [kernel], "tests": [{"id": "t", "status": "passed"}]})
     )
-    assert "PASSED" in markdown.render(Overview([folder.load(tmp_path)]))
+    assert "PASSED" in markdown.render(Overview([result_folder.load(tmp_path)]))
 
 
 @given(

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fa_ci.analysis import speed, student
-from fa_ci.engines import clocks
 from fa_ci.errors import UsageError
-from fa_ci.flows import history
+from fa_ci.machine import clocks
 from fa_ci.records.result import Benchmark, Clocks, Environment, Result
+from fa_ci.store import history
 
 
 def timed(samples, name="case", **fields):

@@ -74,7 +74,7 @@ class Comparison:
 def compare(
     base: Result, head: Result, min_effect: float | None = None, times: list[Change] | None = None
 ) -> Comparison:
-    """`times` are verdicts from timing the two in turns, which beat those from stored samples."""
+    """Find what differs. `times` are verdicts from timing the two in turns, which beat those from stored samples."""
     archs = [{kernel.arch for kernel in result.kernels} for result in (base, head)]
     pairs = list(_pair_kernels(base.kernels, head.kernels, archs[0] & archs[1]))
     # What blocks is news even where the other run has nothing to set against it.
@@ -82,14 +82,14 @@ def compare(
     by_vendor = _grouped(pairs, lambda pair: vendor_of(pair.kernel.arch))
     stages = {stage.name: stage for stage in base.stages}
     return Comparison(
-        base,
-        head,
-        {str(vendor): list(filter(_differs, each)) for vendor, each in by_vendor.items()},
-        {str(vendor): len(each) for vendor, each in by_vendor.items()},
-        sorted(archs[0] ^ archs[1]),
-        _tests(base, head),
-        [(stages[each.name], each) for each in head.stages if stages.get(each.name, each).status != each.status],
-        times or speed.judge(speed.stored(base, head), min_effect or head.min_effect),
+        base=base,
+        head=head,
+        kernels={str(vendor): list(filter(_differs, each)) for vendor, each in by_vendor.items()},
+        compared={str(vendor): len(each) for vendor, each in by_vendor.items()},
+        one_sided_archs=sorted(archs[0] ^ archs[1]),
+        tests=_tests(base, head),
+        stages=[(stages[each.name], each) for each in head.stages if stages.get(each.name, each).status != each.status],
+        times=times or speed.judge(speed.stored(base, head), min_effect or head.min_effect),
     )
 
 
@@ -101,11 +101,14 @@ def _grouped(items: Sequence[T], key: Callable[[T], Hashable]) -> dict[Hashable,
 
 
 def _pair_kernels(base: list[Kernel], head: list[Kernel], archs: set[str]) -> Iterator[KernelChange]:
-    """A patch changes the very settings that would identify a configuration, so each gets its closest."""
+    """Pair the configurations of two runs.
+
+    A patch changes the very settings that would identify a configuration, so each gets its closest.
+    """
     same_tritons = {kernel.triton for kernel in base} == {kernel.triton for kernel in head}
 
     def family(kernel: Kernel) -> Hashable:
-        return kernel.arch, kernel.name, kernel.triton * same_tritons
+        return kernel.arch, kernel.name, kernel.triton if same_tritons else None
 
     before, after = (_grouped([each for each in side if each.arch in archs], family) for side in (base, head))
     for key in {**after, **before}:
@@ -141,8 +144,9 @@ def _differs(change: KernelChange) -> bool:
     before, after = change.before, change.after
     if before is None or after is None:
         return True
-    # Another Triton nearly always gives other instructions, which is no news by itself.
-    fields = ("status", "tolerated", "settings", *FIGURES, *["code"] * (before.triton == after.triton))
+    fields = ["status", "tolerated", "settings", *FIGURES]
+    if before.triton == after.triton:  # another Triton nearly always gives other instructions, which is no news
+        fields.append("code")
     return any(getattr(before, name) != getattr(after, name) for name in fields)
 
 

@@ -38,5 +38,5 @@ _SIGNATURES = {
 
 
 def advice(text: str) -> str:
-    """Empty where nothing is recognised."""
+    """Return the advice for the first signature in `text`, or nothing if it has none."""
     return next((words for pattern, words in _SIGNATURES.items() if re.search(pattern, text)), "")

@@ -27,8 +27,9 @@ class Feature:
 
 
 def by_feature(cases: Sequence[Case]) -> list[Feature]:
-    """A case uses several features, so one that does not pass has to be put down to some of them.
+    """Sum up the cases by feature.
 
+    A case uses several features, so one that does not pass has to be put down to some of them.
     Else a package that lacks softcap would seem to lack every feature that softcap is paired with. The
     suspects are the features that never pass, or else the most specific one of the simplest such case.
     """
@@ -55,7 +56,7 @@ def by_feature(cases: Sequence[Case]) -> list[Feature]:
 
 
 def missing(cases: Sequence[Case], required: Collection[str]) -> list[str]:
-    """The required features that are not fully there. A case that cannot be emulated says nothing about that."""
+    """Return the required features that are not fully there. A case that cannot be emulated says nothing about that."""
     cases = [case for case in cases if not case.needs_gpu]
     lacking = [each for each in by_feature(cases) if each.counts["unsupported"] or each.status == "not reached"]
     return [each.name for each in lacking if each.name in required or "all" in required]

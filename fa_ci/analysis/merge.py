@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from fa_ci.analysis import features
 from fa_ci.analysis.verdict import judge
 from fa_ci.errors import UsageError
-from fa_ci.records.result import BROKEN, CHECK_STAGES, STAGES, Case, Result, Stage
+from fa_ci.records.result import BROKEN, CHECK_STAGES, SAME_IN_ALL_SHARDS, STAGES, Case, Result, Stage
 from fa_ci.records.shards import Shard
 
 _WORST_FIRST = ("error", "failed", "passed", "skipped")
 
 
 def identity(result: Result) -> Hashable:
-    """What the shards of one run have in common."""
+    """Return what the shards of one run have in common."""
     return result.command, result.package, result.platform, result.variant, result.tier, result.device
 
 
@@ -33,9 +33,7 @@ def _join(shards: list[Result]) -> Result:
     if len(here) < len(shards):
         raise UsageError(f"a shard of {first.package} on {first.platform} is here twice. Name one run's folders.")
 
-    def gathered(name: str) -> list[Any]:
-        return [item for each in shards for item in getattr(each, name)]
-
+    first = _with_the_lists_of(first, shards)
     whole = replace(
         first,
         shard="",
@@ -44,12 +42,10 @@ def _join(shards: list[Result]) -> Result:
         repeat=first.repeat.replace(f" --shard {first.shard}", ""),
         started=min(each.started for each in shards),
         seconds=max(each.seconds for each in shards),
-        left_out=list(dict.fromkeys(gathered("left_out"))),
-        tests=_tests(gathered("tests")),
+        left_out=list(dict.fromkeys(first.left_out)),
+        tests=_tests(first.tests),
     )
-    for name in ("kernels", "incomplete", "benchmarks", "bench_outputs", "gaps", "changes", "trends", "now_passing"):
-        setattr(whole, name, gathered(name))
-    whole.stages = [_stage(name, shards, whole) for name in STAGES if any(s.name == name for s in gathered("stages"))]
+    whole.stages = [_stage(name, shards, whole) for name in STAGES if any(s.name == name for s in first.stages)]
     # A shard that had nothing to do failed for that alone, which holds for the run only if none had anything.
     idle = any(each.verdict == "failed" for each in shards)
     whole.verdict, whole.reason = judge(whole.stages, CHECK_STAGES if idle else ())
@@ -62,8 +58,18 @@ def _join(shards: list[Result]) -> Result:
     return whole
 
 
+def _with_the_lists_of(result: Result, shards: list[Result]) -> Result:
+    """Join every list, unless its field says that all shards have the same. So a new list is never lost."""
+    joined: dict[str, Any] = {
+        field.name: [item for shard in shards for item in getattr(shard, field.name)]
+        for field in fields(Result)
+        if isinstance(getattr(result, field.name), list) and field.metadata != SAME_IN_ALL_SHARDS
+    }
+    return replace(result, **joined)
+
+
 def _tests(cases: list[Case]) -> list[Case]:
-    """A file that cannot be collected shows in every shard."""
+    """Keep the worst outcome of each test. A file that cannot be collected shows in every shard."""
     found: dict[tuple[str, str], Case] = {}
     for case in cases:
         known = found.setdefault((case.suite, case.id), case)
@@ -93,7 +99,7 @@ def _gaps(whole: Result, shards: list[Result]) -> Iterator[str]:
 
 
 def _unproven(whole: Result, shards: list[Result]) -> Iterator[str]:
-    """What no shard can judge alone."""
+    """Yield what no shard can judge alone."""
     accounted_for = {case.suite for case in whole.tests if case.was_checked or case.needs_gpu}
     for suite in dict.fromkeys(name for each in shards for name in each.splits):
         if len({tuple(each.splits.get(suite, ())) for each in shards}) > 1:

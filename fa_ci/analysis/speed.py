@@ -52,7 +52,10 @@ def stored(base: Result, head: Result) -> list[Pair]:
 
 
 def _device(result: Result, benchmark: Benchmark) -> Hashable:
-    """Two GPUs of one model differ by more than a regression does, and so does one under two power limits."""
+    """Identify the very device.
+
+    Two GPUs of one model differ by more than a regression does, and so does one under two power limits.
+    """
     found = result.environment
     return result.device, found.gpu, benchmark.device or found.gpu_uuid, found.power_limit_watts
 
@@ -83,7 +86,7 @@ def _obstacle(pair: Pair) -> str:
 
 
 def _estimate(pair: Pair) -> Estimate | None:
-    """Of the slowdown's logarithm."""
+    """Estimate the logarithm of the slowdown."""
     if _obstacle(pair):
         return None
     sign = -1 if pair.head.higher_is_better else 1
@@ -95,8 +98,14 @@ def _estimate(pair: Pair) -> Estimate | None:
 
 def _change(pair: Pair, estimate: Estimate | None, is_real: bool, least: float) -> Change:
     head = pair.head
-    medians = statistics.median(pair.base), statistics.median(head.samples)
-    change = Change(head.id, head.backend, head.metric, head.unit, *medians)
+    change = Change(
+        id=head.id,
+        backend=head.backend,
+        metric=head.metric,
+        unit=head.unit,
+        base=statistics.median(pair.base),
+        head=statistics.median(head.samples),
+    )
     if estimate is None:
         return replace(change, verdict=None if pair.obstacle else "inconclusive", reason=_obstacle(pair))
     size = abs(estimate.value)

@@ -20,12 +20,12 @@ class Estimate:
     freedom: int
 
     def chance_beyond(self, distance: float) -> float:
-        """How often noise alone moves the estimate this far, in one given direction."""
+        """Return how often noise alone moves the estimate this far, in one given direction."""
         return tail(distance / max(self.error, _LEAST_ERROR), self.freedom)
 
 
 def mean(values: Sequence[float]) -> Estimate:
-    """Of at least two values."""
+    """Estimate the mean of at least two values."""
     count, ordered = len(values), sorted(values)
     cut = int(count * _TRIM) if count >= 10 else 0  # of fewer, too little would be left to show the noise
     kept = ordered[cut : count - cut]
@@ -44,7 +44,7 @@ def difference(before: Sequence[float], after: Sequence[float]) -> Estimate:
 
 
 def tail(t: float, freedom: int) -> float:
-    """The chance that Student's t exceeds `t`, by the finite series that holds for whole degrees of freedom."""
+    """Return the chance that Student's t exceeds `t`, by the finite series that holds for whole degrees of freedom."""
     freedom = min(freedom, _MOST_FREEDOM)
     angle = math.atan(t / math.sqrt(freedom))
     odd = freedom % 2

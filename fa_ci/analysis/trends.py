@@ -17,18 +17,34 @@ _CHANCE = 0.001  # low, since the best of all places to split is tested
 def entry(result: Result) -> Entry:
     found = result.environment
     points = [
-        Point(each.id, each.backend, each.metric, each.unit, each.higher_is_better, statistics.median(each.samples))
+        Point(
+            id=each.id,
+            backend=each.backend,
+            metric=each.metric,
+            unit=each.unit,
+            higher_is_better=each.higher_is_better,
+            median=statistics.median(each.samples),
+        )
         for each in result.benchmarks
         if each.is_judged and each.samples
     ]
-    commit = found.package_commit and f"{found.package_commit[:12]}{' with edits' * found.package_edited}"
+    commit = found.package_commit and f"{found.package_commit[:12]}{' with edits' if found.package_edited else ''}"
     parts = [commit or found.package_version, found.triton and f"Triton {found.triton}"]
     label = ", ".join(filter(None, parts))
-    return Entry(FORMAT, result.started, result.package, result.platform, result.flags, result.machine, label, points)
+    return Entry(
+        format=FORMAT,
+        started=result.started,
+        package=result.package,
+        platform=result.platform,
+        flags=result.flags,
+        machine=result.machine,
+        label=label,
+        points=points,
+    )
 
 
 def of(latest: Entry, history: Sequence[Entry], min_effect: float) -> list[Trend]:
-    """For each case of `latest` that `history`, which includes it, has more than once."""
+    """Return a trend for each case of `latest` that `history`, which includes it, has more than once."""
 
     def place(each: Entry) -> object:
         return each.package, each.platform, each.flags, each.machine
@@ -44,7 +60,7 @@ def of(latest: Entry, history: Sequence[Entry], min_effect: float) -> list[Trend
 
 def _trend(point: Point, runs: list[tuple[Entry, float]], min_effect: float) -> Trend:
     values = [value for _, value in runs]
-    trend = Trend(point.id, point.backend, point.metric, point.unit, values)
+    trend = Trend(id=point.id, backend=point.backend, metric=point.metric, unit=point.unit, values=values)
     logs, start = [math.log(value) for value in values], 0
     while (step := _step(logs[start:], math.log1p(min_effect))) and point.unit:  # on to the latest change
         start += step[0]
@@ -54,10 +70,10 @@ def _trend(point: Point, runs: list[tuple[Entry, float]], min_effect: float) -> 
 
 
 def _step(logs: Sequence[float], least: float) -> tuple[int, float] | None:
-    """Where two levels fit best, and how far apart they are."""
+    """Return where two levels fit best, and how far apart they are."""
 
     def misfit(at: int) -> float:
-        return sum(abs(each - level) for side in (logs[:at], logs[at:]) for level in [_middle(side)] for each in side)
+        return _spread(logs[:at]) + _spread(logs[at:])
 
     if len(logs) < 2 * _LASTING:
         return None
@@ -65,10 +81,12 @@ def _step(logs: Sequence[float], least: float) -> tuple[int, float] | None:
     if min(at, len(logs) - at) < _LASTING:
         return None
     estimate = student.difference(logs[:at], logs[at:])
-    halfway = _middle(logs[:at]) + estimate.value / 2
+    halfway = statistics.median(logs[:at]) + estimate.value / 2
     lasts = all((each - halfway) * estimate.value > 0 for each in logs[-_LASTING:])
     is_real = abs(estimate.value) >= least and estimate.chance_beyond(abs(estimate.value)) < _CHANCE
     return (at, estimate.value) if lasts and is_real else None
 
 
-_middle = statistics.median
+def _spread(values: Sequence[float]) -> float:
+    median = statistics.median(values)
+    return sum(abs(each - median) for each in values)

@@ -11,7 +11,7 @@ _FLOAT = re.compile(r"\d+\.\d+(?:e[-+]?\d{1,2})?|\d+e[-+]\d{1,2}")
 
 
 def counterpart(result: Result, candidates: Sequence[Result]) -> Result | None:
-    """The run among `candidates` that did the same on the same kind of device."""
+    """Return the run among `candidates` that did the same on the same kind of device."""
 
     def place(run: Result) -> object:
         return run.package, run.platform, run.device, run.archs, run.flags
@@ -23,7 +23,7 @@ def counterpart(result: Result, candidates: Sequence[Result]) -> Result | None:
 
 
 def signature(case: Case) -> tuple[str, str, str]:
-    """How a test fails: the status, the cause and the statement. A measured error counts by its power of ten."""
+    """Say how a test fails: the status, the cause and the statement. A measured error counts by its power of ten."""
     cause = _VOLATILE.sub("", case.message.strip().partition("\n")[0])
     cause = _FLOAT.sub(lambda number: f"1e{math.floor(math.log10(float(number[0]) or 1e-99))}", cause)
     statement = re.search(r"^>\s+(.*)", case.message, re.MULTILINE)
@@ -31,7 +31,7 @@ def signature(case: Case) -> tuple[str, str, str]:
 
 
 def label(case: Case, on_base: Case | None, *, has_base: bool) -> Triage | None:
-    """None: it failed, and there is no base to say since when."""
+    """Label a failure. Return None if there is no baseline to say since when it fails."""
     if case.retry == "passed":
         return "flaky"
     if not has_base:

@@ -8,7 +8,7 @@ EXIT_CODES: dict[Verdict, int] = {"passed": 0, "failed": 1, "error": 3}
 
 
 def judge(stages: Sequence[Stage], asked: Sequence[StageName]) -> tuple[Verdict, str]:
-    """The verdict, and the reason for one that is not `passed`."""
+    """Return the verdict, and the reason for one that is not `passed`."""
     for status in ("error", "failed"):
         if stage := next((stage for stage in stages if stage.status == status), None):
             return ("error" if status == "error" else "failed"), f"{stage.name}: {stage.reason}"

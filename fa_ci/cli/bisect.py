@@ -23,7 +23,7 @@ def bisect(good: str, bad: str, out: Path | None, verbose: bool, **request: Any)
     """
     from fa_ci.flows.bisect import Bisection
 
-    config, job = options.plan_job(**request)
+    config, job = options.resolve_job(**request)
     progress = output.progress(verbose)
     bisection = Bisection(config, job, out, progress)
     culprit = bisection.run(good, bad)
@@ -34,5 +34,5 @@ def bisect(good: str, bad: str, out: Path | None, verbose: bool, **request: Any)
             f"UNDECIDED: {bisection.subject}: skipped ones hide the first bad {culprit.kind} among {suspects}"
         )
         sys.exit(InfrastructureError.exit_code)
-    title = f" ({culprit.title})" * bool(culprit.title)
+    title = f" ({culprit.title})" if culprit.title else ""
     progress.note(f"FOUND: {bisection.subject}: the first bad Triton {culprit.kind} is {culprit.suspects[0]}{title}")

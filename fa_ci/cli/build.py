@@ -32,4 +32,5 @@ def build(push: bool, registry: str | None, out: Path | None, verbose: bool, **a
     registry = registry or chosen.registry
     if push and not registry:
         raise UsageError("--push needs a repository. Pass --registry, or set the platform's `registry`.")
-    click.echo(flow.build(request.platform, chosen, registry if push else None, output.progress(verbose, stderr=True)))
+    progress = output.progress(verbose, stderr=True)
+    click.echo(flow.build(request.platform, chosen, registry if push else None, progress, request.engine))

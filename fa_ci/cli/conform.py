@@ -65,6 +65,15 @@ def conform(
         word for pair in [*given.items(), *(("--unsupported", name) for name in limits)] if pair[1] for word in pair
     ]
     progress = output.progress(verbose)
-    suite = Conformance(module, api, tier, limits, required, ids, timeout, jobs)
+    suite = Conformance(
+        module=module,
+        api=api,
+        tier=tier,
+        unsupported=limits,
+        required=required,
+        cases=ids,
+        timeout=timeout,
+        processes=jobs,
+    )
     recording = flow.conform(suite, where, out, progress, shlex.join(["fa-ci", "conform", module, *map(str, words)]))
     output.conclude(progress, recording)

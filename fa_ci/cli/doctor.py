@@ -29,7 +29,7 @@ def doctor(quick: bool, deadline: float, form: str, verbose: bool, **request: An
     from fa_ci.errors import InfrastructureError
     from fa_ci.flows.doctor import examine
 
-    config, job = options.plan_job(package=BUNDLED_KERNELS, **request)
+    config, job = options.resolve_job(package=BUNDLED_KERNELS, **request)
     progress, checks = output.progress(verbose, stderr=form == "json"), []
     for check in examine(config, job, None if quick else deadline, progress):
         checks.append(check)
@@ -42,6 +42,10 @@ def doctor(quick: bool, deadline: float, form: str, verbose: bool, **request: An
         )
     else:
         warned = [check.name for check in checks if check.status == "warning"]
-        remark = f": {', '.join(failed)}" if failed else f", with warnings on: {', '.join(warned)}" * bool(warned)
-        progress.note(f"{'NOT READY' if failed else 'READY'} for {job.platform_name}{remark}")
+        if failed:
+            progress.note(f"NOT READY for {job.platform_name}: {', '.join(failed)}")
+        elif warned:
+            progress.note(f"READY for {job.platform_name}, with warnings on: {', '.join(warned)}")
+        else:
+            progress.note(f"READY for {job.platform_name}")
     sys.exit(InfrastructureError.exit_code if failed else 0)

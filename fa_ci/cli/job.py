@@ -8,28 +8,28 @@ from fa_ci.errors import UsageError, suggest
 
 
 @click.command()
-@click.argument("plan_folder", metavar="PLAN", type=options.EXISTING_FOLDER)
+@click.argument("home", metavar="PLAN", type=options.EXISTING_FOLDER)
 @click.argument("name", metavar="ID")
 @options.out
 @options.verbose
-def job(plan_folder: Path, name: str, out: Path | None, verbose: bool) -> None:
+def job(home: Path, name: str, out: Path | None, verbose: bool) -> None:
     """Carry out one job of the plan that `fa-ci plan --out PLAN` made, with its image and its baseline."""
-    from fa_ci.flows import plan as plan_flow
-    from fa_ci.flows import planned as flow
+    from fa_ci.flows import job as flow
     from fa_ci.reports import console
+    from fa_ci.store import plan_folder
 
-    plan, progress = plan_flow.load(plan_folder), output.progress(verbose)
+    plan, progress = plan_folder.load(home), output.progress(verbose)
     config = options.load_config(plan.config_path)
     builds, jobs = {each.id: each for each in plan.builds}, {each.id: each for each in plan.jobs}
     if name in builds:
-        progress.note(image := flow.build(config, builds[name], out or plan_folder, progress))
+        progress.note(image := flow.build(config, builds[name], out or home, progress))
         if not builds[name].wheels_for:
             return
-        recording = flow.build_wheels(config, plan, builds[name], image, out or plan_folder, progress)
+        recording = flow.build_wheels(config, plan, builds[name], image, out or home, progress)
         console.show(progress.console, recording.result, recording.folder.path)
         sys.exit(recording.exit_code)
     if name not in jobs:
         raise UsageError(f"the plan has no job '{name}'. {suggest(name, [*builds, *jobs])}")
-    recording = flow.run(config, plan, jobs[name], plan_folder, out, progress)
+    recording = flow.run(config, plan, jobs[name], home, out, progress)
     console.show(progress.console, recording.result, recording.folder.path)  # the merge publishes it
     sys.exit(0 if flow.is_empty_shard(recording) else recording.exit_code)

@@ -88,7 +88,7 @@ def main() -> None:
         click.echo(f"fa-ci: {interrupt}", err=True)
         sys.exit(interrupt.exit_code)
     except Exception as error:
-        from fa_ci.engines.log import Redactor
+        from fa_ci.execution.log import Redactor
 
         redact = Redactor()
         if not isinstance(error, (FaCiError, OSError)):

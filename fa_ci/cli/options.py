@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
+from fa_ci import engine_table
 from fa_ci.records.problems import Peer
 from fa_ci.records.result import STAGES
 
@@ -46,7 +47,7 @@ device = click.option(
 archs = click.option("--arch", "archs", multiple=True, metavar="ARCH", help="In place of the platform's; repeatable.")
 engine = click.option(
     "--engine",
-    type=click.Choice(["auto", "docker", "host"]),
+    type=click.Choice(engine_table.choices()),
     default="auto",
     help="auto: Docker if it answers and the GPU or the base image is here, else the host.",
 )
@@ -74,7 +75,7 @@ def benchmarks(function: F) -> F:
 
 
 def job(function: F) -> F:
-    """What chooses a package and a platform, and where they run."""
+    """Add the options that choose a package and a platform, and where they run."""
     options = [
         platform,
         click.option("--package", metavar="NAME", help="What to check.  [default: your only one, or fa-kernels]"),
@@ -103,7 +104,7 @@ repository = click.option("--repository", required=True, metavar="OWNER/NAME", c
 
 
 def workflow_inputs(function: F) -> F:
-    """What a manual run of a workflow can change."""
+    """Add the options for what a manual run of a workflow can change."""
     helps = {
         "--platform": "Only these platforms, with commas between them.",
         "--package": "These packages, in place of the matrix's.",
@@ -117,7 +118,7 @@ def workflow_inputs(function: F) -> F:
 
 
 def given(inputs: Mapping[str, str | None]) -> dict[str, str]:
-    """A workflow passes an input that nobody set as empty text."""
+    """Leave out the empty inputs. A workflow passes an input that nobody set as empty text."""
     return {name: value.strip() for name, value in inputs.items() if value and value.strip()}
 
 
@@ -131,8 +132,8 @@ def load_config(file: Path | None = None) -> "Config":
     return load(file or named_config() or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None))
 
 
-def plan_job(**options: Any) -> "tuple[Config, Job]":
-    from fa_ci.planning.job import Request, plan
+def resolve_job(**options: Any) -> "tuple[Config, Job]":
+    from fa_ci.planning.job import Request, resolve
 
     config = load_config()
-    return config, plan(config, Request(config_file=named_config(), **options))
+    return config, resolve(config, Request(config_file=named_config(), **options))

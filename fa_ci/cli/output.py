@@ -4,9 +4,9 @@ import sys
 from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
-    from fa_ci.flows.recording import Recording
     from fa_ci.reports.overview import Overview
     from fa_ci.reports.progress import Progress
+    from fa_ci.runs.recording import Recording
 
 
 def progress(verbose: bool = False, *, stderr: bool = False) -> "Progress":
@@ -18,7 +18,7 @@ def progress(verbose: bool = False, *, stderr: bool = False) -> "Progress":
 
 
 def publish(overview: "Overview") -> None:
-    """On the page of the workflow run, if this is one."""
+    """Show the results on the page of the workflow run, if this is one."""
     from fa_ci.github import commands, publish
     from fa_ci.reports import markdown
 

@@ -3,11 +3,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from fa_ci import engine_table
 from fa_ci.cli import options
 from fa_ci.errors import UsageError
 
 if TYPE_CHECKING:
-    from fa_ci.planning.plans import Plan
+    from fa_ci.planning.plan_file import Plan
 
 
 @click.command()
@@ -36,9 +37,8 @@ def plan(
     """
     from fa_ci.flows import plan as flow
     from fa_ci.github import commands
-    from fa_ci.planning import plans
-    from fa_ci.planning.planner import Planner
-    from fa_ci.reports import folder
+    from fa_ci.planning.scheduling import Planner
+    from fa_ci.store import plan_folder
 
     if fetch_baseline and not out:
         raise UsageError("--fetch-baseline needs --out, the folder to download into.")
@@ -47,13 +47,13 @@ def plan(
     made = planner.plan(matrix or "pr", options.given(inputs))
     flow.check_runners(made)
     if out:
-        flow.clear(out)
+        plan_folder.clear(out)
         if fetch_baseline and made.jobs:
             flow.fetch_baseline(made, trigger, out)
-        folder.write(out / plans.FILE, flow.as_json(made))
+        plan_folder.save(made, out)
     outputs = commands.file_of("GITHUB_OUTPUT")
     if form == "json":
-        click.echo(flow.as_json(made), nl=False)
+        click.echo(plan_folder.as_json(made), nl=False)
     elif form == "github" and not outputs:
         click.echo(commands.outputs(flow.outputs(made)), nl=False)
     else:
@@ -68,7 +68,7 @@ def _show(plan: "Plan") -> None:
     from fa_ci.reports.progress import make_console
     from fa_ci.reports.table import Table
 
-    rows = [[each.name, ", ".join(each.labels), "docker", "-", each.id] for each in plan.builds]
+    rows = [[each.name, ", ".join(each.labels), engine_table.DEFAULT_FOR_IMAGES, "-", each.id] for each in plan.builds]
     rows += [[each.name, ", ".join(each.labels), each.engine, each.device, each.id] for each in plan.jobs]
     title = f"Matrix {plan.matrix} in {plan.repository}: {len(plan.jobs)} to run, {len(plan.skipped)} skipped"
     table = Table(title, ["job", "runner", "engine", "device", "id"], rows)

@@ -34,20 +34,20 @@ def report(
     The exit code is that of the worst run.
     """
     from fa_ci.analysis.verdict import EXIT_CODES
-    from fa_ci.flows import plan as plan_flow
     from fa_ci.flows import report as flow
     from fa_ci.reports import console, formats
     from fa_ci.reports.progress import make_console
+    from fa_ci.store import merged_folder, plan_folder
 
     if comment and not plan_path:
         raise UsageError("--comment needs --plan, which names the pull request.")
-    plan = plan_flow.load(plan_path) if plan_path else None
+    plan = plan_folder.load(plan_path) if plan_path else None
     overview = flow.gather(folders, plan, out)
     if out:
-        flow.make_room(out)
+        merged_folder.make_room(out)
     flow.add_to_history(overview, history, plan_path, out)
     if out:
-        flow.keep(overview, out)
+        merged_folder.keep(overview, out)
     if show:
         click.echo(flow.show(overview, out), err=True)
     if plan and comment and (done := flow.comment(overview, plan)):

@@ -36,7 +36,7 @@ def run(out: Path | None, dry_run: bool, verbose: bool, **request: Any) -> None:
     from fa_ci.flows import dry_run as dry_run_flow
     from fa_ci.flows.run import execute
 
-    config, job = options.plan_job(**request)
+    config, job = options.resolve_job(**request)
     progress = output.progress(verbose)
     if dry_run:
         progress.note(dry_run_flow.describe(config, job))

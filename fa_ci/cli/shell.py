@@ -19,5 +19,5 @@ def shell(command: tuple[str, ...], verbose: bool, **request: Any) -> None:
     from fa_ci.flows.shell import open_shell
     from fa_ci.reports.progress import Progress
 
-    config, job = options.plan_job(**request)
+    config, job = options.resolve_job(**request)
     sys.exit(open_shell(config, job, command, Progress(verbose=verbose, stderr=True)))

@@ -18,13 +18,13 @@ def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
 
     The exit code is that of the run on the new Triton.
     """
-    from fa_ci.engines import triton_history
+    from fa_ci.environments import triton_history
     from fa_ci.flows import upgrade as flow
     from fa_ci.github import commands, publish
     from fa_ci.reports import console, differences, wording
 
     newest = triton_history.newest() if request["triton"] == "latest" else None
-    config, job = options.plan_job(**request | {"triton": newest or request["triton"]})
+    config, job = options.resolve_job(**request | {"triton": newest or request["triton"]})
     progress = output.progress(verbose)
     if newest and config.platform(job.platform_name).triton.release == newest:
         progress.note(f"{job.platform_name} is pinned to the newest Triton, {newest}. Nothing was run.")
@@ -42,9 +42,10 @@ def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
     outcome = differences.outcome([done.comparison])
     if last.exit_code and not done.comparison.regressions + done.comparison.slowdowns:
         outcome += ", but the package fails on both"
+    adopt = "To adopt it anyway" if last.exit_code else "To adopt it"
     change = flow.change_to_make(config, job, last.result.environment.triton_commit)
     progress.note(
         f"{last.result.verdict.upper()}: {wording.subject(last.result)}: "
-        f"Triton {job.platform.triton} brings {outcome}. To adopt it{' anyway' * bool(last.exit_code)}, {change}"
+        f"Triton {job.platform.triton} brings {outcome}. {adopt}, {change}"
     )
     sys.exit(last.exit_code)

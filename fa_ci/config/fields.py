@@ -4,7 +4,16 @@ import re
 from typing import Annotated, Any, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 T = TypeVar("T")
 
@@ -31,14 +40,14 @@ def _requirement(text: str) -> str:
 
 
 def normal_arch(text: str) -> str:
-    """`9.0`, `90`, `SM90` and `sm_90a` are all `sm_90`."""
+    """Return the usual spelling of an architecture. `9.0`, `90`, `SM90` and `sm_90a` are all `sm_90`."""
     name = text.strip().lower()
     nvidia = re.fullmatch(r"(?:sm[_ -]?)?(\d{1,2})\.?(\d)a?", name)
     return f"sm_{nvidia[1]}{nvidia[2]}" if nvidia else name.partition(":")[0]
 
 
 def off_or_text(value: Any) -> Any:
-    """`false` switches a command off. It would be no use as a command."""
+    """Take `false` and its like for switching a command off. As a command it would be of no use."""
     return False if isinstance(value, str) and value.lower() in ("false", "no", "off", "skip", "none") else value
 
 
@@ -56,8 +65,19 @@ Variables = dict[VariableName, str]
 FlagValue = Annotated[str, matching(r"\S+", "a value with no spaces")]
 Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 Many = Annotated[tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-Size = Annotated[str, matching(r"\d+[bkmgBKMG]?", "a size such as 4g")]
 
 
 def in_bytes(size: str) -> int:
-    return int(size.rstrip("bkmgBKMG")) << 10 * max("bkmg".find(size[-1].lower()), 0)
+    """Read a size such as `4g`, `1.5 GB` or `512MiB`. As in Docker, every unit is a power of 1024."""
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(re.sub(r"([kmgt])i?b?$", r"\1ib", size.lower())))
+    except ValidationError:
+        raise ValueError(f"expected a size such as 4g, not '{size}'") from None
+
+
+def _size(text: str) -> str:
+    in_bytes(text)
+    return text
+
+
+Size = Annotated[str, AfterValidator(_size)]

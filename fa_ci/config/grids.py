@@ -43,11 +43,31 @@ class GridRow(Model):
     def problems(self) -> Iterator[Problem]:
         lists = (self.dtype, self.dim, self.heads or ("",), self.batch or (0,), self.variant, self.length)
         for dtype, dim, heads, batch, variant, length in itertools.product(*lists):
-            shown = [self.kind * (self.kind != "dense"), f"dim {dim}", variant * (variant != "none")]
-            shown += [heads and f"{heads} heads", f"batch {batch}" * bool(batch), dtype * (dtype != "bf16")]
-            counts = _heads(heads or str(max((self.hidden or 0) // dim, 1)))
-            size = batch or max((self.tokens or 0) // length, 1)
-            yield Problem(self.kind, variant, size, *counts, length, dim, dtype, ", ".join(filter(None, shown)))
+            query_heads, kv_heads = _heads(heads or str(max((self.hidden or 0) // dim, 1)))
+            yield Problem(
+                kind=self.kind,
+                variant=variant,
+                batch=batch or max((self.tokens or 0) // length, 1),
+                heads=query_heads,
+                kv_heads=kv_heads,
+                length=length,
+                dim=dim,
+                dtype=dtype,
+                chart=self._chart(dim, variant, heads, batch, dtype),
+            )
+
+    def _chart(self, dim: int, variant: str, heads: str, batch: int, dtype: str) -> str:
+        """Name a chart by what sets it apart from the usual."""
+        parts = [f"dim {dim}"] if self.kind == "dense" else [self.kind, f"dim {dim}"]
+        if variant != "none":
+            parts.append(variant)
+        if heads:
+            parts.append(f"{heads} heads")
+        if batch:
+            parts.append(f"batch {batch}")
+        if dtype != "bf16":
+            parts.append(dtype)
+        return ", ".join(parts)
 
 
 def _heads(text: str) -> tuple[int, int]:

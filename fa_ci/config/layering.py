@@ -13,7 +13,7 @@ _REMOTE = re.compile(r"[\w+.-]+://|[^/]+:")  # a URL, or scp's host:path
 
 
 def anchor_paths(root: Node) -> Node:
-    """Makes paths absolute while it is still known which file each came from."""
+    """Make paths absolute while it is still known which file each came from."""
     for package in root.entries.get("packages", root).entries.values():
         _anchor(package, "source")
         _anchor(package, "known_failures")

@@ -22,7 +22,7 @@ KeyPath = tuple[str | int, ...]
 
 
 def load(file: Path | None = None) -> Config:
-    """The bundled matrices, under `file` if one is given."""
+    """Return the bundled matrices, under `file` if one is given."""
     layers = [_read(path) for path in sorted(bundled("matrices").glob("*.yaml"))]
     own = [_read(file)] if file else []
     root = layering.resolve_extends(reduce(layering.lay_over, layers + own))
@@ -64,7 +64,7 @@ def _read(file: Path) -> Node:
 
 
 def _references(config: Config) -> Iterator[tuple[KeyPath, Callable[[], object]]]:
-    """Every name that must stand for something else in the configuration."""
+    """Yield every name that must stand for something else in the configuration."""
     for name in config.platforms:
         yield ("platforms", name, "archs"), partial(_check_archs, config, name)
     for name, package in config.packages.items():

@@ -44,7 +44,7 @@ class Config(Model):
         return look_up("grid", name, self.grids)
 
     def own_packages(self) -> tuple[str, ...]:
-        """The user's, or else the bundled kernels."""
+        """Return the user's packages, or else the bundled kernels."""
         return self._own_packages or (BUNDLED_KERNELS,)
 
     def default_package(self) -> str:
@@ -53,11 +53,11 @@ class Config(Model):
         return self.own_packages()[0]
 
     def pin_place(self, platform: str) -> str | None:
-        """The file and line where the user pins this platform's Triton."""
+        """Return the file and line where the user pins this platform's Triton."""
         return self._own_pins.get(platform)
 
     def target(self, name: str) -> Target:
-        """By architecture, however it is spelled, or by product."""
+        """Look up an architecture, however it is spelled, or a product."""
         products = {_squeeze(product): arch for arch, spec in self.targets.items() for product in spec.products}
         arch = products.get(_squeeze(name), normal_arch(name))
         if arch not in self.targets:

@@ -1,6 +1,6 @@
 """Reads YAML into a tree that remembers lines and keeps every scalar as the text that was typed."""
 
-import codecs
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,7 +35,7 @@ class Node:
         )
 
     def find(self, path: tuple[str | int, ...]) -> "Node":
-        """The deepest node on `path`."""
+        """Return the deepest node on `path`."""
         node = self
         for step in path:
             if step in node.entries:
@@ -45,7 +45,7 @@ class Node:
         return node
 
     def plain(self, keep_nulls: bool = False) -> Any:
-        """Strings, lists and dicts. A null entry is left out, except under `env`, where it is text too."""
+        """Convert to strings, lists and dicts. A null entry is left out, except under `env`, where it is text too."""
         if isinstance(self.value, dict):
             return {k: v.plain(k == "env") for k, v in self.value.items() if keep_nulls or not v.null}
         if isinstance(self.value, list):
@@ -80,22 +80,19 @@ def read_text(file: Path, max_bytes: int) -> str:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
     if len(data) > max_bytes:
         raise UsageError(f"{file}: larger than the limit of {max_bytes:,} bytes")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
     try:
         # 0x1A at the end is the end-of-file mark of old Windows tools.
-        return re.sub(r"\r\n?", "\n", data.decode(encoding)).rstrip("\x1a")
+        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data))).rstrip("\x1a")
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise UsageError(f"{file}:{line}: not UTF-8 or UTF-16. Save the file as UTF-8.") from None
 
 
 def _check_depth(text: str, file: Path) -> None:
-    """The composer recurses, so depth is measured on the flat stream of events first."""
+    """Refuse a file that is nested too deeply.
+
+    The composer recurses, so depth is measured on the flat stream of events first.
+    """
     depth = 0
     for event in yaml.parse(text, Loader=_Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

@@ -19,6 +19,7 @@ from fa_ci.config.fields import (
     Size,
     VariableName,
     Variables,
+    in_bytes,
     matching,
     off_or_text,
     switch_or_text,
@@ -38,6 +39,12 @@ def known_feature(name: str) -> str:
     if name not in (*FEATURES, "all"):
         raise ValueError(f"unknown feature '{name}'. {suggest(name, FEATURES).rstrip('.')}")
     return name
+
+
+def _enough_for_a_compiler(size: str) -> str:
+    if in_bytes(size) < 1 << 20:
+        raise ValueError(f"expected a size such as 9g, not '{size}'")
+    return size
 
 
 class Source(Model):
@@ -123,7 +130,7 @@ class Package(Model):
     install: CommandOrOff = None
     wheel: Annotated[Literal[True, False] | Command, BeforeValidator(switch_or_text)] = False
     flags: dict[VariableName, Flag] = Field(default_factory=dict)
-    job_memory: Annotated[Size, matching(r"0*[1-9]\d*[mgMG]", "a size such as 9g")] = "4g"
+    job_memory: Annotated[Size, AfterValidator(_enough_for_a_compiler)] = "4g"
     module: Annotated[str, matching(r"[^\W\d]\w*(\.[^\W\d]\w*)*", "an importable name")] | None = None
     api: Literal["flash-attn", "sdpa"] | None = None
     required: Many[Annotated[str, AfterValidator(known_feature)]] = ()
@@ -172,5 +179,5 @@ class Package(Model):
 
     @property
     def is_built(self) -> bool:
-        """False: the source is put on `PYTHONPATH` as it is."""
+        """Say whether it is installed. If not, the source is put on `PYTHONPATH` as it is."""
         return bool(self.install or self.wheel) or (self.install is None and self.source.path is None)

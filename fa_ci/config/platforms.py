@@ -48,6 +48,10 @@ class TritonPin(Model):
     def is_images_own(self) -> bool:
         return self.release == "image"
 
+    @property
+    def in_full(self) -> str:
+        return f"commit {self.commit} of {self.repository}" if self.commit else str(self)
+
     def __str__(self) -> str:
         if self.commit:
             return f"commit {self.commit[:12] if re.fullmatch('[0-9a-f]{40}', self.commit) else self.commit}"

@@ -24,7 +24,7 @@ _PLATFORMS_OWN = {"torch", "numpy", *TRITON_DISTRIBUTIONS}
 
 
 def setting(root: Path, table: str, key: str) -> Any:
-    """None also if the file is broken: pip will say how."""
+    """Return a value of `pyproject.toml`, or None. If the file is broken, pip will say how."""
     try:
         return tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))[table][key]
     except (OSError, KeyError, TypeError, ValueError):

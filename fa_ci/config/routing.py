@@ -1,10 +1,11 @@
 """Which jobs there are, and which runners take them."""
 
-import re
-from typing import Annotated, Literal
+import fnmatch
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from fa_ci import engine_table
 from fa_ci.config.fields import GitRef, Many, Model, matching
 from fa_ci.config.packages import Tier
 from fa_ci.config.platforms import Vendor
@@ -15,10 +16,15 @@ MAX_MINUTES = 5 * 24 * 60  # the longest that GitHub lets a self-hosted job run
 
 RepositoryPattern = Annotated[str, matching(r"\*|[\w.*?-]+/[\w.*?-]+", "OWNER/NAME, with * and ? as wildcards")]
 
+if TYPE_CHECKING:
+    EngineChoice = str
+else:
+    EngineChoice = Literal[tuple(engine_table.choices())]
+
 
 def names(pattern: str, repository: str) -> bool:
-    wildcards = re.sub(r"(\\\*)+", ".*", re.escape(pattern)).replace(r"\?", ".")
-    return bool(re.fullmatch(wildcards, repository, re.IGNORECASE))
+    """Say whether a pattern covers the repository. GitHub ignores case."""
+    return fnmatch.fnmatchcase(repository.lower(), pattern.lower())
 
 
 class RunnerRule(Model):
@@ -27,7 +33,7 @@ class RunnerRule(Model):
     vendor: Vendor | None = None
     arch: str | None = None
     role: Literal["run", "build"] = "run"
-    engine: Literal["auto", "docker", "host"] = "auto"
+    engine: EngineChoice = engine_table.AUTO
     device: Literal["gpu", "emulate"] = "gpu"
     forks: bool = False  # pull requests from forks may run here
     autoscaled: bool = False  # runners appear on demand, so none need be listed

@@ -9,10 +9,12 @@ _COST = re.compile(
 
 
 def find(text: str) -> str | None:
-    """The unit that a label mentions."""
+    """Return the unit that a label mentions."""
     match = _RATE.search(text) or _COST.search(text)
     return match[0] if match else None
 
 
 def higher_is_better(unit: str) -> bool | None:
-    return True if _RATE.search(unit) else False if _COST.search(unit) else None
+    if _RATE.search(unit):
+        return True
+    return False if _COST.search(unit) else None

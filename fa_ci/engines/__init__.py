@@ -1,1 +1,1 @@
-"""Where commands run: Docker or the host, with their images, Triton pins and caches."""
+"""The places where commands can run. `fa_ci.engine_table` lists them, and each has a folder here."""

@@ -1,109 +1,125 @@
-"""What the two engines have in common.
+"""What the rest of fa-ci may ask of an engine.
 
 A container sees each mounted folder at the path that it has on the host, so no path is ever translated.
 """
 
-import shlex
-import signal
-from collections.abc import Callable, Mapping, Sequence
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import ClassVar, Protocol
 
-from fa_ci.engines.log import TAIL_CHARACTERS, Log
-from fa_ci.records.survey import Survey
-
-if TYPE_CHECKING:
-    from fa_ci.engines.gpus import Gpu
-
-
-@dataclass(frozen=True)
-class Command:
-    argv: Sequence[str]
-    cwd: Path
-    env: Mapping[str, str] = field(default_factory=dict)
+from fa_ci import engine_table
+from fa_ci.config.platforms import Platform
+from fa_ci.environments.python_env import PlatformEnv
+from fa_ci.errors import InfrastructureError, UsageError
+from fa_ci.execution.commands import Session
+from fa_ci.execution.log import Log
+from fa_ci.machine import devices
+from fa_ci.machine.devices import Diagnosis
+from fa_ci.machine.gpus import Gpu
+from fa_ci.store.cache import Cache
 
 
-@dataclass(frozen=True)
-class Outcome:
-    code: int
-    tail: str = ""  # the end of the output
-    out_of_memory: bool = False  # it failed, and the kernel killed a process for that meanwhile
+@dataclass(frozen=True, kw_only=True)
+class Purpose:
+    """What an engine is opened for."""
 
-    @property
-    def ending(self) -> str:
-        """How it ended, to follow the command's name in a sentence."""
-        if self.out_of_memory:
-            is_victim = self.code == 128 + signal.SIGKILL
-            return (
-                "ran out of memory" if is_victim else f"exited with code {self.code} after a process ran out of memory"
-            )
-        if self.code - 128 in set(signal.Signals):
-            return f"was killed by {signal.Signals(self.code - 128).name}"
-        return f"exited with code {self.code}"
+    platform_name: str
+    platform: Platform
+    cache: Cache
+    worker: Path  # the folder that holds the worker's source
+    image: str | None = None  # an image that was built elsewhere, and takes the place of a build
+    gpu_vendor: str | None = None  # torch must be built for this vendor's GPUs
+    python: str | None = None  # on the host, no other Python will do
 
 
-class Session(Protocol):
-    """A place where commands run. Nothing that was started in it outlives it."""
+class StoredImages(Protocol):
+    """The images that an engine holds, as `prune` needs them."""
 
-    def run(self, command: Command, output: Callable[[str], None]) -> Outcome: ...
+    def size(self, name: str) -> int: ...
 
-    def interact(self, command: Command) -> int:
-        """Runs `command` on the caller's terminal."""
+    def is_in_use(self, name: str) -> bool: ...
+
+    def remove(self, name: str) -> bool:
+        """Remove the image, and say whether it is gone."""
         ...
 
 
-@dataclass(frozen=True)
-class PyEnv:
-    """A Python environment: an engine's own, or a layer on top of another."""
+class Engine(ABC):
+    """A place where commands can run. The constructor raises `InfrastructureError` if it is not available here."""
 
-    key: str
-    python: str
-    path: str
-    folders: tuple[Path, ...] = ()  # the cache entries that it is made of
+    images_kind: ClassVar[str | None] = None  # the kind of cache entry that records the name of each of its images
 
-    @property
-    def variables(self) -> dict[str, str]:
-        return {"PATH": self.path, "PYTHONPATH": ""}
+    def __init__(self, name: str, purpose: Purpose) -> None:
+        self.name = name
+        self.purpose = purpose
 
+    @abstractmethod
+    def prepare(self, log: Log) -> PlatformEnv:
+        """Find or build the platform's environment."""
 
-@dataclass(frozen=True)
-class Base:
-    """What the image stage leaves: torch, the pinned Triton and pytest, with no package yet."""
-
-    env: PyEnv
-    survey: Survey
-    image_id: str | None = None
-    image_tag: str | None = None
-    triton_commit: str | None = None
-    stands_in_for: str | None = None
-    built: bool = False
-
-
-class Engine(Protocol):
-    name: str
-
-    def prepare(self, log: Log) -> Base:
-        """Finds or builds the platform's environment."""
-        ...
-
+    @abstractmethod
     def session(
-        self, base: Base, folders: Sequence[Path], gpus: "Sequence[Gpu]" = (), *, downloads: bool = False
+        self, platform_env: PlatformEnv, folders: Sequence[Path], gpus: Sequence[Gpu] = (), *, downloads: bool = False
     ) -> AbstractContextManager[Session]:
-        """`folders` are writable in it. Only with `downloads` does a container get pip's settings and the proxies."""
-        ...
+        """Open a session that can write `folders`. With `downloads`, it needs pip's settings and the proxies."""
+
+    @abstractmethod
+    def describe(self) -> Iterator[str]:
+        """Say which image and Triton `prepare` would use, for a dry run."""
+
+    @abstractmethod
+    def version(self) -> str:
+        """Name the engine and its version, for `doctor`."""
+
+    @property
+    def runs_images(self) -> bool:
+        return engine_table.runs_images(self.name)
+
+    def needs_a_pull(self) -> bool:
+        """Say whether `prepare` would first download the platform's base image."""
+        return False
+
+    def memory_limit(self) -> int | None:
+        """Return the bytes that a session may use, if it has a limit of its own."""
+        return None
+
+    def require_devices(self) -> None:  # noqa: B027
+        """Raise `InfrastructureError` if a session with a GPU could not start."""
+
+    def examine_devices(self, gpus: Sequence[Gpu]) -> Diagnosis:
+        return devices.examine(devices.of(gpus))
+
+    def examine_gpu_runtime(self, gpus: Sequence[Gpu]) -> Diagnosis:
+        return Diagnosis("skipped", "only a container on an NVIDIA GPU needs one")
+
+    def disks(self) -> dict[Path, int]:
+        """Return the folders beside the cache that it fills, each with the free bytes that are comfortable."""
+        return {}
+
+    def publish(self, repository: str, log: Log) -> str:
+        """Push the platform's image, and return its name by digest."""
+        raise UsageError(f"the {self.name} engine cannot push an image.")
+
+    @classmethod  # noqa: B027
+    def remove_leftovers(cls, cache: Cache) -> None:
+        """Remove what runs that were killed have left in the engine."""
+
+    @classmethod
+    def stored_images(cls) -> StoredImages:
+        """Return the images that it holds. An engine with an `images_kind` must have this."""
+        raise NotImplementedError
 
 
-def run_logged(session: Session, command: Command, log: Log, title: str | None = None) -> Outcome:
-    tail = ""
+def engine_class(name: str) -> type[Engine]:
+    try:
+        return pkgutil.resolve_name(engine_table.ENGINES[name].class_path)
+    except ImportError as error:
+        raise InfrastructureError(f"the {name} engine cannot be used: {error}. Install fa-ci with pip.") from None
 
-    def keep(text: str) -> None:
-        nonlocal tail
-        tail = (tail + text)[-TAIL_CHARACTERS:]
-        log.write(text)
 
-    log.line(f"$ {title or shlex.join(command.argv)}")
-    outcome = session.run(command, keep)
-    log.flush()
-    return replace(outcome, tail=log.redact(tail))
+def open_engine(name: str, purpose: Purpose) -> Engine:
+    return engine_class(name)(name, purpose)

@@ -1,1 +1,1 @@
-"""What strings stages and runs together."""
+"""A module for each command's work."""

@@ -13,9 +13,9 @@ from fa_ci.config import known_failures, nodes
 from fa_ci.config.known_failures import KnownFailure
 from fa_ci.config.model import Config
 from fa_ci.errors import UsageError
-from fa_ci.flows import stored
 from fa_ci.records.result import SETUP_STAGES, Result
-from fa_ci.reports import folder, wording
+from fa_ci.reports import wording
+from fa_ci.store import earlier_runs, files
 
 _NEW_FILE = """\
 # Failures that do not block a run, as long as they fail in the same way. `fa-ci accept` keeps this list up to date.
@@ -28,7 +28,7 @@ def accept(config: Config, folders: Sequence[Path], reason: str | None) -> list[
     """Write the files, and say what changed. If any run cannot be accepted, nothing is written."""
     if reason is not None and not reason.strip():
         raise UsageError("--reason is empty. Say why these failures may stay, or leave the option out.")
-    results = stored.runs(folders)
+    results = earlier_runs.runs(folders)
     files: dict[Path, _File] = {}
     lines = []
     for result in results:
@@ -121,4 +121,4 @@ class _File:
         text = io.StringIO()
         self._yaml.dump(self._document, text)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        folder.write(self.path.resolve(), text.getvalue())
+        files.write(self.path.resolve(), text.getvalue())

@@ -1,4 +1,4 @@
-"""Finds the first Triton release or commit on which a package fails."""
+"""`fa-ci bisect`: finds the first Triton release or commit on which a package fails."""
 
 import json
 from dataclasses import asdict, dataclass, replace
@@ -7,16 +7,19 @@ from pathlib import Path
 from fa_ci.analysis.bisect import Finding, first_bad
 from fa_ci.config.model import Config
 from fa_ci.config.platforms import TritonPin
-from fa_ci.engines import git, sources, triton_history
-from fa_ci.engines.cache import Cache, digest
-from fa_ci.engines.log import Log
+from fa_ci.environments import triton_history
 from fa_ci.errors import InfrastructureError, UnusableTritonError, UsageError
+from fa_ci.execution.log import Log
 from fa_ci.flows import run as run_flow
-from fa_ci.flows.placement import place
-from fa_ci.planning.job import Job, parse_pin, plan
+from fa_ci.planning.job import Job, parse_pin, resolve
 from fa_ci.records.result import StageName
-from fa_ci.reports import folder, wording
+from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
+from fa_ci.runs.opening import blank_result, redactor
+from fa_ci.runs.placement import place
+from fa_ci.sources import git, packages
+from fa_ci.store import files
+from fa_ci.store.cache import Cache, digest
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,12 @@ class Bisection:
         self._out = out
         self._progress = progress
         self._cache = Cache()
-        self._log = Log(None, run_flow.redactor(job), progress.echo)
+        self._log = Log(None, redactor(job), progress.echo)
         self._stages = job.request.stages or ("compile", "test")
         self._steps: dict[str, Step] = {}
         self._notes = Path()
         self._good = ""  # what benchmarks are timed against
-        self.subject = wording.subject(run_flow.blank_result(job, place(config, job, self._cache, Path())))
+        self.subject = wording.subject(blank_result(job, place(config, job, self._cache, Path())))
 
     def run(self, good_ref: str, bad_ref: str) -> Culprit:
         url = self._job.platform.triton.repository
@@ -72,12 +75,17 @@ class Bisection:
         self._notes.unlink()
         known = next(each for each in suspects if self._steps[each].finding == "bad")
         title = git.ask(repository.folder, "log", "-1", "--format=%s", known) if repository else None
-        return Culprit(suspects, "commit" if repository else "release", title or "", self._steps[known])
+        return Culprit(
+            suspects=suspects,
+            kind="commit" if repository else "release",
+            title=title or "",
+            evidence=self._steps[known],
+        )
 
     def _resume(self, good: str, bad: str) -> None:
         job = self._job
         source = job.package.source
-        contents = source.pypi or sources.from_folder_or_git(source, self._cache, self._log).key
+        contents = source.pypi or packages.from_folder_or_git(source, self._cache, self._log).key
         key = digest(
             self.subject, job.platform, job.package, job.request.tier, job.targets, job.variant, contents, good, bad
         )
@@ -105,23 +113,28 @@ class Bisection:
         remembered = ref in self._steps
         if not remembered:
             self._steps[ref] = self._try(ref)
-            folder.write(self._notes, json.dumps({name: asdict(step) for name, step in self._steps.items()}))
+            files.write(self._notes, json.dumps({name: asdict(step) for name, step in self._steps.items()}))
         step = self._steps[ref]
-        reason = f": {wording.first_line(step.reason)}" * bool(step.reason)
-        self._progress.note(f"Triton {ref[:12]}: {step.finding}{' (from the interrupted run)' * remembered}{reason}")
+        reason = f": {wording.first_line(step.reason)}" if step.reason else ""
+        origin = " (from the interrupted run)" if remembered else ""
+        self._progress.note(f"Triton {ref[:12]}: {step.finding}{origin}{reason}")
         return step.finding
 
     def _try(self, ref: str) -> Step:
-        job = replace(self._on(ref), rival=self._on(self._good) if ref != self._good else None)
+        job = replace(self._on(ref), against=self._on(self._good) if ref != self._good else None)
         run = run_flow.execute(self._config, job, self._out and self._out / ref[:12], self._progress)
         if run.stopped_by and not isinstance(run.stopped_by, UnusableTritonError):
             raise run.stopped_by
         failed = [stage.name for stage in run.result.stages if stage.status == "failed"]
-        finding: Finding = "bad" if failed or run.result.verdict == "failed" else "skip" if run.stopped_by else "good"
-        return Step(finding, run.result.reason, failed, str(run.folder.path))
+        finding: Finding = "good"
+        if failed or run.result.verdict == "failed":
+            finding = "bad"
+        elif run.stopped_by:
+            finding = "skip"
+        return Step(finding=finding, reason=run.result.reason, failed_stages=failed, results=str(run.folder.path))
 
     def _on(self, ref: str) -> Job:
-        job = plan(self._config, replace(self._job.request, triton=ref, stages=self._stages))
+        job = resolve(self._config, replace(self._job.request, triton=ref, stages=self._stages))
         # A stand-in is the same for every commit, so each has to be built.
         pin = job.platform.triton.model_copy(update={"stand_in": None})
         return replace(job, platform=job.platform.model_copy(update={"triton": pin}))

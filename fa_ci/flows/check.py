@@ -9,14 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from fa_ci.config.platforms import TritonPin
-from fa_ci.engines.base import Base
-from fa_ci.engines.log import Log
+from fa_ci.environments.python_env import PlatformEnv
 from fa_ci.errors import UsageError
-from fa_ci.flows.recording import Recording
-from fa_ci.flows.standalone import Standalone
-from fa_ci.records.result import FORMAT, Result
+from fa_ci.execution.log import Log
 from fa_ci.records.targets import Target
 from fa_ci.reports.progress import Progress
+from fa_ci.runs.recording import Recording
+from fa_ci.runs.standalone import Standalone, blank_result
 from fa_ci.stages import compilation
 
 
@@ -28,7 +27,7 @@ def check(
     progress: Progress,
     repeat: str,
 ) -> Recording:
-    """With no `pins`, the caller's own Triton."""
+    """Compile the launches on each of `pins`, or else on the caller's own Triton."""
     if shutil.which(argv[0]) is None and argv[0] != "python":
         raise UsageError(f"'{argv[0]}' is no command. Put the program after `--`, as in: -- python train.py")
     for pin in pins:
@@ -36,9 +35,9 @@ def check(
             compilation.refuse_unknown(targets, pin.release)
     name = shlex.join(argv).partition("\n")[0][:80]
     archs = [target.arch for target in targets]
-    result = Result(FORMAT, "error", "native", name, "host", "emulated", "check", archs=archs, repeat=repeat)
+    result = blank_result("check", name, "emulated", archs, repeat)
     result.left_out.append("Kernels were compiled and not run, so no value was checked.")
-    bases: list[Base] = []
+    bases: list[PlatformEnv] = []
     with Standalone(result, out, progress, asked=("compile",)) as run:
         if run.recording.stage("image", partial(_prepare, run, argv, targets, pins, bases)).status == "passed":
             run.recording.stage("compile", partial(_compile, run, argv, targets, bases))
@@ -50,7 +49,7 @@ def _prepare(
     argv: Sequence[str],
     targets: Sequence[Target],
     pins: Sequence[TritonPin],
-    bases: list[Base],
+    bases: list[PlatformEnv],
     log: Log,
 ) -> str:
     python = _python_of(argv[0])
@@ -62,14 +61,16 @@ def _prepare(
     return f"{bases[0].survey.torch or 'no torch'}, Triton {', '.join(versions)}"
 
 
-def _compile(run: Standalone, argv: Sequence[str], targets: Sequence[Target], bases: list[Base], log: Log) -> str:
+def _compile(
+    run: Standalone, argv: Sequence[str], targets: Sequence[Target], bases: list[PlatformEnv], log: Log
+) -> str:
     work = compilation.Compilation(run.result, log, run.progress)
     for base in bases:
         work.run(run.launcher(base), _version(base), targets, [argv])
     return work.conclude()
 
 
-def _version(base: Base) -> str:
+def _version(base: PlatformEnv) -> str:
     if base.survey.triton is None:
         raise UsageError("this Python has no Triton. Install one, or name one with --triton.")
     version = base.survey.triton.version
@@ -77,7 +78,7 @@ def _version(base: Base) -> str:
 
 
 def _python_of(program: str) -> str | None:
-    """The Python that `program` is or starts with, else the one on PATH."""
+    """Return the Python that `program` is or starts with, else the one on PATH."""
     path = shutil.which(program)
     if path and re.fullmatch(r"python[\d.]*", os.path.basename(path)):
         return os.path.abspath(path) if program != "python" or "FA_CI_PYTHON" not in os.environ else None

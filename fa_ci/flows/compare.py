@@ -1,12 +1,12 @@
-"""Compares stored runs: two folders of one run each, or of several runs each."""
+"""`fa-ci compare`: compares stored runs, from two folders of one run each, or of several runs each."""
 
 from pathlib import Path
 
 from fa_ci.analysis.compare import Comparison, compare
 from fa_ci.errors import UsageError
-from fa_ci.flows import stored
 from fa_ci.records.result import Result
-from fa_ci.reports import folder, wording
+from fa_ci.reports import wording
+from fa_ci.store import earlier_runs, result_folder
 
 
 def compare_folders(base: Path, head: Path, min_effect: float | None) -> list[Comparison]:
@@ -20,8 +20,10 @@ def compare_folders(base: Path, head: Path, min_effect: float | None) -> list[Co
 
 def _load(path: Path) -> dict[str, Result]:
     results: dict[str, Result] = {}
-    files = stored.files([path])
-    for result in [folder.load(files[0])] if len(files) == 1 else stored.runs([path]):  # one shard compares as it is
+    files = earlier_runs.files([path])
+    for result in (
+        [result_folder.load(files[0])] if len(files) == 1 else earlier_runs.runs([path])
+    ):  # one shard compares as it is
         name = wording.title(result)
         if results.setdefault(name, result) is not result:
             raise UsageError(f"{path} holds several runs of {name}. Name the folder of one of them.")

@@ -6,22 +6,23 @@ from functools import partial
 from pathlib import Path
 
 from fa_ci.config.platforms import TritonPin
-from fa_ci.engines import gpus
-from fa_ci.engines.log import Log
 from fa_ci.errors import InfrastructureError, PackageError
-from fa_ci.flows.recording import Recording
-from fa_ci.flows.standalone import Standalone
+from fa_ci.execution.log import Log
+from fa_ci.machine import gpus
 from fa_ci.records.conformance import SUITE
-from fa_ci.records.result import FORMAT, Device, Result
+from fa_ci.records.result import Device
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation, Target
 from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
-from fa_ci.stages import probing, test
+from fa_ci.runs import probing
+from fa_ci.runs.context import Skip
+from fa_ci.runs.launcher import Launcher
+from fa_ci.runs.recording import Recording
+from fa_ci.runs.standalone import Standalone, blank_result
+from fa_ci.runs.suites import Tracker
+from fa_ci.stages import test
 from fa_ci.stages.conformance import Conformance
-from fa_ci.stages.context import Skip
-from fa_ci.stages.launcher import Launcher
-from fa_ci.stages.suites import Tracker
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,14 @@ class Where:
 
 
 def conform(suite: Conformance, where: Where, out: Path | None, progress: Progress, command: str) -> Recording:
-    """`command` is the command line without a tier or a case."""
+    """Run the suite. `command` is the command line without a tier or a case."""
     here = gpus.find("native") if where.device != "emulate" else []
     device: Device = "gpu" if here or where.device == "gpu" else "emulated"
     emulation = None if device == "gpu" else Emulation("interpret", where.target)
     archs = [gpu.arch for gpu in here[:1]] if device == "gpu" else [where.target.arch]
     repeat = f"{command} --tier {suite.tier}"
-    result = Result(
-        FORMAT, "error", "native", suite.module, "host", device, "conform", archs=archs, tier=suite.tier, repeat=repeat
-    )
+    result = blank_result("conform", suite.module, device, archs, repeat)
+    result.tier = suite.tier
     launchers: list[Launcher] = []
 
     def prepare(run: Standalone, log: Log) -> str:
@@ -57,7 +57,7 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
         probe = probing.Probe(probing.ask(launchers[0], device, emulation, suite.module, log))
         probe.record(result.environment, here)
         probe.check_imports()
-        test.check_interpreter(probe.interpreter_fault, result.environment)
+        test.check_interpreter(probe.triton_fault, result.environment)
         return suite.module
 
     def run_suite(log: Log) -> str:

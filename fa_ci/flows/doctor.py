@@ -1,98 +1,96 @@
-"""Whether this machine can run a platform, check by check."""
+"""`fa-ci doctor`: whether this machine can run a platform, check by check."""
 
-import grp
 import os
-import shutil
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Literal
 
+from fa_ci import engine_table
 from fa_ci.config.model import Config
-from fa_ci.engines import claims, deadlines, gpus, worker_source
-from fa_ci.engines.cache import Cache
-from fa_ci.engines.gpus import Gpu
-from fa_ci.engines.log import Log
+from fa_ci.environments import worker_source
 from fa_ci.errors import InfrastructureError, Late
-from fa_ci.flows import run as run_flow
-from fa_ci.flows.placement import place
+from fa_ci.execution import deadlines
+from fa_ci.machine import capacity, gpu_locks, gpus
+from fa_ci.machine.devices import Diagnosis, Status
+from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
+from fa_ci.records.result import Environment
 from fa_ci.reports.progress import Progress
-from fa_ci.stages import probing, readiness
-from fa_ci.stages.context import Installed, Placement
+from fa_ci.runs import probing, readiness
+from fa_ci.runs.context import Installed, InstalledRun, PreparedRun
+from fa_ci.runs.opening import blank_result, open_run, redactor
+from fa_ci.runs.placement import Placement, place
+from fa_ci.stages import image
+from fa_ci.store.cache import Cache
 
-Status = Literal["ok", "warning", "failed", "skipped"]
-Finding = tuple[Status, str]
-
-_ROOMY = {"host": 5 << 30, "docker": 80 << 30}  # a vendor's image takes tens of gigabytes
+_COMFORTABLE_BYTES = 5 << 30  # free, for the cache
+_NO_GPU = Diagnosis("skipped", "no GPU is used")
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
     status: Status
-    detail: str  # where it is not ok, with how to mend it
+    detail: str
 
 
 def examine(config: Config, job: Job, seconds: float | None, progress: Progress) -> Iterator[Check]:
-    """`seconds` is the kernel's deadline; None leaves the kernel out."""
-    cache, redact = Cache(), run_flow.redactor(job)
+    """Yield each check as it ends. `seconds` is the kernel's deadline. With None, the kernel is left out."""
+    cache, redact = Cache(), redactor(job)
     try:
-        placement = place(config, job, cache, worker := worker_source.stage(cache))
+        placement = place(config, job, cache, worker_source.stage(cache))
     except InfrastructureError as error:
         yield Check("machine", "failed", redact(str(error)))
         if driver := _missing_driver(job.platform.vendor):
             yield Check("driver", "failed", driver)
         return
-    api = getattr(placement.engine, "api", None)
-    checks: dict[str, Callable[[], Finding]] = {
-        "engine": lambda: _engine(job, api),
+    engine = placement.engine
+    checks: dict[str, Callable[[], Diagnosis]] = {
+        "engine": lambda: _engine(job, placement),
         "gpu": lambda: _gpu(job, placement),
-        "devices": lambda: _devices(job, placement),
-        "runtime": lambda: _runtime(job, placement, api),
+        "devices": lambda: engine.examine_devices(placement.gpus) if placement.gpus else _NO_GPU,
+        "runtime": lambda: engine.examine_gpu_runtime(placement.gpus),
         "gpu memory": lambda: _memory(placement.gpus),
-        "disk": lambda: _disk(cache, api),
-        "kernel": lambda: _kernel(job, placement, cache, worker, seconds, progress),
+        "disk": lambda: _disk(cache, placement),
+        "kernel": lambda: _kernel(job, placement, seconds, progress),
     }
     has_failed = False
     for name, check in checks.items():
         try:
-            status, detail = ("skipped", "mend the above first") if has_failed and name == "kernel" else check()
+            found = Diagnosis("skipped", "mend the above first") if has_failed and name == "kernel" else check()
         except InfrastructureError as error:
-            status, detail = "failed", str(error)
-        has_failed |= status == "failed"
-        yield Check(name, status, redact(detail))  # type: ignore[arg-type]
+            found = Diagnosis("failed", str(error))
+        has_failed |= found.status == "failed"
+        yield Check(name, found.status, redact(found.detail))
 
 
-def _engine(job: Job, api: Any) -> Finding:
-    if api is None:
-        if not job.platform.image or job.request.engine == "host":
-            return "ok", "the host's Python"
-        return "warning", f"the host's Python, not {job.platform.image}. `--engine docker` says what that needs"
-    from fa_ci.engines.docker.client import asking
-
-    with asking("give its version"):
-        return "ok", f"Docker {api.version()['Version']}"
+def _engine(job: Job, placement: Placement) -> Diagnosis:
+    version = placement.engine.version()
+    if job.platform.image and job.request.engine == engine_table.AUTO and not placement.engine.runs_images:
+        advice = f"`--engine {engine_table.DEFAULT_FOR_IMAGES}` says what that needs"
+        return Diagnosis("warning", f"{version}, not {job.platform.image}. {advice}")
+    return Diagnosis("ok", version)
 
 
-def _gpu(job: Job, placement: Placement) -> Finding:
+def _gpu(job: Job, placement: Placement) -> Diagnosis:
     if job.platform.vendor == "cpu" or job.request.device == "emulate":
-        return "skipped", "none is wanted"
+        return Diagnosis("skipped", "none is wanted")
     if not placement.gpus:
         where = "emulated" if placement.device == "emulated" else "on the CPU"
-        return "warning", f"none found, so runs are {where}. {_missing_driver(job.platform.vendor) or ''}".strip()
+        advice = _missing_driver(job.platform.vendor) or ""
+        return Diagnosis("warning", f"none found, so runs are {where}. {advice}".strip())
     if mismatch := readiness.other_arch(job, placement):
-        return "failed", f"{mismatch}. Choose another platform, or name this architecture with --arch"
-    names = [" ".join(filter(None, [gpu.name, f"({gpu.arch})"])) for gpu in placement.gpus]
-    driver = placement.gpus[0].driver
-    return "ok", ", ".join(
-        [*(f"{names.count(name)} × {name}" for name in dict.fromkeys(names)), *[f"driver {driver}"] * bool(driver)]
-    )
+        return Diagnosis("failed", f"{mismatch}. Choose another platform, or name this architecture with --arch")
+    models = Counter(f"{gpu.name} ({gpu.arch})".strip() for gpu in placement.gpus)
+    parts = [f"{count} × {model}" for model, count in models.items()]
+    if driver := placement.gpus[0].driver:
+        parts.append(f"driver {driver}")
+    return Diagnosis("ok", ", ".join(parts))
 
 
 def _missing_driver(vendor: str) -> str | None:
-    """For a GPU that is on the bus and was not found."""
+    """Advise on a GPU that is on the bus and was not found."""
     fitted = gpus.on_the_bus()
     if "cuda" in fitted and vendor in ("cuda", "native") and not gpus.nvidia():
         return "An NVIDIA GPU is fitted, and nvidia-smi shows none. Install or reload its driver."
@@ -102,104 +100,71 @@ def _missing_driver(vendor: str) -> str | None:
     return f"Check {' and '.join(hiding)}." if hiding and (gpus.nvidia() or gpus.amd()) else None
 
 
-def _devices(job: Job, placement: Placement) -> Finding:
-    if not placement.gpus:
-        return "skipped", "no GPU is used"
-    if placement.engine.name == "docker":  # the container is given their groups
-        readiness.check_devices(paths := job.platform.container.devices)
-        return ("ok", ", ".join(paths)) if paths else ("skipped", "the platform names none")
-    return device_access(gpus.nodes(placement.gpus))
-
-
-def device_access(nodes: Sequence[Path]) -> Finding:
-    readiness.check_devices(list(map(str, nodes)))
-    if node := next((node for node in nodes if not os.access(node, os.R_OK | os.W_OK)), None):
-        group = str(node.stat().st_gid)
-        with suppress(KeyError):
-            group = grp.getgrgid(int(group)).gr_name
-        return "failed", f"you may not use {node}. Run `sudo usermod -aG {group} $USER`, and log in again"
-    return ("ok", ", ".join(map(str, nodes))) if nodes else ("skipped", "the driver has no nodes of its own here")
-
-
-def _runtime(job: Job, placement: Placement, api: Any) -> Finding:
-    if api is None or not placement.gpus or not job.platform.container.gpus:
-        return "skipped", "only Docker on an NVIDIA GPU needs one"
-    from fa_ci.engines.docker.client import asking
-
-    with asking("describe itself"):
-        runtimes = api.info().get("Runtimes") or {}
-    # `--gpus` needs only one of the toolkit's hooks, and no registered runtime.
-    if "nvidia" in runtimes or shutil.which("nvidia-container-runtime-hook") or shutil.which("nvidia-cdi-hook"):
-        return "ok", "the NVIDIA Container Toolkit is here"
-    return "failed", "Docker cannot hand out NVIDIA GPUs. Install nvidia-container-toolkit, and restart Docker"
-
-
-def _memory(here: Sequence[Gpu]) -> Finding:
+def _memory(here: Sequence[Gpu]) -> Diagnosis:
+    if not here:
+        return _NO_GPU
     memory = gpus.memory(here)
     if not memory:
-        return "skipped", "the GPU does not say" if here else "no GPU is used"
+        return Diagnosis("skipped", "the GPU does not say")
     with ExitStack() as stack:
-        taken = [gpu for gpu in here if not claims.try_lock(gpu, stack)]
-    filled = [gpu for gpu in here if gpu not in taken and claims.is_filled(memory.get(gpu))]
+        taken = [gpu for gpu in here if not gpu_locks.try_lock(gpu, stack)]
+    filled = [gpu for gpu in here if gpu not in taken and gpu_locks.is_filled(memory.get(gpu))]
     detail = "; ".join(
-        f"GPU {gpu.index}: {free >> 20:,} of {total >> 20:,} MiB free{', taken by a run' * (gpu in taken)}"
+        f"GPU {gpu.index}: {free >> 20:,} of {total >> 20:,} MiB free{', taken by a run' if gpu in taken else ''}"
         for gpu, (free, total) in memory.items()
     )
     if not filled:
-        return "ok", detail
-    return "failed" if len(filled) == len(here) else "warning", f"{detail}. End the program that fills it"
+        return Diagnosis("ok", detail)
+    return Diagnosis("failed" if len(filled) == len(here) else "warning", f"{detail}. End the program that fills it")
 
 
-def _disk(cache: Cache, api: Any) -> Finding:
-    places = {cache.root: _ROOMY["host"]}
-    if api is not None:
-        from fa_ci.engines.docker.client import asking
-
-        with asking("describe itself"):
-            store = Path(api.info().get("DockerRootDir") or "/")
-        places[next(each for each in (store, *store.parents) if os.path.exists(each))] = _ROOMY["docker"]
-    free = {folder: readiness.check_disk(folder) for folder in places}
+def _disk(cache: Cache, placement: Placement) -> Diagnosis:
+    wanted = {cache.root: _COMFORTABLE_BYTES} | placement.engine.disks()
+    free = {folder: capacity.check_disk(folder) for folder in wanted}
     detail = "; ".join(f"{size / (1 << 30):,.1f} GiB free in {folder}" for folder, size in free.items())
-    if all(free[folder] >= places[folder] for folder in places):
-        return "ok", detail
-    return "warning", f"{detail}. A new environment or image may not fit: try `fa-ci prune`"
+    if all(free[folder] >= wanted[folder] for folder in wanted):
+        return Diagnosis("ok", detail)
+    return Diagnosis("warning", f"{detail}. A new environment or image may not fit: try `fa-ci prune`")
 
 
-def _kernel(
-    job: Job, placement: Placement, cache: Cache, worker: Path, seconds: float | None, progress: Progress
-) -> Finding:
+def _kernel(job: Job, placement: Placement, seconds: float | None, progress: Progress) -> Diagnosis:
     if seconds is None:
-        return "skipped", "--quick"
-    if api := getattr(placement.engine, "api", None):
-        from fa_ci.engines.docker.client import image_id
-
-        if not image_id(api, str(job.platform.image)):
-            return "skipped", f"{job.platform.image} is not here. `fa-ci build --platform {job.platform_name}` pulls it"
-    result = run_flow.blank_result(job, placement)
-    with run_flow.open_run(job, placement, cache, worker, result, progress) as run, progress.stage("kernel"):
-        log = Log(None, run_flow.redactor(job), progress.echo)
+        return Diagnosis("skipped", "--quick")
+    if placement.engine.needs_a_pull():
+        advice = f"`fa-ci build --platform {job.platform_name}` pulls it"
+        return Diagnosis("skipped", f"{job.platform.image} is not here. {advice}")
+    result = blank_result(job, placement)
+    with open_run(job, placement, result, progress) as run, progress.stage("kernel"):
         try:
             with deadlines.within(job.package.timeouts.image):
-                run_flow.work(run, "image", log)
+                prepared, _ = image.run(run)
         except Late as late:
-            return "failed", f"the environment was not ready after {late.span}"
-        run.installed = Installed("", run.base.env, run.scratch, ())
+            return Diagnosis("failed", f"the environment was not ready after {late.span}")
         if placement.gpus:
             try:
-                chosen = run.resources.enter_context(readiness.claim(placement.gpus, 1, seconds, log, progress))
+                turn = readiness.claim(placement.gpus, 1, seconds, run.log, progress)
+                placement = replace(placement, gpus=run.resources.enter_context(turn))
             except InfrastructureError:
-                return "skipped", "runs have all the GPUs"
-            run.placement = replace(placement, gpus=chosen)
+                return Diagnosis("skipped", "runs have all the GPUs")
+        launcher = _with_no_package(replace(prepared, placement=placement)).launcher
         with deadlines.within(seconds):
-            probe = probing.Probe(
-                probing.ask(run.launcher, placement.device, placement.emulation(), None, log, kernel=True)
-            )
-    probe.record(result.environment, run.placement.gpus)
+            events = probing.ask(launcher, placement.device, placement.emulation(), None, run.log, kernel=True)
+    probe = probing.Probe(events)
+    probe.record(result.environment, placement.gpus)
     probe.check_imports()
-    found = result.environment
-    if probe.interpreter_fault or probe.kernel_fault:
-        return "failed", f"Triton {found.triton}: {probe.interpreter_fault or probe.kernel_fault}. Pin another Triton"
+    return _judge_kernel(probe.triton_fault, result.environment)
+
+
+def _with_no_package(run: PreparedRun) -> InstalledRun:
+    nothing = Installed(key="", env=run.platform_env.env, copy=run.scratch, own_folders=())
+    return InstalledRun(**vars(run), installed=nothing)
+
+
+def _judge_kernel(fault: str | None, found: Environment) -> Diagnosis:
+    if fault:
+        return Diagnosis("failed", f"Triton {found.triton}: {fault}. Pin another Triton")
     if not found.triton:
-        return "warning", f"torch {found.torch} is here, and Triton is not. Install it, or pass --triton"
+        return Diagnosis("warning", f"torch {found.torch} is here, and Triton is not. Install it, or pass --triton")
     where = f"on {found.gpu}" if found.gpu else "in the interpreter, on no GPU"
-    return "ok", f"a small attention kernel is right {where}, with torch {found.torch} and Triton {found.triton}"
+    versions = f"torch {found.torch} and Triton {found.triton}"
+    return Diagnosis("ok", f"a small attention kernel is right {where}, with {versions}")

@@ -1,4 +1,4 @@
-"""A first `fa-ci.yaml` and a workflow, from what the project's folder shows."""
+"""`fa-ci init`: a first `fa-ci.yaml` and a workflow, from what the project's folder shows."""
 
 import json
 import os
@@ -8,12 +8,12 @@ from pathlib import Path
 
 from fa_ci.config import project
 from fa_ci.config.load import load
-from fa_ci.engines import git
 from fa_ci.errors import UsageError
-from fa_ci.flows import caller
-from fa_ci.flows.caller import Origin
+from fa_ci.github import caller
+from fa_ci.github.caller import Origin
 from fa_ci.planning import suiting
 from fa_ci.planning.suiting import Choice
+from fa_ci.sources import git
 
 _NOT_THE_PACKAGE = re.compile(r"tests?(_.*)?|.*_test|bench.*|docs?|examples?|scripts?|setup|conftest|noxfile")
 
@@ -43,7 +43,7 @@ packages:
 
 
 def set_up(config_file: Path, origin_text: str | None) -> list[str]:
-    """Writes the files that are not there yet, and says what it did."""
+    """Write the files that are not there yet, and says what it did."""
     origin = Origin.parse(origin_text) if origin_text else Origin.of_this_install()
     here = Path.cwd()
     root = Path(git.ask(here, "rev-parse", "--show-toplevel") or here)
@@ -106,7 +106,7 @@ def starter(root: Path, choices: Sequence[Choice]) -> str:
 
 
 def _source(root: Path) -> str:
-    submodules = ", submodules: true" * (root / ".gitmodules").exists()
+    submodules = ", submodules: true" if (root / ".gitmodules").exists() else ""
     if project.is_buildable(root):
         return f"{{folder: .{submodules}}}" if submodules else "."
     return f"{{path: .{submodules}}}  # imported with no build"

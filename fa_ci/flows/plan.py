@@ -1,4 +1,4 @@
-"""What a plan needs from outside: the event, GitHub's runners and the base's results; and where it is kept."""
+"""`fa-ci plan`: what a plan needs from outside, which is the event, GitHub's runners and the baseline."""
 
 import json
 import os
@@ -8,34 +8,33 @@ from dataclasses import asdict
 from pathlib import Path
 
 from fa_ci.errors import FaCiError, InfrastructureError, UsageError
-from fa_ci.flows import history, stored
 from fa_ci.github import api, baselines, runners
-from fa_ci.planning import plans, triggers
-from fa_ci.planning.plans import Plan, PlannedBuild, PlannedJob
+from fa_ci.planning import plan_file, triggers
+from fa_ci.planning.plan_file import Plan, PlannedBuild, PlannedJob
 from fa_ci.planning.triggers import Trigger
 from fa_ci.records.history import FILE as HISTORY
-from fa_ci.reports import folder
+from fa_ci.store import earlier_runs, files, history, result_folder
 
 _EVENT_BYTES = 32 << 20  # GitHub sends no payload over 25 MB
 
 
 def read_event(file: Path | None, repository: str) -> Trigger:
-    payload = folder.read_json(file, _EVENT_BYTES) if file else {}
+    payload = files.read_json(file, _EVENT_BYTES) if file else {}
     if not isinstance(payload, dict):
         raise UsageError(f"{file} is no event of GitHub: expected a JSON object.")
     return triggers.read(payload, repository)
 
 
 def check_runners(plan: Plan) -> None:
-    """Only with a token that is meant for it, or in a workflow."""
+    """Check that the plan's runners exist. That is done only in a workflow, or with a token that is meant for it."""
     in_reach = os.environ.get(runners.TOKEN_VARIABLE) or os.environ.get("GITHUB_API_URL")
     if in_reach and (token := api.token(runners.TOKEN_VARIABLE)):
         plan.notes += runners.check(api.Api(token), plan)
 
 
 def fetch_baseline(plan: Plan, trigger: Trigger, out: Path) -> None:
-    """A run can do without one, so a failure is only noted."""
-    token, target = api.token(), out / plans.BASELINE
+    """Download the baseline into `out`. A run can do without one, so a failure is only noted."""
+    token, target = api.token(), out / plan_file.BASELINE
     try:
         if not token:
             raise UsageError("GITHUB_TOKEN is not set.")
@@ -44,8 +43,8 @@ def fetch_baseline(plan: Plan, trigger: Trigger, out: Path) -> None:
         if found is None:
             plan.notes.append("There is no baseline: no earlier run of this matrix has left results.")
             return
-        baselines.unpack(client, plan.repository, found, [folder.RESULT, HISTORY], target)
-        stored.runs([target])
+        baselines.unpack(client, plan.repository, found, [result_folder.RESULT, HISTORY], target)
+        earlier_runs.runs([target])
         history.load(target / HISTORY)
     except FaCiError as error:
         # After a passing fault, this run's short history must not take the place of the long one.
@@ -59,27 +58,8 @@ def fetch_baseline(plan: Plan, trigger: Trigger, out: Path) -> None:
     plan.notes.append(f"The baseline is the run of commit {commit[:12]}.{caveat}")
 
 
-def clear(out: Path) -> None:
-    """Makes room for a plan, where only an earlier one is in the way."""
-    if (out / plans.FILE).exists() or (out / plans.BASELINE).exists():
-        try:
-            load(out)
-        except UsageError:
-            raise UsageError(f"{out} holds files that are not fa-ci's plan. Choose another folder for --out.") from None
-        shutil.rmtree(out / plans.BASELINE, ignore_errors=True)
-    out.mkdir(parents=True, exist_ok=True)
-
-
-def as_json(plan: Plan) -> str:
-    return json.dumps(asdict(plan), indent=1) + "\n"
-
-
-def load(path: Path) -> Plan:
-    return folder.read(path / plans.FILE if path.is_dir() else path, Plan, plans.FORMAT)
-
-
 def outputs(plan: Plan) -> dict[str, str]:
-    """What the workflow's later jobs read."""
+    """Return what the workflow's later jobs read."""
 
     def listed(jobs: Sequence[PlannedJob | PlannedBuild]) -> str:
         entries = [asdict(job) | {"registry_host": (job.registry or "").partition("/")[0]} for job in jobs]
@@ -89,6 +69,6 @@ def outputs(plan: Plan) -> dict[str, str]:
         "jobs": listed(plan.jobs),
         "builds": listed(plan.builds),
         "series": plan.series,
-        "results": f"{plan.series}{'-trial' * plan.is_trial}",
+        "results": f"{plan.series}-trial" if plan.is_trial else plan.series,
         "idle": json.dumps(plan.is_idle),
     }

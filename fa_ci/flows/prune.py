@@ -1,16 +1,20 @@
-"""Removes what fa-ci put into its cache and into Docker, least recently used first."""
+"""`fa-ci prune`: removes what fa-ci put into its cache and into the engines, least recently used first."""
 
 import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-from fa_ci.engines import leases
-from fa_ci.engines.cache import IMAGES, SCRATCH, Cache, discard
-from fa_ci.engines.leases import Stamp
+from fa_ci import engine_table
+from fa_ci.engines.base import StoredImages, engine_class
 from fa_ci.errors import InfrastructureError
+from fa_ci.store import leases
+from fa_ci.store.cache import IMAGES, SCRATCH, Cache, discard
+from fa_ci.store.leases import Stamp
+
+Fate = Literal["kept", "removed", "in use", "stuck"]
 
 
 @dataclass
@@ -19,65 +23,67 @@ class Item:
     name: str
     size: int
     used: float
-    fate: Literal["kept", "removed", "in use", "stuck"] = "kept"
+    held_by: StoredImages | None = None  # where it is an image
+    fate: Fate = "kept"
 
 
 def prune(seconds: float | None, max_bytes: int | None, *, dry_run: bool) -> tuple[list[Item], list[str]]:
-    """Every item with its fate, and notes on what could not be looked at."""
-    cache, notes = Cache(), []
+    """Return every item with its fate, and notes on what could not be looked at."""
+    cache = Cache()
     stamps = leases.stamps(cache.root)
-    images = None
-    if any(stamp.kind == IMAGES for stamp in stamps):
-        try:
-            images = _Images(cache, dry_run=dry_run)
-        except (InfrastructureError, ImportError) as error:
-            notes.append(f"Images were left alone: {error}")
+    images, notes = _open_images(cache, {stamp.kind for stamp in stamps}, dry_run=dry_run)
     items = sorted(_items(stamps, images), key=lambda item: item.used)
     total = sum(item.size for item in items)
     for item in items:
         is_old = seconds is not None and time.time() - item.used >= seconds
-        if is_old or item.stamp.kind == SCRATCH or (max_bytes is not None and total > max_bytes):
-            _remove(item, images if item.stamp.kind == IMAGES else None, dry_run=dry_run)
-            total -= item.size * (item.fate == "removed")
+        is_too_much = max_bytes is not None and total > max_bytes
+        if is_old or is_too_much or item.stamp.kind == SCRATCH:
+            item.fate = _remove(item, dry_run=dry_run)
+        if item.fate == "removed":
+            total -= item.size
     return items, notes
 
 
-class _Images:
-    def __init__(self, cache: Cache, *, dry_run: bool) -> None:
-        from fa_ci.engines.docker import client, container
-
-        self._client, self._api = client, client.connect()
-        if not dry_run:
-            container.remove_orphans(self._api, cache)
-        with client.asking("list the images"):
-            self._listed: dict[str, Any] = {each["Id"]: each for each in self._api.df()["Images"] or ()}
-
-    def size(self, name: str) -> int:
-        """Without the layers that it shares, and only once however many names it has."""
-        found = self._listed.pop(self._client.image_id(self._api, name) or "", None)
-        return found["Size"] - max(found["SharedSize"], 0) if found else 0
-
-    def is_in_use(self, name: str) -> bool:
-        image = self._client.image_id(self._api, name)
-        with self._client.asking("list the containers"):
-            return any(each["ImageID"] == image for each in self._api.containers(all=True))
-
-    def remove(self, name: str) -> bool:
-        """By name and without force, so another name of it, or an image built on it, survives."""
-        with suppress(InfrastructureError), self._client.asking(f"remove {name}"):
-            self._api.remove_image(name)
-        return self._client.image_id(self._api, name) is None
+def _open_images(cache: Cache, kinds: set[str], *, dry_run: bool) -> tuple[dict[str, StoredImages], list[str]]:
+    """Connect to the engines of which this cache has images. They are returned by their kind of entry."""
+    opened: dict[str, StoredImages] = {}
+    notes: list[str] = []
+    if not any(kind.startswith(IMAGES) for kind in kinds):
+        return opened, notes
+    for name in engine_table.ENGINES:
+        try:
+            engine = engine_class(name)
+            if engine.images_kind in kinds:
+                if not dry_run:
+                    engine.remove_leftovers(cache)
+                opened[engine.images_kind] = engine.stored_images()
+        except InfrastructureError as error:
+            notes.append(f"Images were left alone: {error}")
+    return opened, notes
 
 
-def _items(stamps: list[Stamp], images: _Images | None) -> Iterator[Item]:
+def _items(stamps: list[Stamp], images: dict[str, StoredImages]) -> Iterator[Item]:
     for stamp in stamps:
         with suppress(FileNotFoundError):  # a run has just finished with it
             used = stamp.file.stat().st_mtime
-            if stamp.kind != IMAGES or not stamp.entry.exists():
-                yield Item(stamp, f"{stamp.kind}/{stamp.key}", _size(str(stamp.entry)), used)
-            elif images:
+            if not stamp.kind.startswith(IMAGES) or not stamp.entry.exists():
+                yield Item(stamp, name=f"{stamp.kind}/{stamp.key}", size=_size(str(stamp.entry)), used=used)
+            elif held_by := images.get(stamp.kind):
                 name = stamp.entry.read_text()
-                yield Item(stamp, name, images.size(name), used)
+                yield Item(stamp, name=name, size=held_by.size(name), used=used, held_by=held_by)
+
+
+def _remove(item: Item, *, dry_run: bool) -> Fate:
+    with item.stamp.alone() as is_free:
+        if not is_free or item.stamp.file.stat().st_mtime != item.used:
+            return "in use"
+        if item.held_by and item.held_by.is_in_use(item.name):
+            return "in use"
+        if dry_run:
+            return "removed"
+        if item.held_by and not item.held_by.remove(item.name):
+            return "stuck"
+        return "removed" if discard(item.stamp) else "stuck"
 
 
 def _size(path: str) -> int:
@@ -87,14 +93,3 @@ def _size(path: str) -> int:
         if not os.path.islink(path):
             total += sum(_size(entry.path) for entry in os.scandir(path))
     return total
-
-
-def _remove(item: Item, images: _Images | None, *, dry_run: bool) -> None:
-    images = images if item.stamp.entry.exists() else None
-    with item.stamp.alone() as is_free:
-        if not is_free or item.stamp.file.stat().st_mtime != item.used or (images and images.is_in_use(item.name)):
-            item.fate = "in use"
-        elif dry_run or ((not images or images.remove(item.name)) and discard(item.stamp)):
-            item.fate = "removed"
-        else:
-            item.fate = "stuck"

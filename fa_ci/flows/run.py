@@ -1,159 +1,176 @@
-"""The main job: a package through the stages, on one platform."""
+"""`fa-ci run`, the main job: a package through the stages, on one platform."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, NoReturn, TypeVar
 
 from fa_ci.analysis import triage
+from fa_ci.analysis.known import KnownFailures
 from fa_ci.config import known_failures
+from fa_ci.config.known_failures import KnownFailure
 from fa_ci.config.model import Config
-from fa_ci.engines import pip_settings, worker_source
-from fa_ci.engines.cache import Cache
-from fa_ci.engines.log import Log, Redactor
-from fa_ci.errors import FaCiError, InfrastructureError, Interrupted, PackageError, UsageError, describe
-from fa_ci.flows import history, stored
-from fa_ci.flows.placement import place
-from fa_ci.flows.recording import Recording, results_folder
+from fa_ci.environments import worker_source
+from fa_ci.errors import InfrastructureError, PackageError, UsageError, describe
+from fa_ci.execution.log import Log
 from fa_ci.planning.job import Job
 from fa_ci.records.history import FILE as HISTORY
-from fa_ci.records.result import FORMAT, SETUP_STAGES, STAGES, Device, Result, StageName
+from fa_ci.records.result import CHECK_STAGES, Result, StageName
 from fa_ci.reports.progress import Progress
-from fa_ci.stages import bench, compilation, image, install, readiness, test, verify
-from fa_ci.stages.context import Placement, Run
+from fa_ci.runs import readiness
+from fa_ci.runs.context import InstalledRun, PreparedRun, Run, VerifiedRun
+from fa_ci.runs.opening import blank_result, open_run, redactor
+from fa_ci.runs.placement import Placement, place
+from fa_ci.runs.recording import Recording, results_folder
+from fa_ci.stages import image, install, verify
+from fa_ci.stages.table import MODULES
+from fa_ci.store import earlier_runs, history
+from fa_ci.store.cache import Cache
 
-WORK: dict[StageName, Callable[[Run], str]] = {
-    "image": image.run,
-    "install": install.run,
-    "verify": verify.run,
-    "compile": compilation.run,
-    "test": test.run,
-    "bench": bench.run,
-}
+Given = TypeVar("Given", bound=Run)
+Made = TypeVar("Made", bound=Run)
 
 
 def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> Recording:
     cache = Cache()
-    worker = worker_source.stage(cache)
-    try:
-        placement: Placement | InfrastructureError = place(config, job, cache, worker)
-    except InfrastructureError as error:
-        placement = error
-    result = blank_result(job, placement if isinstance(placement, Placement) else None)
-    request = job.request
-    bases = stored.runs([request.baseline]) if request.baseline else []
-    whole = [base for base in bases if not base.missing_shards]  # a shard's own base would give each another split
-    durations = stored.durations(result, stored.runs([request.durations]) if request.durations else whole)
-    if request.history:
-        history.load(request.history)  # a file that is none is refused before the work
-    accepted = known_failures.read(job.package.known_failures)
+    placement, obstacle = _try_to_place(config, job, cache)
+    result = blank_result(job, placement)
+    earlier = _read_earlier(job, result)
     recording = Recording(result, results_folder(out, cache, result), progress, redactor(job), job.package.timeouts)
     progress.heading(result)
-    try:
-        if isinstance(placement, Placement):
-            with open_run(job, placement, cache, worker, result, progress) as run:
-                run.baseline, run.durations = triage.counterpart(result, bases), durations
-                run.known_failures = accepted
-                if bases and not run.baseline:
-                    run.leave_out("The baseline holds no run like this one, so every failure counts as new.")
-                run.rival = partial(_install_rival, config, run, job.rival) if job.rival else None
-                _run_stages(run, recording)
-                if not recording.is_stopped and not recording.is_late:
-                    result.now_passing = [entry.name for entry in run.known.now_passing()]
-            _add_to_history(result, request.history, cache)
-        else:
-            recording.stage("image", partial(_raise, placement))
-    except Interrupted as interrupt:
-        recording.stop(interrupt)
-    except (FaCiError, OSError) as error:
-        recording.stop(describe(error))
-    for name in STAGES[len(result.stages) :]:
-        recording.skip(name, "the run had stopped")
-    recording.finish(job.stages)
+    with recording.to_the_end(job.stages):
+        if placement is None:
+            recording.stage("image", partial(_raise, obstacle))
+            return recording
+        with open_run(job, placement, result, progress) as run:
+            run = _informed(run, earlier, config)
+            if verified := _set_up(run, recording):
+                _check(verified, recording)
+        _add_to_history(result, job.request.history or cache.root / HISTORY)
     return recording
 
 
-@contextmanager
-def open_run(
-    job: Job, placement: Placement, cache: Cache, worker: Path, result: Result, progress: Progress
-) -> Iterator[Run]:
-    cache.sweep()
-    with cache.scratch() as scratch, ExitStack() as resources:
-        yield Run(job, placement, cache, worker, scratch, result, progress, resources)
+def _try_to_place(config: Config, job: Job, cache: Cache) -> tuple[Placement | None, InfrastructureError | None]:
+    """Return the placement, or what prevents one.
 
-
-def redactor(job: Job) -> Redactor:
-    return Redactor(pip_settings.read(), job.platform.env, job.package.env)
-
-
-def work(run: Run, name: StageName, log: Log) -> str:
-    run.log = log
-    return WORK[name](run)
-
-
-def _ready_work(run: Run, name: StageName, log: Log) -> str:
-    run.log = log
-    if name == "image":
-        readiness.check(run)
-    elif name == "verify":
-        readiness.take_gpus(run)
-    return work(run, name, log)
-
-
-def _run_stages(run: Run, recording: Recording) -> None:
-    blocked = ""
-    for name in STAGES:
-        if blocked or name not in run.job.stages:
-            recording.skip(name, blocked or "not asked for")
-            continue
-        stage = recording.stage(name, partial(_ready_work, run, name))
-        if recording.is_stopped or recording.is_late or (stage.status == "failed" and name in SETUP_STAGES):
-            blocked = f"{name} did not pass"
-
-
-def _install_rival(config: Config, run: Run, job: Job, log: Log) -> Run:
-    placement = replace(place(config, job, run.cache, run.worker), gpus=run.placement.gpus)
-    result = blank_result(job, placement)
-    rival = run.resources.enter_context(open_run(job, placement, run.cache, run.worker, result, run.progress))
+    A missing engine or GPU does not end the run at once, because it is to leave a result that says so.
+    """
+    worker = worker_source.stage(cache)
     try:
-        for name in SETUP_STAGES:
-            work(rival, name, log)
-    except PackageError as error:
-        raise InfrastructureError(f"the base, {job.package.source}, cannot be timed: {error}") from None
-    found = result.environment
-    same_source = job.package.source == run.job.package.source
-    version = (found.package_commit or "")[:12] or found.package_version or str(job.package.source)
-    run.result.compared_with = f"{f'Triton {found.triton}' if same_source else version}, timed in turns"
-    return rival
+        return place(config, job, cache, worker), None
+    except InfrastructureError as error:
+        return None, error
 
 
-def _add_to_history(result: Result, file: Path | None, cache: Cache) -> None:
-    try:
-        history.add([result], file or cache.root / HISTORY)
-    except (UsageError, OSError) as error:
-        result.left_out.append(f"This run is not in the history: {describe(error)}")
-
-
-def _raise(error: InfrastructureError, log: Log) -> str:
+def _raise(error: InfrastructureError | None, log: Log) -> NoReturn:
+    assert error
     raise error
 
 
-def blank_result(job: Job, placement: Placement | None) -> Result:
-    """With no placement, it names the engine and device that were asked for and could not be had."""
+@dataclass(frozen=True, kw_only=True)
+class _Earlier:
+    """What earlier runs have left for this one."""
+
+    baseline: Result | None
+    durations: dict[str, dict[str, float]]
+    known_failures: list[KnownFailure]
+
+
+def _read_earlier(job: Job, result: Result) -> _Earlier:
+    """Read every file that the run will need, so that an invalid one is rejected before the work starts."""
     request = job.request
-    asked: Device = "gpu" if request.device == "gpu" else "cpu" if job.platform.vendor == "cpu" else "emulated"
-    return Result(
-        FORMAT,
-        "error",
-        job.platform_name,
-        job.package_name,
-        engine=placement.engine.name if placement else "docker" if request.engine == "docker" else "host",
-        device=placement.device if placement else asked,
-        archs=[target.arch for target in (placement or job).targets],
-        tier=request.tier,
-        variant=job.variant,
-        flags=job.flags,
-        shard=str(job.shard) * (job.shard.count > 1),
-        repeat=request.command(),
+    baselines = earlier_runs.runs([request.baseline]) if request.baseline else []
+    if request.durations:
+        timed = earlier_runs.runs([request.durations])
+    else:  # if each shard went by a part of the baseline, each would compute another split
+        timed = [each for each in baselines if not each.missing_shards]
+    if request.history:
+        history.load(request.history)
+    return _Earlier(
+        baseline=triage.counterpart(result, baselines),
+        durations=earlier_runs.durations(result, timed),
+        known_failures=known_failures.read(job.package.known_failures),
     )
+
+
+def _informed(run: Run, earlier: _Earlier, config: Config) -> Run:
+    job = run.job
+    if job.request.baseline and not earlier.baseline:
+        run.leave_out("The baseline holds no run like this one, so every failure counts as new.")
+    return replace(
+        run,
+        baseline=earlier.baseline,
+        durations=earlier.durations,
+        known=KnownFailures(earlier.known_failures, run.result),
+        set_up_against=partial(_set_up_against, config, job.against) if job.against else None,
+    )
+
+
+def _set_up(run: Run, recording: Recording) -> VerifiedRun | None:
+    """Run the first three stages. Return nothing if one of them did not pass, or was not asked for."""
+    prepared = _step(recording, "image", _check_and_prepare, run)
+    if prepared is None:
+        return None
+    installed = _step(recording, "install", install.run, prepared)
+    if installed is None:
+        return None
+    return _step(recording, "verify", _take_gpus_and_verify, installed)
+
+
+def _check_and_prepare(run: Run) -> tuple[PreparedRun, str]:
+    readiness.check(run)
+    return image.run(run)
+
+
+def _take_gpus_and_verify(run: InstalledRun) -> tuple[VerifiedRun, str]:
+    return verify.run(readiness.with_its_gpus(run))
+
+
+def _step(recording: Recording, name: StageName, work: Callable[[Given], tuple[Made, str]], run: Given) -> Made | None:
+    if name not in run.job.stages:
+        return None
+    return recording.make(name, lambda log: work(replace(run, log=log)))
+
+
+def _check(run: VerifiedRun, recording: Recording) -> None:
+    """Run the other three stages. A failure of the package's in one of them does not stop the next."""
+    for name in CHECK_STAGES:
+        if name not in run.job.stages:
+            recording.skip(name, "not asked for")
+            continue
+        recording.stage(name, partial(_with_log, MODULES[name].run, run))
+        if recording.is_stopped or recording.is_late:
+            return
+    run.result.now_passing = [entry.name for entry in run.known.now_passing()]
+
+
+def _with_log(work: Callable[[Any], str], run: Run, log: Log) -> str:
+    return work(replace(run, log=log))
+
+
+def _set_up_against(config: Config, job: Job, run: VerifiedRun) -> VerifiedRun:
+    """Set up the other side of a comparison of speed, on the GPUs that `run` has taken."""
+    placement = replace(place(config, job, run.cache, run.worker), gpus=run.placement.gpus)
+    result = blank_result(job, placement)
+    other = run.resources.enter_context(open_run(job, placement, result, run.progress))
+    try:
+        prepared, _ = image.run(replace(other, log=run.log))
+        installed, _ = install.run(prepared)
+        verified, _ = verify.run(installed)
+    except PackageError as error:
+        raise InfrastructureError(f"the base, {job.package.source}, cannot be timed: {error}") from None
+    found = result.environment
+    if job.package.source == run.job.package.source:
+        name = f"Triton {found.triton}"
+    else:
+        name = (found.package_commit or "")[:12] or found.package_version or str(job.package.source)
+    run.result.compared_with = f"{name}, timed in turns"
+    return verified
+
+
+def _add_to_history(result: Result, file: Path) -> None:
+    try:
+        history.add([result], file)
+    except (UsageError, OSError) as error:
+        result.left_out.append(f"This run is not in the history: {describe(error)}")

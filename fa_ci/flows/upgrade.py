@@ -1,4 +1,4 @@
-"""Runs a job on the platform's Triton and on another, and compares the two."""
+"""`fa-ci upgrade`: runs a job on the platform's Triton and on another, and compares the two."""
 
 import json
 from dataclasses import dataclass, replace
@@ -8,10 +8,10 @@ from fa_ci.analysis.compare import Comparison, compare
 from fa_ci.config.model import Config
 from fa_ci.config.platforms import TRITON_REPOSITORY
 from fa_ci.errors import UsageError
-from fa_ci.flows.recording import Recording
 from fa_ci.flows.run import execute
-from fa_ci.planning.job import Job, plan
+from fa_ci.planning.job import Job, resolve
 from fa_ci.reports.progress import Progress
+from fa_ci.runs.recording import Recording
 
 
 @dataclass(frozen=True)
@@ -21,24 +21,25 @@ class Upgrade:
 
 
 def upgrade(config: Config, new: Job, out: Path | None, progress: Progress) -> Upgrade:
-    current = plan(config, replace(new.request, triton=None))
+    current = resolve(config, replace(new.request, triton=None))
     if current.platform.triton == new.platform.triton:
         raise UsageError(f"{new.platform_name} is pinned to {new.platform.triton} already. Name another with --triton.")
     before = execute(config, current, out and out / "current", progress)
     if before.is_stopped:
         return Upgrade([before], None)
-    rival = current if before.result.benchmarks else None
-    after = execute(config, replace(new, rival=rival), out and out / "new", progress)
+    against = current if before.result.benchmarks else None
+    after = execute(config, replace(new, against=against), out and out / "new", progress)
     comparison = None if after.is_stopped else compare(before.result, after.result, times=after.result.changes)
     return Upgrade([before, after], comparison)
 
 
 def change_to_make(config: Config, new: Job, commit: str | None) -> str:
-    """The line of configuration that adopts the new pin, and where it goes."""
+    """Return the line of configuration that adopts the new pin, and where it goes."""
     pin = new.platform.triton
-    kept = [f"repository: {json.dumps(pin.repository)}"] * (pin.repository != TRITON_REPOSITORY)
-    fields = [f"commit: {commit}" if pin.commit else f"release: {pin.release}", *kept]
-    line = f"triton: {{{', '.join(fields)}}}" if kept or pin.commit else f"triton: {pin.release}"
+    fields = [f"commit: {commit}" if pin.commit else f"release: {pin.release}"]
+    if pin.repository != TRITON_REPOSITORY:
+        fields.append(f"repository: {json.dumps(pin.repository)}")
+    line = f"triton: {{{', '.join(fields)}}}" if pin.commit or len(fields) > 1 else f"triton: {pin.release}"
     if place := config.pin_place(new.platform_name):
         return f"change {place} to `{line}`"
     return f"add `{line}` under platforms.{new.platform_name} in {new.request.config_file or 'fa-ci.yaml'}"

@@ -48,7 +48,7 @@ class Api:
         return _content(self.request(method, self._url + path, json=body))
 
     def pages(self, path: str, key: str | None = None, **query: str) -> Iterator[dict[str, Any]]:
-        """The items of a list, or of the list under `key`."""
+        """Yield the items of a list, or of the list under `key`."""
         response = self.request("GET", self._url + path, params={"per_page": "100", **query})
         for _ in range(_MAX_PAGES):
             content = _content(response)
@@ -64,7 +64,7 @@ class Api:
             response = self.request("GET", following)
 
     def download(self, path: str) -> Iterator[bytes]:
-        """`requests` drops the token when it follows the redirect to the storage's host."""
+        """Yield the file in chunks. `requests` drops the token when it follows the redirect to the storage's host."""
         try:
             with self.request("GET", self._url + path, stream=True) as response:
                 yield from response.iter_content(1 << 20)
@@ -131,7 +131,9 @@ def _is_rate_limited(response: requests.Response) -> bool:
 
 
 def _wait(response: requests.Response, attempt: int) -> float:
-    """As GitHub prescribes: `retry-after`, else the reset of a spent quota, else a minute and then longer."""
+    """Return the seconds that GitHub prescribes: `retry-after`, else the reset of a spent quota, else a minute and then
+    longer.
+    """
     after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
     if after.isdecimal():
         return float(after)

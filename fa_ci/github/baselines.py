@@ -18,7 +18,7 @@ _NEWEST = 500  # artifacts that are looked at
 
 
 def find(api: Api, repository: str, name: str, trigger: Trigger, this_run: str | None) -> dict[str, Any] | None:
-    """That of the base commit, else the newest of the branch, else the newest of the default branch."""
+    """Find the artifact of the base commit, else the newest of the branch, else the newest of the default branch."""
     listed = islice(api.pages(f"/repos/{repository}/actions/artifacts", "artifacts", name=name), _NEWEST)
     usable = sorted((each for each in listed if _is_trusted(each, this_run)), key=lambda each: -each["id"])
 
@@ -32,14 +32,17 @@ def find(api: Api, repository: str, name: str, trigger: Trigger, this_run: str |
 
 
 def _is_trusted(artifact: dict[str, Any], this_run: str | None) -> bool:
-    """A fork's run can upload under any name, and call its branch anything."""
+    """Say whether an earlier run of this very repository made it.
+
+    A fork's run can upload under any name, and call its branch anything.
+    """
     run = artifact.get("workflow_run") or {}
     is_ours = run.get("repository_id") is not None and run.get("head_repository_id") == run["repository_id"]
     return is_ours and not artifact.get("expired") and str(run.get("id")) != this_run
 
 
 def unpack(api: Api, repository: str, artifact: dict[str, Any], names: Collection[str], folder: Path) -> None:
-    """Only the files of these names, and never outside `folder`."""
+    """Unpack only the files of these names, and never outside `folder`."""
     with tempfile.TemporaryFile() as packed:
         for chunk in api.download(f"/repos/{repository}/actions/artifacts/{artifact['id']}/zip"):
             if packed.write(chunk) and packed.tell() > MAX_BYTES:

@@ -32,7 +32,7 @@ class Guard(io.TextIOBase):
         self._lock = threading.RLock()
 
     def write(self, text: str) -> int:
-        """Holds back an unfinished line, which could become a command."""
+        """Hold back an unfinished line, which could become a command."""
         with self._lock:
             lines, newline, self._partial = (self._partial + text).rpartition("\n")
             self._pass_on(lines + newline)
@@ -60,7 +60,10 @@ class Guard(io.TextIOBase):
 
 
 def guard_output() -> list[Guard]:
-    """Output that goes to a file never reaches the runner, and stays as it is."""
+    """Put a guard on standard output and standard error.
+
+    Output that goes to a file never reaches the runner, and stays as it is.
+    """
     guards = []
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
@@ -76,11 +79,12 @@ def issue(name: str, message: str = "", *, stream: TextIO | None = None, **prope
 
     listed = ",".join(f"{key}={escaped(value, ':,')}" for key, value in properties.items() if value)
     if isinstance(guard := stream or sys.stdout, Guard):
-        guard.issue(f"::{name}{' ' * bool(listed)}{listed}::{escaped(message[:_MESSAGE_CHARACTERS])}")
+        head = f"{name} {listed}" if listed else name
+        guard.issue(f"::{head}::{escaped(message[:_MESSAGE_CHARACTERS])}")
 
 
 def outputs(values: Mapping[str, str]) -> str:
-    """In the form of `GITHUB_OUTPUT`."""
+    """Write the values in the form of `GITHUB_OUTPUT`."""
     end = secrets.token_hex(16)
     return "".join(
         f"{name}<<{end}\n{value}\n{end}\n" if re.search("[\r\n]", value) else f"{name}={value}\n"

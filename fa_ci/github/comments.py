@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from fa_ci.github.api import Api, RefusedError
-from fa_ci.planning.plans import Plan
+from fa_ci.planning.plan_file import Plan
 from fa_ci.reports import markdown
 
 MAX_BYTES = 60_000  # GitHub takes 65,536 characters
 
 
 def keep_up_to_date(api: Api, plan: Plan, parts: Sequence[str]) -> str:
-    """What was done, in a sentence."""
+    """Write or update the comment, and say what was done."""
     root, number = f"/repos/{plan.repository}", plan.pull_request
     if plan.head_commit and api.call("GET", f"{root}/pulls/{number}")["head"]["sha"] != plan.head_commit:
         return "The pull request has a newer commit, so its comment is left to that run."
@@ -34,7 +34,7 @@ def _origin(plan: Plan) -> str:
 
 
 def _login(api: Api) -> str | None:
-    """None for a workflow's or an app's token, which has no user."""
+    """Return the token's user. That of a workflow or an app has none."""
     try:
         return api.call("GET", "/user")["login"]
     except RefusedError:
@@ -42,5 +42,5 @@ def _login(api: Api) -> str | None:
 
 
 def _is_own(author: dict[str, Any], login: str | None) -> bool:
-    """Anybody can type the marker."""
+    """Say whether this token wrote the comment. Anybody can type the marker."""
     return author.get("login") == login if login else author.get("type") == "Bot"

@@ -14,7 +14,7 @@ MAX_EVENT_TYPE = 100
 
 
 def workflow(api: Api, repository: str, file: str, branch: str | None, inputs: Mapping[str, str]) -> str | None:
-    """The address of the new run, where GitHub gives one."""
+    """Return the address of the new run, where GitHub gives one."""
     if len(inputs) > MAX_INPUTS:
         raise UsageError(f"a workflow takes at most {MAX_INPUTS} inputs, not {len(inputs)}.")
     path = f"/repos/{repository}/actions/workflows/{quote(file.rpartition('/')[2], safe='')}/dispatches"

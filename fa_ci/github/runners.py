@@ -6,14 +6,14 @@ from typing import Any
 
 from fa_ci.errors import InfrastructureError
 from fa_ci.github.api import Api, RefusedError
-from fa_ci.planning.plans import Plan, PlannedBuild, PlannedJob
+from fa_ci.planning.plan_file import Plan, PlannedBuild, PlannedJob
 
 TOKEN_VARIABLE = "FA_CI_RUNNERS_TOKEN"
 _HOSTED = re.compile(r"(ubuntu|windows|macos)-(latest|slim|\d[\d.]*)(-arm|-intel|-x?large)?", re.IGNORECASE)
 
 
 def check(api: Api, plan: Plan) -> list[str]:
-    """Notes on what could not be made sure of."""
+    """Return notes on what could not be made sure of."""
     jobs: list[PlannedJob | PlannedBuild] = [*plan.builds, *plan.jobs]
     wanted = dict.fromkeys(
         tuple(job.labels) for job in jobs if not job.autoscaled and not all(map(_HOSTED.fullmatch, job.labels))
@@ -38,7 +38,7 @@ def check(api: Api, plan: Plan) -> list[str]:
 
 
 def _list(api: Api, repository: str) -> tuple[list[dict[str, Any]], str]:
-    """The runners, and whose are hidden from the token. An owner that is a person has none, and gives 404."""
+    """Return the runners, and whose are hidden from the token. An owner that is a person has none, and gives 404."""
     owner = repository.partition("/")[0]
     runners: list[dict[str, Any]] = []
     unseen = ""

@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from fa_ci import engine_table
 from fa_ci.config.grids import GridRow, Peak
 from fa_ci.config.model import Config, look_up
 from fa_ci.config.packages import Package, PeerOrNone, Source, Tier
@@ -34,7 +35,7 @@ class Request:
     tier: Tier = "quick"
     stages: tuple[StageName, ...] = ()
     archs: tuple[str, ...] = ()
-    engine: Literal["auto", "docker", "host"] = "auto"
+    engine: str = engine_table.AUTO
     device: Literal["auto", "gpu", "emulate"] = "auto"
     triton: str | None = None
     config_file: Path | None = None
@@ -52,7 +53,7 @@ class Request:
     keep_wheels: Path | None = None  # set by `fa-ci build`
 
     def command(self, name: Literal["run", "shell"] = "run") -> str:
-        """The command line that makes this request, or opens its environment."""
+        """Return the command line that makes this request, or opens its environment."""
         words = ["fa-ci", name, "--platform", self.platform]
         options: dict[str, Sequence[object]] = {
             "config": [self.config_file],
@@ -60,17 +61,22 @@ class Request:
             "source": [self.source],
             "ref": [self.ref],
             "triton": [self.triton],
-            "tier": [self.tier] * (self.tier != "quick"),
+            "tier": [] if self.tier == "quick" else [self.tier],
             "arch": self.archs,
             "flag": self.flags,
-            "stage": self.stages * (name == "run"),
-            "shard": [self.shard] * (name == "run"),
-            "grid": self.grids * (name == "run"),
-            "peer": self.peers * (name == "run"),
-            "against": [self.against] * (name == "run"),
+        }
+        if name == "run":
+            options |= {
+                "stage": self.stages,
+                "shard": [self.shard],
+                "grid": self.grids,
+                "peer": self.peers,
+                "against": [self.against],
+            }
+        options |= {
             "image": [self.image],
-            "engine": [self.engine] * (self.engine != "auto"),
-            "device": [self.device] * (self.device != "auto"),
+            "engine": [] if self.engine == engine_table.AUTO else [self.engine],
+            "device": [] if self.device == "auto" else [self.device],
         }
         for option, values in options.items():
             words += [word for value in values if value for word in (f"--{option}", str(value))]
@@ -88,7 +94,7 @@ class Job:
     stages: tuple[StageName, ...]
     grids: Mapping[str, tuple[GridRow, ...]]
     peaks: Mapping[str, Peak]
-    rival: "Job | None" = None  # the base that its benchmarks take turns with
+    against: "Job | None" = None  # the other revision or Triton, with which its benchmarks take turns
 
     def problems(self, *, on_gpu: bool) -> list[Problem]:
         default = _DEFAULT_GRIDS[self.request.tier] if on_gpu else ("cpu",)
@@ -97,7 +103,7 @@ class Job:
 
     @property
     def peers(self) -> list[str] | None:
-        """None: all that the machine has."""
+        """Return the peers to time. None stands for all that the machine has."""
         named = self.request.peers or self.package.peers
         return [name for name in named if name != "none"] if named else None
 
@@ -115,17 +121,20 @@ class Job:
 
     @property
     def variant(self) -> str:
-        """What tells this job from others of its package on its platform."""
+        """Return what tells this job from others of its package on its platform."""
         request = self.request
         parts = [target.arch for target in self.targets if request.archs]
-        parts += [f"Triton {self.platform.triton}"] * bool(request.triton)
+        if request.triton:
+            parts.append(f"Triton {self.platform.triton}")
         parts += [f"{name}={value}" for name, value in self.flags.items()]
-        parts += [f"only {' and '.join(name for name in STAGES if name in request.stages)}"] * bool(request.stages)
-        parts += [f"grid {' and '.join(request.grids)}"] * bool(request.grids)
+        if request.stages:
+            parts.append(f"only {' and '.join(name for name in STAGES if name in request.stages)}")
+        if request.grids:
+            parts.append(f"grid {' and '.join(request.grids)}")
         return ", ".join(parts)
 
 
-def plan(config: Config, request: Request) -> Job:
+def resolve(config: Config, request: Request) -> Job:
     platform = pinned(config.platform(request.platform), request.triton)
     package_name = request.package or config.default_package()
     package = config.package(package_name)
@@ -141,13 +150,23 @@ def plan(config: Config, request: Request) -> Job:
     if request.wheels and not package.wheel:
         raise UsageError(f"--wheels is for a package with `wheel`, and {package_name} has none.")
     stages = _stages(request.stages)
-    job = Job(request, request.platform, platform, package_name, package, targets, stages, config.grids, config.peaks)
+    job = Job(
+        request=request,
+        platform_name=request.platform,
+        platform=platform,
+        package_name=package_name,
+        package=package,
+        targets=targets,
+        stages=stages,
+        grids=config.grids,
+        peaks=config.peaks,
+    )
     if request.against is None:
         return job
     if "bench" not in stages:
         raise UsageError("--against compares benchmarks. Add --stage bench.")
     base = package.model_copy(update={"source": _at_revision(package.source, request.against, "--against")})
-    return replace(job, rival=replace(job, package=base, request=replace(request, wheels=None)))
+    return replace(job, against=replace(job, package=base, request=replace(request, wheels=None)))
 
 
 def _check_flag(package_name: str, package: Package, text: str) -> None:
@@ -160,7 +179,7 @@ def _check_flag(package_name: str, package: Package, text: str) -> None:
 
 
 def pinned(platform: Platform, ref: str | None) -> Platform:
-    """`platform` with the Triton of `--triton`. A commit is looked for in the platform's own repository."""
+    """Return `platform` with the Triton of `--triton`. A commit is looked for in the platform's own repository."""
     if ref is None:
         return platform
     pin = parse_pin(ref, platform.triton.repository)

@@ -24,7 +24,7 @@ class Entry:
 
 
 def rows_for(config: Config, matrix: str, repository: str, inputs: Mapping[str, str]) -> list[MatrixRow]:
-    """With `inputs` laid over them."""
+    """Return the matrix's rows for this repository, with `inputs` laid over them."""
     rows = look_up("matrix", matrix, config.matrices)
     own = [row for row in rows if row.repository and routing.names(row.repository, repository)]
     chosen = own or [row for row in rows if not row.repository]
@@ -43,7 +43,7 @@ def _listed(text: str | None) -> tuple[str, ...]:
 
 
 def on_platform(config: Config, rows: Sequence[MatrixRow], name: str) -> list[MatrixRow]:
-    """A platform that no row has gets the settings of the first."""
+    """Return the rows for one platform. A platform that no row has gets the settings of the first."""
     config.platform(name)
     having = [row for row in rows if name in row.platform]
     borrowed = [row.model_copy(update={"arch": (), "exclude": ()}) for row in rows[:1]]
@@ -53,12 +53,17 @@ def on_platform(config: Config, rows: Sequence[MatrixRow], name: str) -> list[Ma
 def expand(config: Config, rows: Sequence[MatrixRow]) -> Iterator[Entry]:
     for row in rows:
         choices = _flag_choices(config, row)
-        lists = (row.platform, row.arch or (None,), row.triton or (None,))
-        count = math.prod(map(len, lists)) * sum(math.prod(map(len, each)) for each in choices.values())
+        arch_names, tritons = row.arch or (None,), row.triton or (None,)
+        count = (
+            len(row.platform)
+            * len(arch_names)
+            * len(tritons)
+            * sum(math.prod(map(len, each)) for each in choices.values())
+        )
         if count > MAX_COMBINATIONS:
             raise UsageError(f"a row of the matrix has {count:,} combinations. The limit is {MAX_COMBINATIONS:,}.")
         builds = [(package, flags) for package, each in choices.items() for flags in itertools.product(*each)]
-        for platform, (package, flags), arch, triton in itertools.product(lists[0], builds, lists[1], lists[2]):
+        for platform, (package, flags), arch, triton in itertools.product(row.platform, builds, arch_names, tritons):
             archs = (config.target(arch),) if arch else ()
             vendor = config.platform(platform).vendor
             request = Request(
@@ -78,7 +83,7 @@ def expand(config: Config, rows: Sequence[MatrixRow]) -> Iterator[Entry]:
 
 
 def _flag_choices(config: Config, row: MatrixRow) -> dict[str, list[list[str]]]:
-    """By package, the settings that each of its flags takes."""
+    """Return by package, the settings that each of its flags takes."""
     packages = {name: config.package(name).flags for name in row.package or config.own_packages()}
     declared = {name: flag for flags in packages.values() for name, flag in flags.items()}
     for name in [*row.flags, *(name for each in row.exclude for name in each.flags)] if declared else ():
@@ -102,7 +107,7 @@ def _excludes(config: Config, exclusion: Exclusion, request: Request) -> bool:
 
 
 def selected_by(config: Config, rows: Sequence[MatrixRow], word: str) -> list[Entry]:
-    """What `ciflow/WORD` asks for: all, a vendor, a platform, or an architecture or product."""
+    """Return what `ciflow/WORD` asks for: all, a vendor, a platform, or an architecture or product."""
     if platform := next((name for name in config.platforms if name.lower() == word), None):
         return list(expand(config, on_platform(config, rows, platform)))
     entries = list(expand(config, rows))

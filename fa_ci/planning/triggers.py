@@ -20,7 +20,7 @@ class Trigger:
 
 
 def read(payload: Any, repository: str) -> Trigger:
-    """The payload's shape tells the event, so its name is not needed."""
+    """Read an event. The payload's shape tells the event, so its name is not needed."""
 
     def text(*path: str) -> str | None:
         value = _at(payload, *path)
@@ -32,7 +32,8 @@ def read(payload: Any, repository: str) -> Trigger:
     labels = _at(payload, "pull_request", "labels")
     ref = text("ref") or ""
     marks = [_at(label, "name") for label in (labels if isinstance(labels, list) else ())]
-    marks += [ref.removeprefix("refs/tags/")] * ref.startswith("refs/tags/")
+    if ref.startswith("refs/tags/"):
+        marks.append(ref.removeprefix("refs/tags/"))
     number = _at(payload, "pull_request", "number") or _at(payload, "number")
     branch = text("pull_request", "base", "ref") or text("merge_group", "base_ref") or ref
     inputs = {name: text("inputs", name) or text("client_payload", name) for name in INPUTS}

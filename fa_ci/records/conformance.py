@@ -90,15 +90,14 @@ class Spec:
             name, _, value = part.partition("=")
             if name not in defaults:
                 raise ValueError(f"'{name}' is no part of a case")
-            kind: Any = type(defaults[name])
-            values[name] = tuple(map(int, value.split("/"))) if kind is tuple else True if kind is bool else kind(value)
+            values[name] = _value(value, type(defaults[name]))
         spec = cls(function, **values)
         if fault := spec.fault():
             raise ValueError(fault)
         return spec
 
     def fault(self) -> str | None:
-        """Why no implementation could be asked for this."""
+        """Say why no implementation could be asked for this."""
         cache, sdpa, packed = self.function == "kvcache", self.function == "sdpa", "packed" in self.function
         rules = {
             "the function is unknown": self.function not in FUNCTIONS,
@@ -138,13 +137,15 @@ class Spec:
 
 
 def _text(value: Any) -> str:
-    return (
-        "/".join(map(str, value))
-        if isinstance(value, tuple)
-        else f"{value:g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, tuple):
+        return "/".join(map(str, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _value(text: str, kind: type) -> Any:
+    if kind is tuple:
+        return tuple(map(int, text.split("/")))
+    return True if kind is bool else kind(text)
 
 
 _FEATURES: dict[str, Callable[[Spec], object]] = {

@@ -1,57 +1,176 @@
-"""JSON lines from the worker to the host, and the environment variables that tell the worker what to do."""
+"""What the worker tells the host while a command runs."""
 
 from __future__ import annotations
 
-import json
-import os
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-Event = dict[str, Any]
-
-EVENTS_VARIABLE = "FA_CI_EVENTS"  # the file to append to
-WORKER_VARIABLE = "FA_CI_WORKER"  # the folder that holds the worker's source
-EMULATION_VARIABLE = "FA_CI_EMULATION"  # a `records.targets.Emulation`
-SUITE_VARIABLE = "FA_CI_SUITE"  # the file that holds a `records.suites.SuiteOrders`
-
-MESSAGE_LIMIT = 4000
+from fa_ci.records.messages import Message
+from fa_ci.records.result import CaseStatus, Kernel
 
 
-def emit(event: str, **fields: Any) -> None:
-    """Appends a line in one write, so that several processes can share the file and a crash loses nothing."""
-    path = os.environ.get(EVENTS_VARIABLE)
-    if not path:
-        return
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-    try:
-        os.write(descriptor, json.dumps({"event": event, **fields}).encode() + b"\n")
-    finally:
-        os.close(descriptor)
+@dataclass
+class Event(Message):
+    """The base of all that follows."""
 
 
-def clip(text: str, limit: int = MESSAGE_LIMIT) -> str:
-    """Keeps both ends of a long text: the cause tends to be at one of them."""
-    if len(text) <= limit:
-        return text
-    return f"{text[: limit // 2]}\n[{len(text) - limit} characters left out]\n{text[-limit // 2 :]}"
+E = TypeVar("E", bound=Event)
 
 
-class EventReader:
-    """Reads a growing file, each complete line once."""
+def of_kind(kind: type[E], events: Iterable[Event]) -> list[E]:
+    return [event for event in events if isinstance(event, kind)]
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._offset = 0
 
-    def read(self) -> Iterator[Event]:
-        with self.path.open("rb") as file:
-            file.seek(self._offset)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    return
-                self._offset += len(line)
-                try:
-                    yield json.loads(line)
-                except ValueError:
-                    continue  # torn by a full disk; the case that it belonged to stays unfinished
+@dataclass
+class WorkerFault(Event):
+    """fa-ci's own code failed, for example on a release of Triton that it does not know."""
+
+    message: str
+
+
+# From test runners.
+
+
+@dataclass
+class Collected(Event):
+    """These tests are going to run."""
+
+    ids: list[str]
+
+
+@dataclass
+class Split(Event):
+    """The runner has split its tests among the shards. All shards must arrive at the same digest."""
+
+    digest: str
+
+
+@dataclass
+class Started(Event):
+    """A test has started. If the process dies before it has finished, that test is to blame."""
+
+    id: str
+    time: float
+
+
+@dataclass
+class Finished(Event):
+    """A test has ended."""
+
+    id: str
+    status: CaseStatus
+    seconds: float
+    message: str = ""
+    source: str = ""
+    needs_gpu: str = ""
+
+
+@dataclass
+class Shrunk(Event):
+    """A smaller conformance case fails too."""
+
+    id: str
+    smallest: str
+    message: str
+
+
+# From a program whose kernels are compiled and not run.
+
+
+@dataclass
+class Compiled(Event):
+    """One configuration of a kernel has been compiled, or has failed to be."""
+
+    key: str  # the same for the same configuration, in every process
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        if isinstance(self.kernel, dict):  # as it comes from JSON
+            self.kernel = Kernel(**self.kernel)
+
+
+@dataclass
+class StoppedEarly(Event):
+    """A test or a program stopped, for a reason that is no fault of the package's."""
+
+    what: str | None  # None stands for the whole program
+    why: str
+
+
+@dataclass
+class Raised(Event):
+    """A program ended on an exception that is the package's fault."""
+
+
+# From benchmarks.
+
+
+@dataclass
+class Interpreted(Event):
+    """The benchmark launched a kernel in Triton's interpreter, so its times say nothing."""
+
+
+@dataclass
+class TableDeclared(Event):
+    """The program has declared a `perf_report` table."""
+
+    title: str
+    keys: int  # how many of the first columns are keys
+    label: str
+
+
+# From the probe of an environment.
+
+
+@dataclass
+class Surveyed(Event):
+    """This is what is installed."""
+
+    survey: str  # a `records.survey.Survey` as JSON
+
+
+@dataclass
+class Loading(Event):
+    """The probe is about to load something that could take the process down."""
+
+    name: str
+
+
+@dataclass
+class Imported(Event):
+    """The probe has tried to import numpy, torch or Triton."""
+
+    name: str
+    version: str | None = None
+    places: list[str] = field(default_factory=list)
+    error: str | None = None
+    needs_gpu: str | None = None  # the gap of emulation that caused the error
+    origin: str | None = None
+    shadows: str | None = None  # the folder that it should have come from, if it came from `origin` instead
+
+
+@dataclass
+class PackageImported(Imported):
+    """The same for the package's module."""
+
+
+@dataclass
+class GpuProbed(Event):
+    """The probe has tried to use the GPU."""
+
+    name: str | None = None
+    arch: str | None = None
+    error: str | None = None
+
+
+@dataclass
+class SelfTested(Event):
+    """Triton has taken its known-answer test, on the GPU or in the interpreter."""
+
+    fault: str | None
+
+
+@dataclass
+class ProbeDone(Event):
+    """The probe has come to its end."""

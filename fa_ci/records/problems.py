@@ -31,18 +31,25 @@ class Problem:
 
     @property
     def id(self) -> str:
-        heads = f"h{self.heads}" + f"x{self.kv_heads}" * (self.kv_heads != self.heads)
-        words = [self.kind] * (self.kind != "dense") + [f"d{self.dim}", self.variant, f"b{self.batch}", heads]
-        return "-".join([*words, f"s{self.length}", *[self.dtype] * (self.dtype != "bf16")])
+        heads = f"h{self.heads}" if self.kv_heads == self.heads else f"h{self.heads}x{self.kv_heads}"
+        words = [f"d{self.dim}", self.variant, f"b{self.batch}", heads, f"s{self.length}"]
+        if self.kind != "dense":
+            words.insert(0, self.kind)
+        if self.dtype != "bf16":
+            words.append(self.dtype)
+        return "-".join(words)
 
     @property
     def is_causal(self) -> bool:
-        """As in PyTorch's benchmark, ALiBi, the window and the softcap come with a causal mask."""
+        """Say whether it has a causal mask.
+
+        As in PyTorch's benchmark, ALiBi, the window and the softcap come with a causal mask.
+        """
         return self.variant in ("causal", "alibi", "window", "softcap")
 
     @property
     def lengths(self) -> list[int]:
-        """Each sequence's keys. Variable ones come in pairs around the mean, up to 7/8 of it away."""
+        """Return each sequence's keys. Variable ones come in pairs around the mean, up to 7/8 of it away."""
         if self.kind != "varlen":
             return [self.length] * self.batch
         rng = random.Random(self.length)
@@ -51,12 +58,15 @@ class Problem:
         return paired + [self.length] * (self.batch % 2)
 
     def flops(self, direction: str) -> float:
-        """flash-attention's count, which halves a causal square, extended to the keys that other masks leave."""
+        """Count the operations as flash-attention does, which halves a causal square.
+
+        Other masks count the keys that they leave.
+        """
         forward = 4 * self.heads * self.dim * sum(map(self._pairs, self.lengths))
         return forward * (2.5 if direction == "backward" else 1)
 
     def bytes_moved(self, direction: str) -> int:
-        """The least that must be read and written: q, k, v and the output; backward also their gradients."""
+        """Return the least that must be read and written: q, k, v and the output; backward also their gradients."""
         decodes = self.kind == "decode"
         queries = self.batch if decodes else sum(self.lengths)
         keys = int(sum(map(self._pairs, self.lengths))) if decodes else sum(self.lengths)

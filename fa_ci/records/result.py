@@ -21,6 +21,7 @@ Triage = Literal["new", "flaky", "already-broken"]
 KernelStatus = Literal["fits", "overflows", "error"]
 
 BROKEN: tuple[CaseStatus, ...] = ("failed", "crashed", "timeout")
+SAME_IN_ALL_SHARDS = {"shards": "same"}  # marks a list of a result that merging does not join
 
 
 @dataclass
@@ -229,7 +230,7 @@ class Result:
     device: Device
     command: str = "run"
     reason: str = ""
-    archs: list[str] = field(default_factory=list)
+    archs: list[str] = field(default_factory=list, metadata=SAME_IN_ALL_SHARDS)
     tier: str = "quick"
     variant: str = ""  # the options that tell this run from others of the package on the platform
     flags: dict[str, str] = field(default_factory=dict)
@@ -237,7 +238,7 @@ class Result:
     shards: int = 1  # that this result was merged from
     missing_shards: list[str] = field(default_factory=list)
     splits: dict[str, list[str]] = field(default_factory=dict)  # by suite, digests of how this shard split it
-    required: list[str] = field(default_factory=list)  # features
+    required: list[str] = field(default_factory=list, metadata=SAME_IN_ALL_SHARDS)  # features
     started: str = ""
     seconds: float = 0.0
     repeat: str = ""
@@ -259,5 +260,5 @@ class Result:
 
     @property
     def machine(self) -> str:
-        """The model of the GPU or CPU that benchmarks ran on."""
+        """Return the model of the GPU or CPU that benchmarks ran on."""
         return self.environment.gpu or self.environment.cpu or self.device

@@ -35,14 +35,14 @@ class Shard:
         return f"{self.index}/{self.count}"
 
     def deal(self, items: Sequence[T]) -> Sequence[T]:
-        """This shard's share of things that have no recorded duration."""
+        """Return this shard's share of things that have no recorded duration."""
         return items[self.index - 1 :: self.count]
 
 
 def split(
     ids: Iterable[str], durations: Mapping[str, float], loads: Sequence[float]
 ) -> tuple[list[list[str]], list[float]]:
-    """Each shard's tests and its new load, given the seconds of work that it has already.
+    """Return each shard's tests and its new load, given the seconds of work that it has already.
 
     The longest test goes to the lightest shard. One with no record counts as a typical one, so with no
     records at all they are dealt out in turn. The order of `ids` makes no difference.
@@ -65,7 +65,7 @@ def split(
 
 
 def _trade(shares: list[list[tuple[float, str]]], totals: list[float]) -> bool:
-    """Relieves the heaviest shard by its best swap or move. With few, long tests, this mends up to a quarter."""
+    """Relieve the heaviest shard by its best swap or move. With few, long tests, this mends up to a quarter."""
     heavy = totals.index(max(totals))
     best = None
     for other, share in enumerate(shares):
@@ -81,7 +81,10 @@ def _trade(shares: list[list[tuple[float, str]]], totals: list[float]) -> bool:
     if best is None:
         return False
     _, other, given, taken = best
-    for source, destination, item in [(heavy, other, given)] + [(other, heavy, taken)] * bool(taken[0]):
+    moves = [(heavy, other, given)]
+    if taken[0]:  # else it is a move and no swap
+        moves.append((other, heavy, taken))
+    for source, destination, item in moves:
         shares[source].remove(item)
         shares[destination].append(item)
         totals[source] -= item[0]

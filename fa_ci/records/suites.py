@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fa_ci.records import shards
-from fa_ci.records.events import SUITE_VARIABLE, emit
+from fa_ci.records.events import Split
+from fa_ci.records.messages import emit
+from fa_ci.records.variables import SUITE_VARIABLE
 
 CANNOT_EMULATE = "fa-ci cannot emulate"  # starts the message of a test that needs a GPU
 
@@ -38,13 +40,13 @@ class SuiteOrders:
         return bool(self.done) or self.only is not None or len(self.loads) > 1
 
     def select(self, ids: list[str]) -> set[str]:
-        """Which of the collected tests this process runs."""
+        """Choose which of the collected tests this process runs."""
         chosen = set(ids)
         if self.only is not None:
             chosen &= set(self.only)
         elif len(self.loads) > 1:
             shares, _ = shards.split(ids, self.durations, self.loads)
             # Shards that disagree on this have lost or doubled tests, which the merge must notice.
-            emit("split", digest=hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16])
+            emit(Split(hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16]))
             chosen = set(shares[self.shard])
         return chosen - set(self.done)

@@ -7,7 +7,7 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from fa_ci.records.events import EMULATION_VARIABLE
+from fa_ci.records.variables import EMULATION_VARIABLE
 
 # interpret: kernels run in Triton's interpreter. compile: they are compiled and not run.
 # time: a benchmark on the CPU, which must stop rather than time the interpreter.
@@ -32,7 +32,7 @@ class Target:
 
     @property
     def capability(self) -> tuple[int, int]:
-        """What `torch.cuda.get_device_capability` says: sm_90 is (9, 0), gfx942 is (9, 4)."""
+        """Return what `torch.cuda.get_device_capability` says: sm_90 is (9, 0), gfx942 is (9, 4)."""
         if self.vendor == "cuda":
             return int(self.arch[3:-1]), int(self.arch[-1])
         return int(self.arch[3:-2]), int(self.arch[-2], 16)

@@ -7,7 +7,14 @@ from fa_ci.reports.table import Table
 
 
 def table(config: Config, section: str, redact: Callable[[str], str]) -> Table:
-    makers = {maker.__name__[1:]: maker for maker in (_platforms, _packages, _targets, _runners, _matrices, _grids)}
+    makers = {
+        "platforms": _platforms,
+        "packages": _packages,
+        "targets": _targets,
+        "runners": _runners,
+        "matrices": _matrices,
+        "grids": _grids,
+    }
     columns, rows = makers[section](config)
     return Table(section.capitalize(), columns, [list(map(redact, row)) for row in rows])
 
@@ -17,7 +24,8 @@ def _platforms(config: Config) -> tuple[list[str], list[list[str]]]:
     for name, each in config.platforms.items():
         pin = each.triton
         triton = "as installed" if pin.is_images_own and each.vendor == "native" else str(pin)
-        triton += f" (stand-in {pin.stand_in})" * bool(pin.stand_in)
+        if pin.stand_in:
+            triton += f" (stand-in {pin.stand_in})"
         rows.append([name, " ".join(each.archs), triton, each.image or "none"])
     return ["name", "architectures", "Triton", "image"], rows
 
@@ -45,7 +53,7 @@ def _runners(config: Config) -> tuple[list[str], list[list[str]]]:
         [
             rule.repository,
             " ".join(filter(None, [rule.vendor, rule.arch])) or "any",
-            "builds" if rule.role == "build" else f"{rule.device}{', forks too' * rule.forks}",
+            "builds" if rule.role == "build" else f"{rule.device}{', forks too' if rule.forks else ''}",
             ", ".join(rule.labels),
         ]
         for rule in config.runners

@@ -37,13 +37,13 @@ class Chart:
 
 
 def backends(result: Result) -> dict[str, int]:
-    """The colour of each, the same in every chart. The package's own is the first."""
+    """Give each back end its colour, the same in every chart. The package's own is the first."""
     charted = sorted((each for each in result.benchmarks if _is_charted(each)), key=lambda each: each.peer)
     return {name: at % COLOURS for at, name in enumerate(dict.fromkeys(each.backend for each in charted))}
 
 
 def against_length(result: Result) -> list[Chart]:
-    """Where a case has a rate derived from its time, that is drawn."""
+    """Chart the benchmarks against the length. Where a case has a rate derived from its time, that is drawn."""
     charted = [each for each in result.benchmarks if _is_charted(each)]
     rated = {(each.id, each.backend) for each in charted if each.derived}
     groups: dict[tuple[str, str, str], list[Benchmark]] = defaultdict(list)
@@ -103,7 +103,7 @@ def _short(length: int) -> str:
 
 
 def spark(trend: Trend, width: int = 200, height: int = 28) -> Sequence[Mark]:
-    """At least 10% from bottom to top, so that a quiet history looks quiet."""
+    """Draw a trend with at least 10% from bottom to top, so that a quiet history looks quiet."""
     low, high = min(trend.values, default=0), max(trend.values, default=0)
     span = max(high - low, 0.1 * abs(high)) or 1
     gap = (width - 8) / max(len(trend.values) - 1, 1)

@@ -36,7 +36,7 @@ def _new_findings(comparison: Comparison) -> list[tuple[str, str]]:
 
 def _summary(comparison: Comparison) -> Iterator[str]:
     base, head = comparison.base, comparison.head
-    yield f"Verdict: {_arrow(base.verdict, head.verdict)}{f' ({wording.first_line(head.reason)})' * bool(head.reason)}"
+    yield wording.with_note(f"Verdict: {_arrow(base.verdict, head.verdict)}", wording.first_line(head.reason))
     measured = wording.environment(base), wording.environment(head)
     for part in ("Triton", "torch", "GPU", "Package commit"):
         if measured[0].get(part) != measured[1].get(part):
@@ -46,7 +46,9 @@ def _summary(comparison: Comparison) -> Iterator[str]:
     for vendor, changes in comparison.kernels.items():
         total = wording.plural(comparison.compared[vendor], "configuration")
         broken = sum(change.is_regression for change in changes)
-        news = f"{len(changes)} of {total} changed{f', {broken} newly failing' * bool(broken)}"
+        news = f"{len(changes)} of {total} changed"
+        if broken:
+            news += f", {broken} newly failing"
         yield f"{VENDORS[vendor]}: {news if changes else f'unchanged ({total})'}"
     if comparison.one_sided_archs:
         yield f"Not compared, since only one run compiled for them: {', '.join(comparison.one_sided_archs)}"
@@ -79,13 +81,17 @@ def _kernel_change(change: KernelChange) -> str:
     if before is None or after is None:
         figures = f"shared {kernels.number(change.kernel.shared_bytes)}"
         return f"{'new' if after else 'no longer launched'}: {kernels.status(change.kernel)}, {figures}"
-    parts = [_arrow(kernels.status(before), kernels.status(after))] * (kernels.status(before) != kernels.status(after))
+    parts = []
+    if kernels.status(before) != kernels.status(after):
+        parts.append(_arrow(kernels.status(before), kernels.status(after)))
     for name in {**after.settings, **before.settings}:
         old, new = before.settings.get(name, "unset"), after.settings.get(name, "unset")
-        parts += [f"{name} {_arrow(old, new)}"] * (old != new)
+        if old != new:
+            parts.append(f"{name} {_arrow(old, new)}")
     for name in FIGURES:
         old, new = (kernels.number(getattr(each, name)) for each in (before, after))
-        parts += [f"{_LABELS.get(name, name)} {_arrow(old, new)}"] * (old != new)
+        if old != new:
+            parts.append(f"{_LABELS.get(name, name)} {_arrow(old, new)}")
     if before.code and all(getattr(before, name) == getattr(after, name) for name in ("code", *FIGURES)):
         parts.append("the same instructions")
     return ", ".join(parts) or "other instructions, the same figures"

@@ -23,7 +23,7 @@ def _all(overview: Overview) -> Iterator[tuple[Result, Benchmark]]:
 
 
 def pytorch_v3(overview: Overview) -> str:
-    """What a result does not hold comes from the workflow's variables."""
+    """Export for PyTorch's benchmark database. What a result does not hold comes from the workflow's variables."""
     return json.dumps([_v3(result, each) for result, each in _all(overview) if not each.derived], indent=1) + "\n"
 
 
@@ -74,7 +74,7 @@ def _seconds(started: str) -> int:
 
 
 def action_benchmark(overview: Overview, *, higher_is_better: bool) -> str:
-    """One file of github-action-benchmark has one direction."""
+    """Export for github-action-benchmark, which takes one direction in a file."""
     entries = [
         {
             "name": f"{wording.title(result)}, {result.machine}: {each.id}, {each.backend}, {each.metric}",
@@ -104,6 +104,6 @@ def as_csv(overview: Overview) -> str:
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would take it for a formula."""
+    """Quote a cell that a spreadsheet would take for a formula."""
     cell = wording.printable(cell)
     return f"'{cell}" if cell.lstrip().startswith(_FORMULA) else cell

@@ -15,7 +15,7 @@ def settings(values: Mapping[str, str]) -> str:
 
 
 def finding(kernel: Kernel) -> str:
-    verb = "does not compile: " * (kernel.status == "error")
+    verb = "does not compile: " if kernel.status == "error" else ""
     return f"{kernel.name} on {kernel.arch} with Triton {kernel.triton} {verb}{wording.first_line(kernel.message, 200)}"
 
 
@@ -60,7 +60,7 @@ def by_target(kernels: Sequence[Kernel]) -> dict[tuple[str, str], list[Kernel]]:
 
 
 def rows(kernels: Sequence[Kernel]) -> tuple[list[str], list[list[str]]]:
-    """The columns and rows for one target. Of the settings, the tiles and those that differ are shown."""
+    """Return the columns and rows for one target. Of the settings, the tiles and those that differ are shown."""
     values = defaultdict(set)
     for kernel in kernels:
         for name, value in kernel.settings.items():
@@ -70,22 +70,16 @@ def rows(kernels: Sequence[Kernel]) -> tuple[list[str], list[list[str]]]:
     for kernel in kernels:
         shown = {k: v for k, v in kernel.settings.items() if _ALWAYS_SHOWN.search(k) or len(values[kernel.name, k]) > 1}
         spare = None if kernel.shared_bytes is None else kernel.limit_bytes - kernel.shared_bytes
-        figures = [kernel.shared_bytes, spare, *[kernel.tensor_memory_columns] * has_tensor_memory]
-        verdict = status(kernel) + f"; fits with {settings(kernel.fix)}" * bool(kernel.fix)
+        figures = [kernel.shared_bytes, spare]
+        if has_tensor_memory:
+            figures.append(kernel.tensor_memory_columns)
+        verdict = status(kernel)
+        if kernel.fix:
+            verdict += f"; fits with {settings(kernel.fix)}"
         cells = map(number, [*figures, kernel.registers, kernel.spills])
         table.append([kernel.name, kernel.source, settings(shown), *cells, verdict])
-    columns = [
-        "kernel",
-        "source",
-        "settings",
-        "shared",
-        "spare",
-        *["tmem"] * has_tensor_memory,
-        "regs",
-        "spills",
-        "status",
-    ]
-    return columns, table
+    memory = ["shared", "spare", "tmem"] if has_tensor_memory else ["shared", "spare"]
+    return ["kernel", "source", "settings", *memory, "regs", "spills", "status"], table
 
 
 def worst_rows(kernels: Sequence[Kernel]) -> tuple[list[str], list[list[str]]]:

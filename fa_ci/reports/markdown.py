@@ -38,7 +38,7 @@ def bullets(lines: Sequence[str]) -> str:
 
 
 def joined(pieces: Sequence[str], max_bytes: int | None = None) -> str:
-    """Within `max_bytes`. A piece that does not fit is left out whole, so no fence or table stays open."""
+    """Join the pieces within `max_bytes`. One that does not fit is left out whole, so no fence or table stays open."""
     kept = [f"{piece}\n\n" for piece in pieces if piece]
     sizes = [len(piece.encode()) for piece in kept]
     if max_bytes is None or sum(sizes) <= max_bytes:
@@ -56,7 +56,10 @@ def render(overview: Overview) -> str:
 
 
 def parts(overview: Overview, *, brief: bool = False) -> list[str]:
-    """The most important first. In brief: the verdict, the failures, what was left out and changes of speed."""
+    """Return the pieces of the summary, the most important first.
+
+    In brief, they are the verdict, the failures, what was left out and changes of speed.
+    """
     found = [f"## {overview.verdict.upper()}: {text(overview.subject)}\n\n{text(overview.outcome)}"]
     if overview.results:
         found.append(table(overview.grid))
@@ -86,7 +89,9 @@ def _details(result: Result) -> list[str]:
     where = text(wording.gpu(result) or "the CPU")
     found += [f"### Output of {text(each.name)}, on {where}\n\n{block(each.text)}" for each in result.bench_outputs]
     found += map(table, tables.environment(result))
-    return found + [f"### Repeat\n\n{block(result.repeat)}"] * bool(result.repeat)
+    if result.repeat:
+        found.append(f"### Repeat\n\n{block(result.repeat)}")
+    return found
 
 
 def _failures(result: Result) -> list[str]:

@@ -16,7 +16,9 @@ class Overview:
     @property
     def verdict(self) -> Verdict:
         verdicts = {result.verdict for result in self.results}
-        return "error" if "error" in verdicts else "passed" if verdicts == {"passed"} else "failed"
+        if "error" in verdicts:
+            return "error"
+        return "passed" if verdicts == {"passed"} else "failed"
 
     @property
     def only(self) -> Result | None:
@@ -42,7 +44,7 @@ class Overview:
             return wording.outcome(self.only)
         bad = [result for result in self.results if result.verdict != "passed"]
         if bad:
-            more = f"; and {len(bad) - 1} more" * (len(bad) > 1)
+            more = f"; and {len(bad) - 1} more" if len(bad) > 1 else ""
             return f"{wording.title(bad[0])}: {wording.outcome(bad[0])}{more}"
         tests = [case for result in self.results for case in result.tests]
         counted = f"; tests: {wording.counts(Counter(case.status for case in tests))}{wording.excuses(tests)}"

@@ -17,7 +17,7 @@ _NAMED_FAILURES = 20
 
 
 def make_console(*, stderr: bool = False) -> Console:
-    """Users' text is never taken for markup."""
+    """Make a console that never takes users' text for markup."""
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not console.is_terminal:
         console.width = 200

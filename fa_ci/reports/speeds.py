@@ -12,7 +12,10 @@ _ORDER = ("slower", "faster", "inconclusive", "unchanged", None)
 
 
 def tables(result: Result, *, brief: bool) -> list[Table]:
-    """A table per metric, with a row per case and a column per back end. In brief, each case's telling figure."""
+    """Return a table per metric, with a row per case and a column per back end.
+
+    In brief, each case's telling figure.
+    """
     charted = {(each.id, each.backend) for each in result.benchmarks if each.derived and each.chart}
     groups: dict[tuple[str, str], list[Benchmark]] = defaultdict(list)
     for each in result.benchmarks:
@@ -20,7 +23,8 @@ def tables(result: Result, *, brief: bool) -> list[Table]:
             groups[each.metric, each.unit].append(each)
     where = wording.gpu(result) or "the CPU"
     found = [
-        _table(f"{metric}{f' in {unit}' * bool(unit)}, on {where}", each) for (metric, unit), each in groups.items()
+        _table(f"{metric} in {unit}, on {where}" if unit else f"{metric}, on {where}", each)
+        for (metric, unit), each in groups.items()
     ]
     return found + changes(result.changes, result.compared_with, brief=brief) + lasting(result.trends)
 
@@ -59,8 +63,10 @@ def worst_first(found: Sequence[Change]) -> list[Change]:
 
 
 def verdict(change: Change) -> str:
-    notes = ", ".join(filter(None, [change.reason, "measured again" * change.measured_again]))
-    return f"{change.verdict or 'no verdict'}{f' ({notes})' * bool(notes)}"
+    notes = [change.reason] if change.reason else []
+    if change.measured_again:
+        notes.append("measured again")
+    return wording.with_note(change.verdict or "no verdict", ", ".join(notes))
 
 
 def changes(found: Sequence[Change], base: str, *, brief: bool) -> list[Table]:
@@ -68,7 +74,7 @@ def changes(found: Sequence[Change], base: str, *, brief: bool) -> list[Table]:
         [
             each.id,
             each.backend,
-            f"{each.metric}{f' ({each.unit})' * bool(each.unit)}",
+            wording.with_note(each.metric, each.unit),
             f"{each.base:.4g}",
             f"{each.head:.4g}",
             percent(each.slowdown),
@@ -78,7 +84,7 @@ def changes(found: Sequence[Change], base: str, *, brief: bool) -> list[Table]:
         if not (brief and each.verdict == "unchanged")
     ]
     columns = ["case", "back end", "metric", "base", "head", "time", "verdict"]
-    return [Table(f"Against {base or 'the base'}: {tally(found)}", columns, rows)] * bool(found)
+    return [Table(f"Against {base or 'the base'}: {tally(found)}", columns, rows)] if found else []
 
 
 def tally(found: Sequence[Change]) -> str:
@@ -97,4 +103,4 @@ def slowdowns(found: Sequence[Change]) -> list[str]:
 def lasting(trends: Sequence[Trend]) -> list[Table]:
     changed = sorted((each for each in trends if each.slowdown), key=lambda each: -(each.slowdown or 0))
     rows = [[each.id, each.backend, each.metric, percent(each.slowdown), each.first_run] for each in changed]
-    return [Table("Lasting changes", ["case", "back end", "metric", "time", "first run"], rows)] * bool(rows)
+    return [Table("Lasting changes", ["case", "back end", "metric", "time", "first run"], rows)] if rows else []

@@ -26,24 +26,26 @@ def everything(result: Result) -> list[Table]:
 
 def stages(result: Result) -> list[Table]:
     rows = [[stage.name, stage.status, f"{stage.seconds:.1f}", stage.reason] for stage in result.stages]
-    return [Table("Stages", ["stage", "status", "seconds", "detail"], rows)] * bool(rows)
+    return [Table("Stages", ["stage", "status", "seconds", "detail"], rows)] if rows else []
 
 
 def environment(result: Result) -> list[Table]:
     rows = [list(row) for row in wording.environment(result).items()]
-    return [Table("Environment", ["part", "measured"], rows)] * bool(rows)
+    return [Table("Environment", ["part", "measured"], rows)] if rows else []
 
 
 def features(result: Result, *, brief: bool) -> list[Table]:
-    """In brief, only those that did not simply pass."""
+    """Return the table of features. In brief, it lists only those that did not simply pass."""
     found = by_feature([case for case in result.tests if case.features])
     statuses = ["passed", "failed", "crashed", "timeout", "unsupported"]
     rows = [[each.name, each.status, *(str(each.counts[status]) for status in statuses)] for each in found]
     if brief and (passed := [row for row in rows if row[1] == "passed"]):
         rest = [row for row in rows if row[1] != "passed"]
         rows = [*rest, [f"{'the other' if rest else 'all'} {len(passed)}", "passed", *"-" * len(statuses)]]
-    return [Table(f"Conformance by feature, {wording.device(result)}", ["feature", "status", *statuses], rows)] * bool(
-        rows
+    return (
+        [Table(f"Conformance by feature, {wording.device(result)}", ["feature", "status", *statuses], rows)]
+        if rows
+        else []
     )
 
 
@@ -63,4 +65,6 @@ def compiled(result: Result, *, brief: bool) -> list[Table]:
         ]
         fitting = sum(kernel.status == "fits" for kernel in each)
         rows.append([arch, f"{fitting} of {len(each)}", *map(kernels.number, (most[0], each[0].limit_bytes, most[1]))])
-    return [Table("Compiled kernels", ["arch", "fit", "most shared bytes", "limit", "most spills"], rows)] * bool(rows)
+    return (
+        [Table("Compiled kernels", ["arch", "fit", "most shared bytes", "limit", "most spills"], rows)] if rows else []
+    )

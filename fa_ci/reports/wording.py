@@ -16,13 +16,18 @@ _UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x
 
 
 def printable(text: str) -> str:
-    """Without terminal escapes, and without what XML forbids."""
+    """Remove terminal escapes, and what XML forbids."""
     return _UNPRINTABLE.sub("", text)
 
 
 def first_line(text: str, limit: int = 300) -> str:
     line = printable(text).strip().partition("\n")[0]
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def with_note(text: str, note: str) -> str:
+    """Add the note in brackets, if there is one."""
+    return f"{text} ({note})" if note else text
 
 
 def plural(count: int, noun: str) -> str:
@@ -34,7 +39,7 @@ def counts(by_status: Mapping[Any, int]) -> str:
 
 
 def labels(cases: Sequence[Case]) -> str:
-    """To follow a count of failures."""
+    """Count the labels of triage, in words that follow a count of failures."""
     found = Counter(case.triage for case in cases if case.triage)
     return f" ({', '.join(f'{count:,} {label}' for label, count in found.items())})" if found else ""
 
@@ -73,11 +78,13 @@ def _some(names: Sequence[str]) -> str:
 
 
 def failure(case: Case) -> str:
-    """A failed test's status, with what triage made of it."""
+    """Return a failed test's status, with what triage made of it."""
     if case.known:
         return f"{case.status} (known)"
-    notes = [*filter(None, [case.triage]), *["excused"] * case.excused]
-    return f"{case.status} ({', '.join(notes)})" if notes else case.status
+    notes: list[str] = [case.triage] if case.triage else []
+    if case.excused:
+        notes.append("excused")
+    return with_note(case.status, ", ".join(notes))
 
 
 def device(result: Result) -> str:
@@ -88,7 +95,7 @@ def device(result: Result) -> str:
 
 def title(result: Result) -> str:
     details = ", ".join(filter(None, [result.variant, result.shard and f"shard {result.shard}"]))
-    return f"{result.package} on {result.platform}{f' ({details})' * bool(details)}"
+    return with_note(f"{result.package} on {result.platform}", details)
 
 
 def subject(result: Result) -> str:
@@ -96,7 +103,7 @@ def subject(result: Result) -> str:
 
 
 def outcome(result: Result) -> str:
-    """What follows the verdict and the subject on the last line."""
+    """Return what follows the verdict and the subject on the last line."""
     if result.verdict != "passed":
         return first_line(result.reason, 600) + known_count([result])
     parts = []
@@ -112,7 +119,7 @@ def outcome(result: Result) -> str:
 def left_out(result: Result) -> list[str]:
     skipped = [stage for stage in result.stages if stage.status == "skipped"]
     reasons = {stage.reason: [each.name for each in skipped if each.reason == stage.reason] for stage in skipped}
-    others = [f"This is shard {result.shard}. `fa-ci report` joins it with the others."] * bool(result.shard)
+    others = [f"This is shard {result.shard}. `fa-ci report` joins it with the others."] if result.shard else []
     return (
         others
         + result.left_out
@@ -161,7 +168,7 @@ def _only_compiled(result: Result) -> list[str]:
     unrun = [kernel for kernel in result.kernels if kernel.gluon and kernel.arch != on_gpu]
     names, archs = (", ".join(dict.fromkeys(getattr(each, field) for each in unrun)) for field in ("name", "arch"))
     note = f"The values of {names} were not checked for {archs}: Gluon kernels run only on their GPU."
-    return [note] * bool(unrun)
+    return [note] if unrun else []
 
 
 def _gaps(result: Result) -> list[str]:
@@ -173,12 +180,12 @@ def _gaps(result: Result) -> list[str]:
 
 
 def broken(result: Result) -> list[Case]:
-    """Those that block come first."""
+    """Return the tests that broke, with those that block first."""
     return sorted((case for case in result.tests if case.status in BROKEN), key=lambda case: case.excused)
 
 
 def unexplained(result: Result) -> list[Stage]:
-    """The stages that did not pass, and for which only the log says why."""
+    """Return the stages that did not pass, and for which only the log says why."""
     explained = {
         "test": any(case.blocks for case in result.tests),
         "compile": any(kernel.blocks for kernel in result.kernels)
@@ -194,11 +201,11 @@ def unexplained(result: Result) -> list[Stage]:
 
 def environment(result: Result) -> dict[str, str]:
     found = result.environment
-    triton = found.triton and " ".join(
-        [found.triton]
-        + [f"(commit {found.triton_commit})"] * bool(found.triton_commit)
-        + [f"(a stand-in for {found.triton_stands_in_for})"] * bool(found.triton_stands_in_for)
-    )
+    triton = found.triton
+    if triton and found.triton_commit:
+        triton += f" (commit {found.triton_commit})"
+    if triton and found.triton_stands_in_for:
+        triton += f" (a stand-in for {found.triton_stands_in_for})"
     commit = found.package_commit and f"{found.package_commit}{' with edits' if found.package_edited else ''}"
     rows = {
         "Python": found.python,

@@ -1,1 +1,1 @@
-"""A module per stage, and what they share."""
+"""A module for each stage. It has `run`, which does the work, and `describe`, which says what that would be."""

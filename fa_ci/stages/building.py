@@ -6,14 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from fa_ci.config.fields import in_bytes
-from fa_ci.engines import machine
-from fa_ci.engines.cache import digest, remove
-from fa_ci.engines.sources import Tree
 from fa_ci.errors import InfrastructureError, PackageError, UsageError
+from fa_ci.machine import capacity
 from fa_ci.planning.job import Job
 from fa_ci.records.targets import vendor_of
-from fa_ci.reports import folder
-from fa_ci.stages.context import Run
+from fa_ci.runs.context import PreparedRun
+from fa_ci.sources.packages import Tree
+from fa_ci.store import result_folder
+from fa_ci.store.cache import digest, remove
 
 WHEELS = "wheels"  # the kind in the cache, and the folder beside a build's result
 WHEELS_VARIABLE = "FA_CI_WHEELS"
@@ -21,8 +21,11 @@ DEFAULT_WHEEL = f'pip wheel --no-build-isolation --no-deps --wheel-dir "${WHEELS
 INSTALL_WHEELS = f'pip install --no-deps --ignore-installed "${WHEELS_VARIABLE}"/*.whl'
 
 
-def arch_lists(run: Run) -> dict[str, str]:
-    """Left to itself, a build takes every architecture, or that of a GPU which its machine may not have."""
+def arch_lists(run: PreparedRun) -> dict[str, str]:
+    """Return the variables that name the architectures.
+
+    Left to itself, a build takes every architecture, or that of a GPU which its machine may not have.
+    """
     archs = sorted({each.arch for each in run.placement.targets} | {gpu.arch for gpu in run.placement.gpus})
     amd = ";".join(arch for arch in archs if vendor_of(arch) == "rocm")
     numbers = sorted(int(arch.removeprefix("sm_")) for arch in archs if vendor_of(arch) == "cuda")
@@ -37,14 +40,13 @@ def arch_lists(run: Run) -> dict[str, str]:
     return {name: value for name, value in lists.items() if value and name not in run.variables}
 
 
-def variables(run: Run) -> dict[str, str]:
-    limit = run.job.platform.container.memory if run.placement.engine.name == "docker" else None
-    jobs = machine.jobs(in_bytes(run.job.package.job_memory), in_bytes(limit) if limit else None)
+def variables(run: PreparedRun) -> dict[str, str]:
+    jobs = capacity.jobs(in_bytes(run.job.package.job_memory), run.placement.engine.memory_limit())
     return arch_lists(run) | {"MAX_JOBS": run.variables.get("MAX_JOBS") or os.environ.get("MAX_JOBS") or str(jobs)}
 
 
-def settings(run: Run) -> object:
-    """All that a build depends on, besides its source, its command and its environment."""
+def settings(run: PreparedRun) -> object:
+    """Return all that a build depends on, besides its source, its command and its environment."""
     return run.job.platform.env, run.job.package.env, run.job.flags, arch_lists(run)
 
 
@@ -53,19 +55,24 @@ def wheel_command(job: Job) -> str:
     return wheel if isinstance(wheel, str) else DEFAULT_WHEEL
 
 
-def wheels(run: Run, tree: Tree, env_key: str, build: Callable[[Path], object]) -> tuple[Path, str]:
-    """Their entry in the cache, and how they came there."""
-    request, survey = run.job.request, run.base.survey
-    image = (request.image or run.job.platform.image) if run.base.image_id else None
+def wheels(run: PreparedRun, tree: Tree, env_key: str, build: Callable[[Path], object]) -> tuple[Path, str]:
+    """Return the wheels' entry in the cache, and a word for how they came there."""
+    request, survey = run.job.request, run.platform_env.survey
+    image = (request.image or run.job.platform.image) if run.platform_env.image_id else None
     # It holds no path and no id of this machine's.
     name = digest(
         tree.key, wheel_command(run.job), settings(run), image, survey.abi, str(survey.torch), str(survey.triton)
     )
     key = digest(env_key, name)
-    state = "cached" if run.cache.has(WHEELS, key) else "prebuilt" if request.wheels else "built"
+    state = "prebuilt" if request.wheels else "built"
+    if run.cache.has(WHEELS, key):
+        state = "cached"
 
     def fill(entry: Path) -> None:
-        _take(request.wheels, name, entry) if request.wheels else build(entry)
+        if request.wheels:
+            _take(request.wheels, name, entry)
+        else:
+            build(entry)
         if not any(entry.glob("*.whl")):
             raise PackageError(f"the `wheel` command left no wheel in ${WHEELS_VARIABLE}.")
 
@@ -79,7 +86,7 @@ def wheels(run: Run, tree: Tree, env_key: str, build: Callable[[Path], object]) 
 
 
 def _take(build: Path, name: str, entry: Path) -> None:
-    result = folder.load(build)
+    result = result_folder.load(build)
     if result.verdict != "passed":
         blame = PackageError if result.verdict == "failed" else InfrastructureError
         raise blame(f"its build on another machine did not pass: {result.reason}")

@@ -2,33 +2,35 @@
 
 import os
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from packaging.version import Version
 
 from fa_ci.analysis import known
-from fa_ci.engines import failures
-from fa_ci.engines.base import Outcome
-from fa_ci.engines.log import Log
 from fa_ci.errors import PackageError, UsageError
+from fa_ci.execution import failures
+from fa_ci.execution.commands import Outcome, as_typed, shell
+from fa_ci.execution.log import Log
 from fa_ci.planning.job import Job
-from fa_ci.records.events import Event
+from fa_ci.records.events import Compiled, Event, Raised, StoppedEarly, of_kind
 from fa_ci.records.result import Case, Incomplete, Kernel, Result
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation, Target
 from fa_ci.reports import kernels as kernel_wording
 from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
-from fa_ci.stages import suites, test
-from fa_ci.stages.context import Run, Skip
-from fa_ci.stages.launcher import Launcher, as_typed, shell
+from fa_ci.runs import suites
+from fa_ci.runs.context import Skip, VerifiedRun
+from fa_ci.runs.launcher import Launcher
+from fa_ci.runs.placement import Placement
+from fa_ci.stages import test
 
 TEST_SECONDS = 3600  # one test can compile hundreds of configurations
 
 
-def run(run: Run) -> str:
+def run(run: VerifiedRun) -> str:
     texts = commands(run.job)
     if not texts:
         raise Skip("the package names nothing under `compile`")
@@ -48,8 +50,14 @@ def run(run: Run) -> str:
     return compilation.conclude()
 
 
+def describe(job: Job, placement: Placement) -> Iterator[str]:
+    if placement.targets:
+        for command in commands(job):
+            yield f"$ {wording.first_line(command)}"
+
+
 def commands(job: Job) -> list[str]:
-    """Tests run on the CPU here too, so their selection for emulation applies."""
+    """Return the commands to compile. Tests run on the CPU here too, so their selection for emulation applies."""
     tests, _ = test.select(job, "emulated")
     return [each for command in job.package.compile for each in (tests.values() if command == "tests" else [command])]
 
@@ -81,7 +89,7 @@ class Compilation:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self, launcher: Launcher, triton: str, targets: Sequence[Target], argvs: Sequence[Sequence[str]]) -> None:
-        """A process per target and command: programs choose their vendor's branch at import."""
+        """Start a process for each target and command, because programs choose their vendor's branch at import."""
         first = len(self.result.kernels)
         jobs = [partial(self._one, launcher, triton, target, argv) for argv in argvs for target in targets]
         suites.in_parallel(len(os.sched_getaffinity(0)), jobs)
@@ -116,8 +124,8 @@ class Compilation:
 
         def on_event(event: Event) -> None:
             events.append(event)
-            if event["event"] == "kernel":
-                self._add(event["key"], Kernel(**event["record"] | {"triton": triton}))
+            if isinstance(event, Compiled):
+                self._add(event.key, replace(event.kernel, triton=triton))
 
         with self.log.apart(f"{target.arch}, Triton {triton}") as log:
             tracker = suites.Tracker("", [], log, None, on_event)
@@ -125,18 +133,21 @@ class Compilation:
             emulation = Emulation("compile", target, self.vendor_version)
             outcome = suites.supervise(launcher, argv, emulation, tracker, orders)
         command = f"`{wording.first_line(as_typed(argv), 80)}`"
-        expected = {event["what"] or command: event["why"] for event in events if event["event"] == "stopped"}
+        expected = {stop.what or command: stop.why for stop in of_kind(StoppedEarly, events)}
         faults = _faults(tracker.sink, outcome, events, command)
         skipped = {case.id for case in tracker.sink if case.status == "skipped"} - expected.keys()
         redact = self.log.redact
         with self._lock:
             for stops, tolerated in ((faults, False), (expected, True)):
                 self.result.incomplete += [
-                    Incomplete(redact(what), target.arch, triton, redact(why), tolerated) for what, why in stops.items()
+                    Incomplete(
+                        what=redact(what), arch=target.arch, triton=triton, message=redact(why), tolerated=tolerated
+                    )
+                    for what, why in stops.items()
                 ]
             if skipped:
                 self._skipped.setdefault(target.arch, set()).update(skipped)
-            if not faults and not any(event["event"] == "kernel" for event in events):
+            if not faults and not of_kind(Compiled, events):
                 self._silent.append(target.arch)
 
     def _add(self, key: str, kernel: Kernel) -> None:
@@ -154,8 +165,7 @@ def _faults(tests: Sequence[Case], outcome: Outcome, events: Sequence[Event], co
     """Return what stopped early by the package's own fault, and why."""
     if broken := {case.id: case.message or case.status for case in tests if case.status not in ("passed", "skipped")}:
         return broken
-    has_stopped = any(event["event"] == "stopped" and event["what"] is None for event in events)
-    has_raised = any(event["event"] == "raised" for event in events)
-    if outcome.code == 0 or (has_stopped and not has_raised):
+    has_stopped = any(stop.what is None for stop in of_kind(StoppedEarly, events))
+    if outcome.code == 0 or (has_stopped and not of_kind(Raised, events)):
         return {}
     return {command: f"{failures.last_error(outcome)}\n\n{outcome.tail[-2000:]}"}

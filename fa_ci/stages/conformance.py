@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from fa_ci.analysis import features
-from fa_ci.engines.base import Outcome
+from fa_ci.execution.commands import Outcome
 from fa_ci.records.conformance import SUITE, Spec
-from fa_ci.records.events import Event
+from fa_ci.records.events import Event, Shrunk
 from fa_ci.records.result import BROKEN
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation
-from fa_ci.stages import suites
-from fa_ci.stages.launcher import Launcher
-from fa_ci.stages.suites import Tracker
+from fa_ci.runs import suites
+from fa_ci.runs.launcher import Launcher
+from fa_ci.runs.suites import Tracker
 
 CASE_SECONDS = 300.0
 MAX_PROCESSES = 16
@@ -54,11 +54,11 @@ class Conformance:
         # Threads of their own would only make the processes fight for the cores.
         single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"), "1")
         launcher = replace(launcher, variables=single | dict(launcher.variables))
-        smallest: dict[str, Event] = {}
+        smallest: dict[str, Shrunk] = {}
 
         def on_other(event: Event) -> None:
-            if event["event"] == "shrunk":
-                smallest[event["id"]] = event
+            if isinstance(event, Shrunk):
+                smallest[event.id] = event
 
         def work(name: int) -> Outcome:
             with tracker.log.apart(f"process {name}") as log:
@@ -81,14 +81,14 @@ class Conformance:
         problem = suites.problem(tracker, outcome)
         return problem or (f"required, but unsupported: {', '.join(lacking)}" if lacking else None)
 
-    def _annotate(self, tracker: Tracker, smallest: dict[str, Event], repeat: Callable[[str], str]) -> None:
+    def _annotate(self, tracker: Tracker, smallest: dict[str, Shrunk], repeat: Callable[[str], str]) -> None:
         for name, case in tracker.cases.items():
             case.features = Spec.parse(name).features()
             if found := smallest.get(name):
                 cause, _, rest = case.message.partition("\n\n")
-                smaller = tracker.log.redact(found["message"]).partition("\n\n")[0]
+                smaller = tracker.log.redact(found.message).partition("\n\n")[0]
                 case.message = (
-                    f"{cause}\nThe smallest failing case found is {found['smallest']}\n{smaller}\n\n{rest}".strip()
+                    f"{cause}\nThe smallest failing case found is {found.smallest}\n{smaller}\n\n{rest}".strip()
                 )
             if case.status in BROKEN:
-                case.repeat = repeat(shlex.quote(found["smallest"] if found else name))
+                case.repeat = repeat(shlex.quote(found.smallest if found else name))

@@ -1,19 +1,36 @@
 """The image stage: the platform's environment, with torch and the pinned Triton."""
 
-from fa_ci.stages.context import Run
+from collections.abc import Iterator
+
+from fa_ci.planning.job import Job
+from fa_ci.runs.context import PreparedRun, Run
+from fa_ci.runs.placement import Placement
 
 
-def run(run: Run) -> str:
-    base = run.base = run.placement.engine.prepare(run.log)
+def run(run: Run) -> tuple[PreparedRun, str]:
+    found = run.placement.engine.prepare(run.log)
     environment = run.result.environment
-    environment.python = base.survey.python
-    environment.image_id = base.image_id
-    environment.triton_commit = base.triton_commit
-    environment.triton_stands_in_for = base.stands_in_for
-    if run.placement.engine.name == "host" and run.job.platform.image:
-        run.result.left_out.append(f"The image {run.job.platform.image} was not used: this ran on the host's Python.")
-    triton = base.survey.triton
-    if base.stands_in_for and triton:
-        run.result.left_out.append(f"Triton {triton.version} stood in for the platform's pin, {base.stands_in_for}.")
-    contents = ", ".join(str(each) for each in (base.survey.torch, triton) if each)
-    return f"{'built' if base.built else 'cached'} {base.image_tag or 'environment'}: {contents or 'no torch'}"
+    environment.python = found.survey.python
+    environment.image_id = found.image_id
+    environment.triton_commit = found.triton_commit
+    environment.triton_stands_in_for = found.stands_in_for
+    if run.job.platform.image and not run.placement.engine.runs_images:
+        run.leave_out(f"The image {run.job.platform.image} was not used: this ran on the host's Python.")
+    triton = found.survey.triton
+    if found.stands_in_for and triton:
+        run.leave_out(f"Triton {triton.version} stood in for the platform's pin, {found.stands_in_for}.")
+    contents = ", ".join(str(each) for each in (found.survey.torch, triton) if each)
+    summary = f"{'built' if found.built else 'cached'} {found.image_tag or 'environment'}: {contents or 'no torch'}"
+    return PreparedRun(**vars(run), platform_env=found), summary
+
+
+def describe(job: Job, placement: Placement) -> Iterator[str]:
+    yield from placement.engine.describe()
+    if placement.targets:
+        yield f"architectures: {', '.join(target.arch for target in placement.targets)}"
+    is_used = placement.engine.runs_images and placement.device == "gpu"
+    remark = "" if is_used else " (for a container on a GPU)"
+    for key, value in job.platform.container.model_dump(mode="json", exclude_unset=True).items():
+        if isinstance(value, dict):
+            value = [f"{name}={each}" for name, each in value.items()]
+        yield f"container {key}{remark}: {', '.join(value) if isinstance(value, list) else value}"

@@ -7,111 +7,143 @@ from functools import partial
 from pathlib import Path
 
 from fa_ci.config import project
-from fa_ci.engines import failures, requirements, sources, trees
-from fa_ci.engines.base import PyEnv
-from fa_ci.engines.cache import digest
-from fa_ci.engines.pythons import Workshop, layer
-from fa_ci.engines.sources import Tree
+from fa_ci.environments import requirements
+from fa_ci.environments.layers import Installer, layer
+from fa_ci.environments.python_env import PyEnv
 from fa_ci.errors import PackageError
+from fa_ci.execution import failures
+from fa_ci.execution.commands import Outcome, shell
+from fa_ci.planning.job import Job
+from fa_ci.runs.context import Installed, InstalledRun, PreparedRun
+from fa_ci.runs.placement import Placement
+from fa_ci.sources import packages, trees
+from fa_ci.sources.packages import Tree
 from fa_ci.stages import building
-from fa_ci.stages.context import Installed, Run
-from fa_ci.stages.launcher import shell
+from fa_ci.store.cache import digest
 
 DEFAULT_COMMAND = "pip install --no-build-isolation --no-deps ."
 _PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
 
 
-def run(run: Run) -> str:
+def run(run: PreparedRun) -> tuple[InstalledRun, str]:
     package = run.job.package
-    tree = None if package.source.pypi else sources.from_folder_or_git(package.source, run.cache, run.log)
-    env = _with_requirements(run, run.base.env, package.requires)
+    tree = None if package.source.pypi else packages.from_folder_or_git(package.source, run.cache, run.log)
+    env = _with_requirements(run, run.platform_env.env, package.requires)
     tree = tree or _release(run, env, str(package.source.pypi))
     run.result.environment.package_commit = tree.commit
     run.result.environment.package_edited = tree.edited
-    copy = run.scratch / "src"
-    if package.is_built:
-        command = _command(run, tree)
-        # Such a build sees the platform's torch, but has no back end.
-        if "--no-build-isolation" in command + (building.wheel_command(run.job) if package.wheel else ""):
-            env = _with_requirements(run, env, project.requirements(tree.root, "build-system", "requires"))
-        wheels, state = (
-            building.wheels(run, tree, env.key, partial(_make_wheels, run, env, tree))
-            if package.wheel
-            else (None, "built")
-        )
-        key = digest(env.key, tree.key, command, building.settings(run), wheels)
-        state = "cached" if run.cache.has("packages", key) else state
-        folder = run.cache.ensure("packages", key, partial(_build, run, env, tree, command, wheels))
-        trees.duplicate(folder / "src", copy)
-        run.installed = Installed(key, layer(env, folder), copy, (copy, folder))
-    else:
-        state = "copied"
-        tree.copy_to(copy, history=False)
-        run.installed = Installed(digest(env.key, tree.key), env, copy, (copy,))
-    _fence_pytest(copy)
+    installed, state = _build_and_copy(run, env, tree) if package.is_built else _only_copy(run, env, tree)
+    _fence_pytest(installed.copy)
     commit = f", commit {tree.commit[:12]}{' with edits' if tree.edited else ''}" if tree.commit else ""
     summary = run.log.redact(f"{state} from {package.source}{commit}")
     run.log.line(summary)
-    return summary
+    return InstalledRun(**vars(run), installed=installed), summary
 
 
-def leave_unbuilt(run: Run) -> None:
-    """As much as can be had after a failed install: the requirements if they install, and the source."""
+def _only_copy(run: PreparedRun, env: PyEnv, tree: Tree) -> tuple[Installed, str]:
+    copy = run.scratch / "src"
+    tree.copy_to(copy, history=False)
+    return Installed(key=digest(env.key, tree.key), env=env, copy=copy, own_folders=(copy,)), "copied"
+
+
+def _build_and_copy(run: PreparedRun, env: PyEnv, tree: Tree) -> tuple[Installed, str]:
+    """Return what was installed, and a word for how it came to be there."""
+    command = _command(run, tree)
+    wheel_command = building.wheel_command(run.job) if run.job.package.wheel else ""
+    if "--no-build-isolation" in command + wheel_command:  # such a build sees the platform's torch, but no back end
+        env = _with_requirements(run, env, project.requirements(tree.root, "build-system", "requires"))
+    wheels, state = None, "built"
+    if wheel_command:
+        wheels, state = building.wheels(run, tree, env.key, partial(_make_wheels, run, env, tree))
+    key = digest(env.key, tree.key, command, building.settings(run), wheels)
+    if run.cache.has("packages", key):
+        state = "cached"
+    folder = run.cache.ensure("packages", key, partial(_build, run, env, tree, command, wheels))
+    copy = run.scratch / "src"
+    trees.duplicate(folder / "src", copy)
+    return Installed(key=key, env=layer(env, folder), copy=copy, own_folders=(copy, folder)), state
+
+
+def describe(job: Job, placement: Placement) -> Iterator[str]:
+    package = job.package
+    yield f"source: {package.source}"
+    if package.requires:
+        yield f"requires: {', '.join(package.requires)}"
+    for name, value in (job.platform.env | package.env | job.flags).items():
+        yield f"{name}={value}"
+    if package.wheel:
+        yield f"wheels from {job.request.wheels}" if job.request.wheels else f"$ {building.wheel_command(job)}"
+    yield f"$ {_chosen_command(job) or DEFAULT_COMMAND}" if package.is_built else "imported with no build"
+
+
+def leave_unbuilt(run: PreparedRun) -> InstalledRun:
+    """Provide what can be had after a failed install: the requirements if they install, and the source."""
     package = run.job.package
-    env, copy = run.base.env, run.scratch / "src"
+    env, copy = run.platform_env.env, run.scratch / "src"
     copy.mkdir(exist_ok=True)
     with suppress(PackageError):
         env = _with_requirements(run, env, package.requires)
     with suppress(PackageError):
         pypi = package.source.pypi
-        tree = _release(run, env, pypi) if pypi else sources.from_folder_or_git(package.source, run.cache, run.log)
+        tree = _release(run, env, pypi) if pypi else packages.from_folder_or_git(package.source, run.cache, run.log)
         tree.copy_to(copy, history=True)
-    run.installed = Installed(env.key, env, copy, (copy,))
+    return InstalledRun(**vars(run), installed=Installed(key=env.key, env=env, copy=copy, own_folders=(copy,)))
 
 
 @contextmanager
-def _workshop(run: Run, folders: Sequence[Path]) -> Iterator[Workshop]:
-    with run.placement.engine.session(run.base, [run.scratch, *folders], run.placement.gpus, downloads=True) as session:
+def _installer(run: PreparedRun, folders: Sequence[Path]) -> Iterator[Installer]:
+    with run.placement.engine.session(
+        run.platform_env, [run.scratch, *folders], run.placement.gpus, downloads=True
+    ) as session:
         variables = {name: value for name, value in run.variables.items() if name != "PATH"}
         variables["GIT_CEILING_DIRECTORIES"] = str(run.cache.root)
-        yield Workshop(session, run.log, run.worker, run.scratch, variables)
+        yield Installer(session, run.log, run.worker, run.scratch, variables)
 
 
-def _with_requirements(run: Run, parent: PyEnv, wanted: Sequence[str]) -> PyEnv:
+def _with_requirements(run: PreparedRun, parent: PyEnv, wanted: Sequence[str]) -> PyEnv:
     if not wanted:
         return parent
-    survey = run.base.survey
+    survey = run.platform_env.survey
     kept = [f"{each.name}=={each.version}" for each in (survey.torch, survey.triton) if each]
 
     def build(folder: Path) -> None:
-        with _workshop(run, [*parent.folders, folder]) as workshop:
-            env = workshop.make_layer(parent, folder)
+        with _installer(run, [*parent.folders, folder]) as installer:
+            env = installer.make_layer(parent, folder)
             constraints = kept + requirements.limits_of(survey)
-            workshop.pip(
+            installer.pip(
                 env, ["install", *wanted], f"install {', '.join(wanted)}", constraints=constraints, blame=PackageError
             )
 
     return layer(parent, run.cache.ensure("envs", digest(parent.key, sorted(wanted)), build))
 
 
-def _release(run: Run, env: PyEnv, requirement: str) -> Tree:
+def _release(run: PreparedRun, env: PyEnv, requirement: str) -> Tree:
     # A command of the user's, or a build of wheels, expects a project to build.
     source_only = bool(run.job.package.install or run.job.package.wheel)
 
     def download(folder: Path) -> None:
-        with _workshop(run, env.folders) as workshop:
-            sources.download_release(requirement, folder, workshop, env, source_only=source_only)
+        with _installer(run, env.folders) as installer:
 
-    return sources.from_release(
-        run.cache.ensure("sources", digest(requirement, run.base.survey.abi, source_only), download)
+            def pip(arguments: list[str]) -> Outcome:
+                return installer.run(env, [env.python, "-m", "pip", *arguments])
+
+            packages.download_release(requirement, folder, run.scratch, pip, source_only=source_only)
+
+    return packages.from_release(
+        run.cache.ensure("sources", digest(requirement, run.platform_env.survey.abi, source_only), download)
     )
 
 
-def _command(run: Run, tree: Tree) -> str:
-    if run.job.package.install:
-        return run.job.package.install
-    if run.job.package.wheel:
-        return building.INSTALL_WHEELS
+def _chosen_command(job: Job) -> str | None:
+    """Return the install command, if the configuration decides it."""
+    if job.package.install:
+        return job.package.install
+    return building.INSTALL_WHEELS if job.package.wheel else None
+
+
+def _command(run: PreparedRun, tree: Tree) -> str:
+    if chosen := _chosen_command(run.job):
+        return chosen
     if tree.wheel:
         return f"pip install --no-deps {shlex.quote(f'../{tree.wheel.name}')}"
     if not any((tree.root / name).exists() for name in ("pyproject.toml", "setup.py")):
@@ -122,30 +154,33 @@ def _command(run: Run, tree: Tree) -> str:
     return DEFAULT_COMMAND
 
 
-def _make_wheels(run: Run, parent: PyEnv, tree: Tree, entry: Path) -> None:
+def _make_wheels(run: PreparedRun, parent: PyEnv, tree: Tree, entry: Path) -> None:
     with run.cache.scratch() as folder:
         _build(run, parent, tree, building.wheel_command(run.job), entry, folder, "build")
 
 
 def _build(
-    run: Run, parent: PyEnv, tree: Tree, command: str, wheels: Path | None, folder: Path, verb: str = "install"
+    run: PreparedRun, parent: PyEnv, tree: Tree, command: str, wheels: Path | None, folder: Path, verb: str = "install"
 ) -> None:
     tree.copy_to(folder / "src", history=True)
     if tree.wheel:
         (folder / tree.wheel.name).hardlink_to(tree.wheel)
     variables = building.variables(run) | ({building.WHEELS_VARIABLE: str(wheels)} if wheels else {})
     run.log.line(f"The build gets {' '.join(f'{name}={value}' for name, value in (run.job.flags | variables).items())}")
-    with _workshop(run, [*parent.folders, folder, *filter(None, [wheels])]) as workshop:
-        env = workshop.make_layer(parent, folder)
+    with _installer(run, [*parent.folders, folder, *filter(None, [wheels])]) as installer:
+        env = installer.make_layer(parent, folder)
         # torch and Triton are left free: if the command replaces one, verify is to say so.
-        variables["PIP_CONSTRAINT"] = workshop.constrain(requirements.limits_of(run.base.survey))
-        outcome = workshop.run(env, shell(command), cwd=folder / "src", **variables)
+        variables["PIP_CONSTRAINT"] = installer.constrain(requirements.limits_of(run.platform_env.survey))
+        outcome = installer.run(env, shell(command), cwd=folder / "src", **variables)
     if outcome.code:
         raise failures.explain(f"{verb} the package", outcome, PackageError)
 
 
 def _fence_pytest(copy: Path) -> None:
-    """pytest looks for settings in all parent folders, and the cache can lie inside another project."""
+    """Keep pytest from using the settings of another project.
+
+    pytest looks for settings in all parent folders, and the cache can lie inside another project.
+    """
     if not any((parent / name).exists() for parent in copy.parents for name in (*_PYTEST_SETTINGS, "conftest.py")):
         return
     last_resort = copy / "setup.cfg"

@@ -3,28 +3,31 @@
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 
 from fa_ci.analysis import diagnose
+from fa_ci.analysis.parsers import junit
 from fa_ci.config.packages import Suite
-from fa_ci.engines.base import Outcome
 from fa_ci.errors import PackageError, UnusableTritonError
+from fa_ci.execution.commands import Outcome, shell
 from fa_ci.planning.job import Job
 from fa_ci.records import shards
 from fa_ci.records.conformance import SUITE
+from fa_ci.records.events import Finished
 from fa_ci.records.result import BROKEN, Device, Environment
 from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
 from fa_ci.records.targets import Target
-from fa_ci.reports import junit, wording
-from fa_ci.stages import suites
+from fa_ci.reports import wording
+from fa_ci.runs import suites
+from fa_ci.runs.context import Skip, VerifiedRun
+from fa_ci.runs.placement import Placement
+from fa_ci.runs.retries import Retries
+from fa_ci.runs.suites import Tracker
 from fa_ci.stages.conformance import Conformance
-from fa_ci.stages.context import Run, Skip
-from fa_ci.stages.launcher import shell
-from fa_ci.stages.retries import Retries
-from fa_ci.stages.suites import Tracker
 
 
-def run(run: Run) -> str:
+def run(run: VerifiedRun) -> str:
     package, result = run.job.package, run.result
     commands, left_out = select(run.job, run.placement.device)
     result.left_out += left_out
@@ -37,7 +40,10 @@ def run(run: Run) -> str:
     whole = [
         name for name, text in commands.items() if package.tests[name].junit and not _splits_itself_or_is_pytest(text)
     ]
-    result.splits = {name: [] for name in [*commands, *[SUITE] * bool(package.api)] if result.shard}
+    if result.shard:
+        result.splits = {name: [] for name in commands}
+        if package.api:
+            result.splits[SUITE] = []
     problems = {
         name: _run_suite(run, name, package.tests[name], command)
         for name, command in commands.items()
@@ -53,6 +59,15 @@ def run(run: Run) -> str:
         needs_gpu = any(case.needs_gpu for case in result.tests)
         raise Skip("no test can run without a GPU" if needs_gpu else "no test of this shard ran")
     return wording.counts(Counter(case.status for case in result.tests)) + wording.excuses(result.tests)
+
+
+def describe(job: Job, placement: Placement) -> Iterator[str]:
+    commands, left_out = select(job, placement.device)
+    for suite, command in commands.items():
+        yield f"{suite}: $ {command}"
+    if job.package.api:
+        yield f"the conformance suite for {job.package.api}"
+    yield from left_out
 
 
 def check_interpreter(fault: str | None, environment: Environment) -> None:
@@ -72,7 +87,7 @@ def emulation_note(target: Target) -> str:
 
 
 def select(job: Job, device: Device) -> tuple[dict[str, str], list[str]]:
-    """The command of each suite that is to run, and what that leaves out."""
+    """Return the command of each suite that is to run, and what that leaves out."""
     commands, left_out = {}, []
     for name, suite in job.package.tests.items():
         smaller = suite.emulate if device == "emulated" else None
@@ -91,8 +106,11 @@ def _splits_itself_or_is_pytest(command: str) -> bool:
     return shards.SHARD_VARIABLE in command or "pytest" in command
 
 
-def _orders(run: Run, suite: str, timeout: float) -> SuiteOrders:
-    """A suite's split allows for the recorded work of those before it, so that the whole run is even."""
+def _orders(run: VerifiedRun, suite: str, timeout: float) -> SuiteOrders:
+    """Tell the runner how to split a suite.
+
+    A suite's split allows for the recorded work of those before it, so that the whole run is even.
+    """
     shard, names = run.job.shard, list(run.result.splits)
     loads = [0.0] * shard.count
     for name in names[: names.index(suite)] if names else ():
@@ -102,14 +120,20 @@ def _orders(run: Run, suite: str, timeout: float) -> SuiteOrders:
     return SuiteOrders(str(run.launcher.cwd), timeout, shard=shard.index - 1, loads=loads, durations=durations)
 
 
-def _tracker(run: Run, suite: str) -> Tracker:
+def _tracker(run: VerifiedRun, suite: str) -> Tracker:
     return Tracker(suite, run.result.tests, run.log, run.progress, splits=run.result.splits.get(suite))
 
 
-def _run_conformance(run: Run) -> str | None:
+def _run_conformance(run: VerifiedRun) -> str | None:
     package = run.job.package
     run.result.required = list(package.required)
-    suite = Conformance(str(package.module), package.api, run.job.request.tier, package.unsupported, package.required)
+    suite = Conformance(
+        module=str(package.module),
+        api=package.api,
+        tier=run.job.request.tier,
+        unsupported=package.unsupported,
+        required=package.required,
+    )
     again = f"{run.job.request.command('shell')} -- python -m fa_ci.worker.conformance {package.module} --case"
     tracker, orders = _tracker(run, SUITE), _orders(run, SUITE, suite.timeout)
     attempt = partial(suite.run, run.launcher, run.placement.emulation(), lambda case: f"{again} {case}")
@@ -118,7 +142,7 @@ def _run_conformance(run: Run) -> str | None:
     return suite.problem(tracker, outcome)
 
 
-def _run_suite(run: Run, name: str, suite: Suite, command: str) -> str | None:
+def _run_suite(run: VerifiedRun, name: str, suite: Suite, command: str) -> str | None:
     tracker, orders = _tracker(run, name), _orders(run, name, suite.timeout)
     attempt = partial(_attempt, run, suite, command)
     retries = Retries(run, tracker, orders, attempt)
@@ -133,7 +157,7 @@ def _run_suite(run: Run, name: str, suite: Suite, command: str) -> str | None:
     return suites.problem(tracker, outcome)
 
 
-def _attempt(run: Run, suite: Suite, command: str, tracker: Tracker, orders: SuiteOrders) -> Outcome:
+def _attempt(run: VerifiedRun, suite: Suite, command: str, tracker: Tracker, orders: SuiteOrders) -> Outcome:
     report = run.installed.copy / suite.junit if suite.junit else None
     if report and report.resolve().is_relative_to(run.installed.copy):
         report.unlink(missing_ok=True)  # one that came with the source proves nothing
@@ -141,10 +165,10 @@ def _attempt(run: Run, suite: Suite, command: str, tracker: Tracker, orders: Sui
     outcome = suites.supervise(run.launcher, shell(command), run.placement.emulation(), tracker, orders, variables)
     if report and not tracker.reports_live and report.exists():
         for case in junit.read(report):
+            finished = Finished(id=case.id, status=case.status, seconds=case.seconds, message=case.message)
             if gap := case.status == "failed" and re.search(f"{CANNOT_EMULATE} (.*)", case.message):
-                tracker.finish(case.id, "unsupported", case.seconds, gap[0], needs_gpu=gap[1])
-            else:
-                tracker.finish(case.id, case.status, case.seconds, case.message)
+                finished.status, finished.message, finished.needs_gpu = "unsupported", gap[0], gap[1]
+            tracker.finish(finished)
         cases = tracker.cases.values()
         if any(case.needs_gpu for case in cases) and not any(case.status in BROKEN for case in cases):
             return Outcome(0)  # the runner took what cannot be emulated for a failure

@@ -2,24 +2,30 @@
 
 import json
 import os
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from fa_ci.engines import failures, requirements
-from fa_ci.engines.cache import digest
+from fa_ci.environments import requirements
 from fa_ci.errors import PackageError
-from fa_ci.records.events import Event
+from fa_ci.execution import failures
+from fa_ci.execution.commands import shell
+from fa_ci.planning.job import Job
+from fa_ci.records.events import Event, PackageImported
+from fa_ci.records.messages import Message
 from fa_ci.records.survey import TRITON_DISTRIBUTIONS, Survey
-from fa_ci.stages import probing
-from fa_ci.stages.context import Run
-from fa_ci.stages.launcher import shell
+from fa_ci.reports import wording
+from fa_ci.runs import probing
+from fa_ci.runs.context import InstalledRun, VerifiedRun
+from fa_ci.runs.placement import Placement
+from fa_ci.store.cache import digest
 
 _COPY = "<copy>"  # stands for the run's copy of the source in what is remembered
 
 
-def run(run: Run) -> str:
+def run(run: InstalledRun) -> tuple[VerifiedRun, str]:
     memo, module = _memo(run), run.job.package.module
     remembered = memo is not None and memo.exists()
     if memo and remembered:
@@ -36,19 +42,27 @@ def run(run: Run) -> str:
     probe = probing.Probe(events)
     probe.record(run.result.environment, run.placement.gpus)
     probe.check_imports()
-    if module:
+    if probe.package:
         _check_place(run, probe.package)
-    run.interpreter_fault = probe.interpreter_fault
-    if memo and not remembered and not run.interpreter_fault:
+    if memo and not remembered and not probe.triton_fault:
         _remember(run, memo, events)
-    names = [f"{name} {each['version']}" for name, each in probe.modules.items() if each.get("version")]
+    names = [f"{name} {each.version}" for name, each in probe.modules.items() if each.version]
     summary = ", ".join([*names, *filter(None, [module]), *(_prove(run, *flag) for flag in run.job.flags.items())])
     run.log.line(f"verified{' earlier, and nothing has changed since' if remembered else ''}: {summary}")
-    return summary
+    return VerifiedRun(**vars(run), interpreter_fault=probe.triton_fault), summary
 
 
-def _prove(run: Run, name: str, value: str) -> str:
-    """The probe gets none of the flags, so it can only report what the build made of them."""
+def describe(job: Job, placement: Placement) -> Iterator[str]:
+    yield ", ".join(filter(None, ["torch", "Triton", "numpy", job.package.module]))
+    for name, flag in job.package.flags.items():
+        yield f"{name}: $ {wording.first_line(flag.probe)}"
+
+
+def _prove(run: InstalledRun, name: str, value: str) -> str:
+    """Check that a build flag had its effect.
+
+    The probe gets none of the flags, so it can only report what the build made of them.
+    """
     without = [word for each in run.job.flags for word in ("-u", each)]
     argv = ["env", *without, *shell(run.job.package.flags[name].probe)]
     outcome = run.launcher.run(argv, run.placement.emulation(), run.log, lambda event: None)
@@ -60,8 +74,8 @@ def _prove(run: Run, name: str, value: str) -> str:
     return f"{name}={value}"
 
 
-def _memo(run: Run) -> Path | None:
-    """Where the probe's report is kept. A GPU can change between runs, so it is probed every time."""
+def _memo(run: InstalledRun) -> Path | None:
+    """Return where the probe's report is kept. A GPU can change between runs, so it is probed every time."""
     if run.placement.device == "gpu":
         return None
     sites = [site for folder in run.installed.env.folders for site in folder.glob("env/lib/python*/site-packages")]
@@ -71,22 +85,25 @@ def _memo(run: Run) -> Path | None:
     source = (
         installed.key if package.module or package.is_built else (installed.env.key, sorted(os.listdir(installed.copy)))
     )
-    state = (run.base.survey, source, contents, run.worker.name, run.placement.emulation(), run.variables)
+    state = (run.platform_env.survey, source, contents, run.worker.name, run.placement.emulation(), run.variables)
     return run.cache.hold("verified", f"{digest(state, package.module)}.json")
 
 
-def _remember(run: Run, memo: Path, events: list[Event]) -> None:
+def _remember(run: InstalledRun, memo: Path, events: list[Event]) -> None:
     draft = run.scratch / "verified.json"
-    draft.write_text(json.dumps(events).replace(json.dumps(str(run.installed.copy))[1:-1], _COPY))
+    draft.write_text(
+        "\n".join(event.as_json() for event in events).replace(json.dumps(str(run.installed.copy))[1:-1], _COPY)
+    )
     draft.replace(memo)
 
 
-def _recall(run: Run, memo: Path) -> list[Event]:
-    return json.loads(memo.read_text().replace(_COPY, json.dumps(str(run.installed.copy))[1:-1]))
+def _recall(run: InstalledRun, memo: Path) -> list[Event]:
+    text = memo.read_text().replace(_COPY, json.dumps(str(run.installed.copy))[1:-1])
+    return [Message.from_json(line) for line in text.splitlines()]
 
 
-def _check_installed(run: Run, after: Survey) -> None:
-    before = run.base.survey
+def _check_installed(run: InstalledRun, after: Survey) -> None:
+    before = run.platform_env.survey
     if not run.job.package.replaces_torch:
         _check_torch(before, after)
     _check_triton(before, after)
@@ -105,15 +122,15 @@ def _check_triton(before: Survey, after: Survey) -> None:
     pinned = before.triton
     owners = [each for each in after.distributions if each.name in TRITON_DISTRIBUTIONS]
     # What the pin shadowed before the install is no conflict. Anything new is, and so is a shared folder.
-    rivals = [each for each in owners if each not in before.distributions or (pinned and each.site == pinned.site)]
-    rivals = [each for each in rivals if each != pinned]
-    if pinned and (pinned not in owners or any(each.name == pinned.name for each in rivals)):
+    others = [each for each in owners if each not in before.distributions or (pinned and each.site == pinned.site)]
+    others = [each for each in others if each != pinned]
+    if pinned and (pinned not in owners or any(each.name == pinned.name for each in others)):
         raise PackageError(
             f"the install replaced the pinned Triton: {pinned} became {after.triton or 'none'}. "
             "Install with --no-deps, or switch off what brings its own (AITER_USE_SYSTEM_TRITON=1 for AITER)."
         )
-    if pinned and rivals:
-        names = " and ".join(map(str, [pinned, *rivals]))
+    if pinned and others:
+        names = " and ".join(map(str, [pinned, *others]))
         raise PackageError(
             f"Triton is doubled: {names} provide `import triton`. Keep all but the pin from being installed."
         )
@@ -128,12 +145,10 @@ def _check_numpy(before: Survey, after: Survey) -> None:
             raise PackageError(f"the install brought {numpy}, but this torch and Triton need {limit}.")
 
 
-def _check_place(run: Run, module: Event) -> None:
-    if not any(
-        Path(place).is_relative_to(folder) for place in module["places"] for folder in run.installed.own_folders
-    ):
-        place = next(iter(module["places"]), "Python itself")
+def _check_place(run: InstalledRun, module: PackageImported) -> None:
+    if not any(Path(place).is_relative_to(folder) for place in module.places for folder in run.installed.own_folders):
+        place = next(iter(module.places), "Python itself")
         raise PackageError(
-            f"{module['name']} is imported from {place}, which is not what was installed from the package's source. "
+            f"{module.name} is imported from {place}, which is not what was installed from the package's source. "
             "Check `module` and `install`."
         )

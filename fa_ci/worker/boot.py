@@ -7,10 +7,11 @@ import os
 import traceback
 from types import ModuleType
 
-from fa_ci.records.events import emit
+from fa_ci.records.events import WorkerFault
+from fa_ci.records.messages import emit
 from fa_ci.records.problems import TABLES_VARIABLE
 from fa_ci.records.targets import Emulation
-from fa_ci.worker.hooks import after_import
+from fa_ci.worker.startup.hooks import after_import
 
 
 def _patch(after: str, patcher: str, emulation: Emulation, function: str = "install") -> None:
@@ -18,7 +19,7 @@ def _patch(after: str, patcher: str, emulation: Emulation, function: str = "inst
         try:
             getattr(importlib.import_module(f"fa_ci.worker.{patcher}"), function)(module, emulation)
         except Exception:
-            emit("fault", message=f"fa-ci cannot adapt this version of {after}:\n{traceback.format_exc()}")
+            emit(WorkerFault(f"fa-ci cannot adapt this version of {after}:\n{traceback.format_exc()}"))
             raise
 
     after_import(after, hook)
@@ -28,9 +29,9 @@ def start(emulation: Emulation) -> None:
     if emulation.target:
         _patch("torch", "emulation.tensors", emulation)
         _patch("torch", "emulation.extensions", emulation)
-    _patch("triton", "compat.driver", emulation)
+    _patch("triton", "emulation.triton_driver", emulation)
     if emulation.mode == "compile":
-        _patch("triton", "compat.launches", emulation)
+        _patch("triton", "compilers.triton.launches", emulation)
         _patch("torch", "emulation.early_stops", emulation)
         for library in ("torch", "numpy.testing", "numpy", "triton.testing"):
             _patch(library, "emulation.comparisons", emulation)
@@ -43,4 +44,7 @@ def start(emulation: Emulation) -> None:
 if current := Emulation.current():
     start(current)
 if os.environ.get(TABLES_VARIABLE):
-    after_import("triton.testing", lambda module: importlib.import_module("fa_ci.worker.tables").install(module))
+    after_import(
+        "triton.testing",
+        lambda module: importlib.import_module("fa_ci.worker.reporting.benchmark_tables").install(module),
+    )

@@ -11,50 +11,55 @@ import json
 import os
 import sys
 import traceback
-from typing import Any
+from typing import TypeVar
 
-from fa_ci.records.events import clip, emit
+from fa_ci.records.events import GpuProbed, Imported, Loading, PackageImported, ProbeDone, SelfTested, Surveyed
+from fa_ci.records.messages import emit
 from fa_ci.records.survey import Distribution, Survey
+from fa_ci.records.text import clip
 from fa_ci.worker.emulation import gaps
-from fa_ci.worker.survey import survey
+from fa_ci.worker.environment.survey import survey
+
+Report = TypeVar("Report", bound=Imported)
 
 
-def describe(name: str) -> dict[str, Any]:
-    emit("importing", name=name)
+def try_import(name: str, kind: type[Report]) -> Report:
+    emit(Loading(name))
     try:
         module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        return {"name": name, "error": clip(f"{type(error).__name__}: {error}", 600), "needs_gpu": gaps.behind(error)}
+        return kind(name, error=clip(f"{type(error).__name__}: {error}", 600), needs_gpu=gaps.behind(error))
     places = [str(module.__file__)] if getattr(module, "__file__", None) else list(getattr(module, "__path__", ()))
     version = getattr(module, "__version__", None)
-    return {"name": name, "places": [os.path.realpath(place) for place in places], "version": version and str(version)}
+    return kind(name, places=[os.path.realpath(place) for place in places], version=str(version) if version else None)
 
 
-def shadowing(name: str, distribution: Distribution | None) -> dict[str, str]:
-    """Where `name` comes from, if that is not the distribution that should provide it."""
+def try_library(name: str, distribution: Distribution | None) -> Imported:
+    """Import a library. Note where it comes from, if that is not the distribution that should provide it."""
     spec = importlib.util.find_spec(name)
     own = os.path.realpath(os.path.join(distribution.site, name, "__init__.py")) if distribution else ""
+    report = try_import(name, Imported)
     # An editable install has no folder beside its metadata.
-    if spec is None or not os.path.exists(own) or os.path.realpath(spec.origin or "") == own:
-        return {}
-    return {"origin": str(spec.origin), "shadows": os.path.dirname(own)}
+    if spec and os.path.exists(own) and os.path.realpath(spec.origin or "") != own:
+        report.origin, report.shadows = str(spec.origin), os.path.dirname(own)
+    return report
 
 
-def describe_gpu() -> dict[str, Any]:
+def try_gpu() -> GpuProbed:
     import torch
 
     if not torch.cuda.is_available():
-        return {"error": f"torch {torch.__version__} finds no GPU"}
+        return GpuProbed(error=f"torch {torch.__version__} finds no GPU")
     try:
         device = torch.cuda.get_device_properties(0)
         if float(torch.ones(8, device="cuda").sum()) != 8:
-            return {"error": f"{device.name} gets a sum of eight ones wrong"}
+            return GpuProbed(error=f"{device.name} gets a sum of eight ones wrong")
     except RuntimeError as error:
-        return {"error": clip(str(error), 600)}
+        return GpuProbed(error=clip(str(error), 600))
     if torch.version.hip:
-        return {"name": device.name, "arch": getattr(device, "gcnArchName", "").partition(":")[0]}
-    return {"name": device.name, "arch": f"sm_{device.major}{device.minor}"}
+        return GpuProbed(name=device.name, arch=getattr(device, "gcnArchName", "").partition(":")[0])
+    return GpuProbed(name=device.name, arch=f"sm_{device.major}{device.minor}")
 
 
 def check_triton() -> str | None:
@@ -67,27 +72,29 @@ def check_triton() -> str | None:
 
 def main(device: str, module: str | None = None) -> None:
     text = json.dumps(survey())
-    emit("survey", survey=text)
+    emit(Surveyed(text))
     found = Survey.parse(text)
-    owners = {"numpy": found.find("numpy"), "torch": found.torch, "triton": found.triton}
-    present = [name for name in owners if importlib.util.find_spec(name)]
-    imported = {name: shadowing(name, owners[name]) | describe(name) for name in present}
-    for each in imported.values():
-        emit("module", **each)
-    usable = {name for name, each in imported.items() if "error" not in each}
+    usable = set()
+    for name, owner in {"numpy": found.find("numpy"), "torch": found.torch, "triton": found.triton}.items():
+        if importlib.util.find_spec(name):
+            report = try_library(name, owner)
+            emit(report)
+            if report.error is None:
+                usable.add(name)
     on_gpu = device in ("gpu", "kernel")
     if on_gpu and "torch" in usable:
-        emit("importing", name="the GPU")
-        emit("gpu", **(gpu := describe_gpu()))
-        if device == "kernel" and "triton" in usable and "error" not in gpu:
-            emit("importing", name="a kernel on the GPU")
-            emit("kernel", error=check_triton())
+        emit(Loading("the GPU"))
+        gpu = try_gpu()
+        emit(gpu)
+        if device == "kernel" and "triton" in usable and gpu.error is None:
+            emit(Loading("a kernel on the GPU"))
+            emit(SelfTested(check_triton()))
     if not on_gpu and usable == {"numpy", "torch", "triton"}:
-        emit("importing", name="the interpreter")
-        emit("interpreter", error=check_triton())
+        emit(Loading("the interpreter"))
+        emit(SelfTested(check_triton()))
     if module:
-        emit("package", **describe(module))
-    emit("done")
+        emit(try_import(module, PackageImported))
+    emit(ProbeDone())
 
 
 if __name__ == "__main__":

@@ -30,7 +30,10 @@ def attend(backend: SDPBackend, device: str) -> None:
 
 
 def is_compiled_in(name: str) -> bool:
-    """The CPU's own flash attention does not count: no build option removes it."""
+    """Ask the library whether it has the back end.
+
+    The CPU's own flash attention does not count: no build option removes it.
+    """
     if name == "flash":
         return torch.backends.cuda.is_flash_attention_available()
     libraries = [Path(torch.__file__).with_name("lib") / f"libtorch_{vendor}.so" for vendor in ("cuda", "hip")]

@@ -1,1 +1,1 @@
-"""Other people's benchmark output as records. A parser raises `ValueError` for what it cannot make sense of."""
+"""Reads what other people's benchmarks and test runners put out."""

@@ -45,17 +45,15 @@ def _records(settings: dict[str, str], backend: str, direction: str, figures: Se
     chart = " ".join(f"{name}={value}" for name, value in settings.items() if not name.startswith(("seqlen", "batch")))
     for (metric, unit), figure in zip(_FIGURES, figures, strict=False):
         name = f"{'forward' if direction == 'fwd' else 'backward'} {metric}"
-        follows = metric != "time"
-        is_peer = backend.lower() in _PEERS
         yield Benchmark(
-            case,
-            backend,
-            name,
-            unit,
-            follows,
-            [float(figure)],
-            is_peer,
-            follows,
-            chart=chart * (metric == "throughput"),
+            id=case,
+            backend=backend,
+            metric=name,
+            unit=unit,
+            higher_is_better=metric != "time",
+            samples=[float(figure)],
+            peer=backend.lower() in _PEERS,
+            derived=metric != "time",
+            chart=chart if metric == "throughput" else "",
             length=length,
         )

@@ -54,5 +54,12 @@ def _benchmark(fields: dict[str, Any], stated_unit: str | None) -> Benchmark:
     if not stated_unit and (higher is None or not row.unit):
         raise ValueError(f"{shown} needs a `unit`, and `higher_is_better` unless that is a time or a rate")
     return Benchmark(
-        row.id, row.backend, row.metric, row.unit, bool(higher), samples, chart=row.chart, length=row.length
+        id=row.id,
+        backend=row.backend,
+        metric=row.metric,
+        unit=row.unit,
+        higher_is_better=bool(higher),
+        samples=samples,
+        chart=row.chart,
+        length=row.length,
     )

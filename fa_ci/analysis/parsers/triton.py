@@ -35,7 +35,10 @@ def parse(text: str, hints: Mapping[str, Hint] = {}) -> Iterator[Benchmark]:
 
 
 def _cells(header: str, rows: list[str]) -> tuple[list[str], list[list[str]]]:
-    """Names and values can hold spaces, so a column ends only where every line has the end of a word."""
+    """Cut the lines into columns.
+
+    Names and values can hold spaces, so a column ends only where every line has the end of a word.
+    """
     ends = set.intersection(*({word.end() for word in re.finditer(r"\S+", line)} for line in (header, *rows)))
     spans = list(itertools.pairwise([len(rows[-1].split()[0]), *sorted(ends)]))
     names, *values = ([line[start:end].strip() for start, end in spans] for line in (header, *rows))
@@ -56,11 +59,23 @@ def _table(title: str, names: list[str], rows: list[list[str]], hint: Hint | Non
             if name != "Diff" and (value := _number(cell)) is not None:
                 higher = bool(units.higher_is_better(unit))
                 case = " ".join([title, *words]).strip()
-                yield Benchmark(case, backend, "value", unit, higher, [value], chart=chart, length=length)
+                yield Benchmark(
+                    id=case,
+                    backend=backend,
+                    metric="value",
+                    unit=unit,
+                    higher_is_better=higher,
+                    samples=[value],
+                    chart=chart,
+                    length=length,
+                )
 
 
 def _count_keys(names: list[str], rows: list[list[str]]) -> int:
-    """A guess: from the right, measurements have many decimals, or the label that Triton 3.6 gives them all."""
+    """Guess how many columns are keys.
+
+    From the right, measurements have many decimals, or the label that Triton 3.6 gives them all.
+    """
     label = _SUFFIX.fullmatch(names[-1]) if names else None
 
     def is_measured(at: int) -> bool:
@@ -73,7 +88,10 @@ def _count_keys(names: list[str], rows: list[list[str]]) -> int:
 
 
 def _backend_and_unit(name: str, hint: Hint | None) -> tuple[str, str]:
-    """The same on every Triton. A column's own name wins over the table's label, which is often left unedited."""
+    """Read a column's back end and unit, the same on every Triton.
+
+    Its own name wins over the table's label, which is often left unedited.
+    """
     labels = [hint.label] if hint else []
     while (match := _SUFFIX.fullmatch(name)) and (match[2] in ("", *labels) or units.find(match[2])):
         name, labels = match[1], [match[2], *labels]

@@ -9,17 +9,17 @@ import docker
 import requests
 import urllib3
 
-from fa_ci.engines import retrying
-from fa_ci.engines.failures import is_network_fault
-from fa_ci.engines.log import Log
 from fa_ci.errors import InfrastructureError
+from fa_ci.execution import retrying
+from fa_ci.execution.failures import is_network_fault
+from fa_ci.execution.log import Log
 
 PING_SECONDS = 5
 CALL_SECONDS = 600
 
 
 def connect() -> Any:
-    """The low-level client of the engine that `DOCKER_HOST` names."""
+    """Return the low-level client of the engine that `DOCKER_HOST` names."""
     try:
         api = docker.from_env(timeout=PING_SECONDS).api
     except (docker.errors.DockerException, OSError) as error:
@@ -50,7 +50,7 @@ def image_id(api: Any, name: str) -> str | None:
 
 
 def follow(stream: Iterable[dict[str, Any]], log: Log, action: str) -> dict[str, Any]:
-    """Logs a build, pull or push, whose errors arrive in the stream and never raise. Returns its `aux` fields."""
+    """Log a build, pull or push, whose errors arrive in the stream and never raise. Returns its `aux` fields."""
     fields: dict[str, Any] = {}
     for message in stream:
         if "error" in message or "errorDetail" in message:
@@ -65,7 +65,7 @@ def follow(stream: Iterable[dict[str, Any]], log: Log, action: str) -> dict[str,
 
 
 def transfer(start: Callable[..., Iterable[dict[str, Any]]], log: Log, action: str) -> dict[str, Any]:
-    """Follows a pull or a push, and starts it again after a fault of the network."""
+    """Follow a pull or a push, and starts it again after a fault of the network."""
 
     def attempt() -> dict[str, Any] | InfrastructureError:
         try:
@@ -75,7 +75,7 @@ def transfer(start: Callable[..., Iterable[dict[str, Any]]], log: Log, action: s
             log.line(str(error))
             return error
 
-    outcome = retrying.persist(attempt, lambda got: isinstance(got, Exception) and is_network_fault(str(got)), log)
+    outcome = retrying.retry(attempt, lambda got: isinstance(got, Exception) and is_network_fault(str(got)), log)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome

@@ -13,13 +13,13 @@ import docker
 import requests
 from docker.types import Mount
 
-from fa_ci.engines import janitor
-from fa_ci.engines.base import Command, Outcome
-from fa_ci.engines.cache import SCRATCH, Cache
 from fa_ci.engines.docker import terminal
 from fa_ci.engines.docker.client import asking
-from fa_ci.engines.leases import Stamp
 from fa_ci.errors import InfrastructureError
+from fa_ci.execution.commands import Command, Outcome
+from fa_ci.store import clean_up_process
+from fa_ci.store.cache import SCRATCH, Cache
+from fa_ci.store.leases import Stamp
 
 LABEL = "fa-ci"
 CACHE_LABEL = "fa-ci.cache"
@@ -61,7 +61,10 @@ def create(api: Any, spec: ContainerSpec, labels: Mapping[str, str] = {}) -> str
 
 
 def remove_orphans(api: Any, cache: Cache) -> None:
-    """A fa-ci that is killed between creating a container and starting it leaves one that never ends by itself."""
+    """Remove the containers of killed runs.
+
+    A fa-ci that is killed between creating a container and starting it leaves one that never ends by itself.
+    """
     with asking("remove the containers of killed runs"):
         for each in api.containers(all=True, filters={"label": f"{CACHE_LABEL}={cache.identity}"}):
             owner = Stamp(cache.root, SCRATCH, each["Labels"].get(OWNER_LABEL, ""))
@@ -85,7 +88,7 @@ class Container:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(self._remove_strays)
             owner = cleanup.enter_context(self._cache.scratch())
-            janitor.tell(self._cache.root, "docker")
+            clean_up_process.include_engine(self._cache.root, "docker")
             self._id = create(self._api, self._spec, {CACHE_LABEL: self._cache.identity, OWNER_LABEL: owner.name})
             cleanup.callback(self._remove)
             with asking("start a container"):
@@ -128,7 +131,7 @@ class Container:
         return created["Id"]
 
     def _exit_code(self, execution: str) -> int:
-        """When the engine or the container stops, the stream ends as if all were well. So ask."""
+        """Ask how a command ended. When the engine or the container stops, its output ends as if all were well."""
         for _ in range(200):
             state = self._api.exec_inspect(execution)
             if not state["Running"]:
@@ -143,8 +146,13 @@ class Container:
         return bool(self._api.containers(filters={"id": self._id, "status": "running"}, quiet=True))
 
     def _ran_out_of_memory(self, since: float, code: int) -> bool:
-        """`OOMKilled` stays false while the container runs. Only an event tells, and it can come late."""
-        until = time.time() + 0.5 * (code == 128 + signal.SIGKILL)
+        """Say whether the kernel killed a process for lack of memory.
+
+        `OOMKilled` stays false while the container runs. Only an event tells, and it can come late.
+        """
+        until = time.time()
+        if code == 128 + signal.SIGKILL:
+            until += 0.5
         filters = {"container": self._id, "event": "oom"}
         with contextlib.closing(self._api.events(f"{since:.6f}", f"{until:.6f}", filters, decode=True)) as events:
             return any(events)
@@ -156,6 +164,6 @@ class Container:
             self._api.remove_container(self._id, force=True)
 
     def _remove_strays(self) -> None:
-        """This one too, if a signal came before its id did."""
+        """Remove the containers that nobody holds. That includes this one, if a signal came before its id did."""
         with contextlib.suppress(InfrastructureError):
             remove_orphans(self._api, self._cache)

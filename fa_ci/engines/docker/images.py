@@ -15,17 +15,19 @@ from pathlib import Path
 from typing import Any
 
 from fa_ci.config.platforms import Platform
-from fa_ci.engines import failures, git, pip_settings, requirements, trees, triton_wheels
-from fa_ci.engines.base import Base, PyEnv
-from fa_ci.engines.cache import IMAGES, Cache, digest
 from fa_ci.engines.docker import options
 from fa_ci.engines.docker.client import asking, follow, image_id, transfer
 from fa_ci.engines.docker.container import LABEL, Container, ContainerSpec
-from fa_ci.engines.log import Log
-from fa_ci.engines.pythons import LAYOUT, Workshop
+from fa_ci.environments import pip_settings, requirements, triton_wheels
+from fa_ci.environments.layers import LAYOUT, Installer
+from fa_ci.environments.python_env import PlatformEnv, PyEnv
 from fa_ci.errors import InfrastructureError, UsageError
+from fa_ci.execution import failures
+from fa_ci.execution.log import Log
 from fa_ci.records.survey import Survey
 from fa_ci.resources import bundled
+from fa_ci.sources import git, trees
+from fa_ci.store.cache import IMAGES, Cache, digest
 
 PREFIXES = Path("/opt/fa-ci")  # each image has its own in here, so that one can be the base of another
 COMMIT_LABEL = "fa-ci.triton.commit"
@@ -42,7 +44,7 @@ class Images:
         self._cache = cache
         self._worker = worker
 
-    def ensure(self, log: Log) -> Base:
+    def ensure(self, log: Log) -> PlatformEnv:
         base_id = image_id(self._api, self._base) or self.pull(self._base, log)
         commit = triton_wheels.resolve(self._platform.triton, self._cache, log)
         key = self._key(base_id, commit)
@@ -53,8 +55,8 @@ class Images:
             image = found or self._build(base_id, commit, tag, log)
         return self._describe(image, tag, commit, log, built=found is None)
 
-    def adopt(self, name: str, log: Log) -> Base:
-        """An image that was built elsewhere, if it was built for this platform's pin."""
+    def adopt(self, name: str, log: Log) -> PlatformEnv:
+        """Use an image that was built elsewhere, if it was built for this platform's pin."""
         self._hold(name)
         image = image_id(self._api, name) or self.pull(name, log)
         with asking(f"inspect {name}"):
@@ -67,7 +69,10 @@ class Images:
         return self._describe(image, name, commit, log, built=False)
 
     def publish(self, repository: str, log: Log) -> str:
-        """The name by digest of the image in `repository`. If it is there already, nothing is pulled or built."""
+        """Return the name by digest of the image in `repository`.
+
+        If it is there already, nothing is pulled or built.
+        """
         base = image_id(self._api, self._base) or self._remote_digest(self._base) or self.pull(self._base, log)
         tag = self._key(base, triton_wheels.resolve(self._platform.triton, self._cache, log))
         if found := self._remote_digest(f"{repository}:{tag}"):
@@ -79,7 +84,7 @@ class Images:
         self._cache.hold(IMAGES, digest(name)).write_text(name)
 
     def _remote_digest(self, name: str) -> str | None:
-        """None also where the registry will not say: the pull or push that follows tells why."""
+        """Return the digest that the registry has. If it will not say, the pull or push that follows tells why."""
         with suppress(InfrastructureError), asking(f"look up {name}"):
             return self._api.inspect_distribution(name)["Descriptor"]["digest"]
         return None
@@ -88,13 +93,13 @@ class Images:
         platform = self._platform
         return digest(platform.vendor, platform.triton.release, platform.requires)
 
-    def _describe(self, image: str, tag: str, commit: str | None, log: Log, *, built: bool) -> Base:
+    def _describe(self, image: str, tag: str, commit: str | None, log: Log, *, built: bool) -> PlatformEnv:
         log.line(f"{tag} is {image}")
         survey = self._survey(image, log)
         if survey.triton is None:
             raise UsageError(f"{self._name} uses its image's own Triton, but {self._base} has none. Pin a release.")
         env = PyEnv(digest(image), survey.executable, survey.path)
-        return Base(env, survey, image, tag, triton_commit=commit, built=built)
+        return PlatformEnv(env=env, survey=survey, image_id=image, image_tag=tag, triton_commit=commit, built=built)
 
     def pull(self, name: str, log: Log) -> str:
         transfer(partial(self._api.pull, name), log, f"pull {name}")
@@ -103,7 +108,7 @@ class Images:
             raise InfrastructureError(f"the pull of {name} ended early. Check the engine and the network.")
         return pulled
 
-    def _push(self, base: Base, repository: str, tag: str, log: Log) -> str:
+    def _push(self, base: PlatformEnv, repository: str, tag: str, log: Log) -> str:
         action = f"push {repository}:{tag}"
         with asking(action):
             self._hold(f"{repository}:{tag}")
@@ -130,7 +135,7 @@ class Images:
             mounts = {str(self._worker): self._worker}
             spec = ContainerSpec(image, "0", {"network_mode": "none"}, readable=mounts)
             with Container(self._api, spec, self._cache) as container:
-                survey = Workshop(container, log, self._worker, Path("/")).survey("python", {})
+                survey = Installer(container, log, self._worker, Path("/")).survey("python", {})
             if survey is None:
                 raise InfrastructureError(f"Python does not start in image {image}. Remove the image and run again.")
             (folder / "survey.json").write_text(json.dumps(asdict(survey)))
@@ -175,49 +180,51 @@ class Images:
         return built["ID"]
 
     def _download(self, base_id: str, commit: str | None, prefix: Path, context: Path, log: Log) -> str:
-        """Fills `context/prefix`, and returns the path of the image's Python."""
+        """Fill `context/prefix`, and returns the path of the image's Python."""
         scratch = context.parent
         settings = pip_settings.for_container(requirements.torch_index())
         wheels, downloads = self._cache.folder("triton-wheels"), triton_wheels.downloads(self._cache)
         spec = ContainerSpec(
-            base_id,
-            "0",
-            options.host_options(self._platform, ()),
-            {str(scratch): scratch, str(downloads): downloads, str(prefix): context / "prefix"},
-            {str(self._worker): self._worker, str(wheels): wheels} | settings.mounts,
-            settings.variables,
+            image=base_id,
+            user="0",
+            options=options.host_options(self._platform, ()),
+            writable={str(scratch): scratch, str(downloads): downloads, str(prefix): context / "prefix"},
+            readable={str(self._worker): self._worker, str(wheels): wheels} | settings.mounts,
+            variables=settings.variables,
         )
         with Container(self._api, spec, self._cache) as container:
-            workshop = Workshop(container, log, self._worker, scratch)
-            found = workshop.survey("python", {}) or workshop.survey("python3", {})
+            installer = Installer(container, log, self._worker, scratch)
+            found = installer.survey("python", {}) or installer.survey("python3", {})
             if found is None:
                 raise UsageError(f"{self._base} has no Python 3.10 or later on its PATH. Choose another `image`.")
-            self._provision(workshop, found, commit, prefix, context)
+            self._provision(installer, found, commit, prefix, context)
         return found.executable
 
-    def _provision(self, workshop: Workshop, found: Survey, commit: str | None, prefix: Path, context: Path) -> None:
+    def _provision(self, installer: Installer, found: Survey, commit: str | None, prefix: Path, context: Path) -> None:
         pin = self._platform.triton
-        env = workshop.make_layer(PyEnv("", found.executable, found.path), prefix)
+        env = installer.make_layer(PyEnv("", found.executable, found.path), prefix)
         triton: str | Path | None = None if pin.is_images_own else pin.release
         version = found.triton.version if pin.is_images_own and found.triton else triton
         if commit:
             toolchain = context / "install-toolchain.sh"
             wheel = triton_wheels.wheel(
-                pin.repository, commit, found.abi, workshop, env, self._cache, toolchain=toolchain
+                pin.repository, commit, found.abi, installer, env, self._cache, toolchain=toolchain
             )
             triton, version = wheel.path, wheel.version
         if found.torch is None:
-            workshop.pip(env, ["install", *requirements.torch_arguments()], "install torch, which the base image lacks")
-        torch = workshop.inspect(env).torch
+            installer.pip(
+                env, ["install", *requirements.torch_arguments()], "install torch, which the base image lacks"
+            )
+        torch = installer.inspect(env).torch
         assert torch
         limits = [f"torch=={torch.version}", *requirements.limits(torch.version, str(version) if version else None)]
         wanted = [*requirements.TOOLS, *self._platform.requires]
-        workshop.pip(env, ["install", *wanted], "install pytest and the platform's requirements", constraints=limits)
+        installer.pip(env, ["install", *wanted], "install pytest and the platform's requirements", constraints=limits)
         if triton:  # last, since what came before can bring a Triton of its own
-            outcome = workshop.run(env, ["sh", str(context / "remove-triton.sh"), env.python])
+            outcome = installer.run(env, ["sh", str(context / "remove-triton.sh"), env.python])
             if outcome.code:
                 raise failures.explain("remove the image's Triton", outcome, InfrastructureError)
-            workshop.install_triton(env, triton)
+            installer.install_triton(env, triton)
 
 
 def _without_credentials(url: str | None) -> str | None:

@@ -7,15 +7,17 @@ from typing import Any
 
 from docker.types import DeviceRequest, Ulimit
 
+from fa_ci.config.fields import in_bytes
 from fa_ci.config.platforms import Platform
-from fa_ci.engines.gpus import Gpu, showing_only
+from fa_ci.machine.gpus import Gpu, showing_only
 
 
 def host_options(platform: Platform, gpus: Sequence[Gpu]) -> dict[str, Any]:
-    """With no `gpus`, all that exists to reach a GPU is left out."""
+    """Return the container's options. With no `gpus`, all that exists to reach a GPU is left out."""
     container = platform.container
-    options: dict[str, Any] = {"network_mode": platform.network, "shm_size": container.shm_size}
-    options |= {"mem_limit": container.memory, "memswap_limit": container.memory}
+    shared_memory, memory = (in_bytes(size) if size else None for size in (container.shm_size, container.memory))
+    options: dict[str, Any] = {"network_mode": platform.network, "shm_size": shared_memory}
+    options |= {"mem_limit": memory, "memswap_limit": memory}
     if not gpus:
         return options
     if container.gpus:
@@ -40,7 +42,10 @@ def variables(platform: Platform, gpus: Sequence[Gpu]) -> dict[str, str]:
 
 
 def group_ids(devices: Sequence[str], names: Sequence[str]) -> list[str]:
-    """Numbers, since a name is looked up in the image, where it can be missing or stand for another group."""
+    """Return the groups as numbers.
+
+    A name is looked up in the image, where it can be missing or stand for another group.
+    """
     nodes = [node for device in map(Path, devices) for node in (device.iterdir() if device.is_dir() else [device])]
     ids = {node.stat().st_gid for node in nodes if node.is_char_device()} - {0}
     known = {group.gr_name: group.gr_gid for group in grp.getgrall()}

@@ -5,20 +5,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from fa_ci.analysis import speed
-from fa_ci.engines import clocks, machine
 from fa_ci.errors import PackageError
+from fa_ci.machine import capacity, clocks
+from fa_ci.planning.job import Job
 from fa_ci.records.problems import FLOP_RULE
 from fa_ci.records.result import Benchmark, Change, Gap
 from fa_ci.reports import speeds, wording
+from fa_ci.runs.context import Skip, VerifiedRun
+from fa_ci.runs.placement import Placement
 from fa_ci.stages.bench.commands import BenchCommand
 from fa_ci.stages.bench.micro import Microbenchmark
 from fa_ci.stages.bench.timer import InterpretedError
-from fa_ci.stages.context import Run, Skip
 
 Source = Microbenchmark | BenchCommand
 
 
-def run(run: Run) -> str:
+def run(run: VerifiedRun) -> str:
     result = run.result
     problems: list[str] = []
     timed: list[tuple[Source, list[Benchmark]]] = []
@@ -36,10 +38,9 @@ def run(run: Run) -> str:
             except PackageError as error:
                 problems.append(str(error))
             timed.append((source, result.benchmarks[first:]))
-            if isinstance(source, Microbenchmark) and all(each.peer for each in timed[-1][1]) and not result.shard:
-                problems += ["microbenchmark: the package supports none of its cases"] * (
-                    not _faults(run) and not problems
-                )
+            has_only_peers = isinstance(source, Microbenchmark) and all(each.peer for each in result.benchmarks[first:])
+            if has_only_peers and not result.shard and not problems and not _faults(run):
+                problems.append("microbenchmark: the package supports none of its cases")
         _judge(run, timed)
     if problems := [*problems, *_faults(run), *speeds.slowdowns(result.changes)]:
         raise PackageError("; ".join(problems))
@@ -48,11 +49,26 @@ def run(run: Run) -> str:
     if all(each.peer for each in result.benchmarks) and not outputs:
         interpreted = "it would time Triton's interpreter, which says nothing about speed"
         raise Skip("the package supports none of this shard's cases" if timed else interpreted)
-    parts = [wording.plural(measured, "measurement")] * bool(measured) + [f"output of {name}" for name in outputs]
-    return ", ".join(parts + [speeds.tally(result.changes)] * bool(result.changes))
+    parts = [wording.plural(measured, "measurement")] if measured else []
+    parts += [f"output of {name}" for name in outputs]
+    if result.changes:
+        parts.append(speeds.tally(result.changes))
+    return ", ".join(parts)
 
 
-def _sources(run: Run) -> list[Source]:
+def describe(job: Job, placement: Placement) -> Iterator[str]:
+    remark = "skipped under emulation: " if placement.device == "emulated" else ""
+    if job.package.api:
+        problems = job.shard.deal(job.problems(on_gpu=placement.device != "cpu"))
+        yield f"{remark}the microbenchmark, {wording.plural(len(problems), 'case')}"
+    if job.against:
+        yield f"{remark}in turns with {job.against.package.source}"
+    for name, bench in job.package.benches.items():
+        if job.includes(bench.tier):
+            yield f"{remark}{name}: $ {bench.run}"
+
+
+def _sources(run: VerifiedRun) -> list[Source]:
     job, package = run.job, run.job.package
     benches = [(name, bench) for name, bench in package.benches.items() if job.includes(bench.tier)]
     if not benches and not package.api:
@@ -62,17 +78,17 @@ def _sources(run: Run) -> list[Source]:
     problems = job.shard.deal(job.problems(on_gpu=run.placement.device == "gpu")) if package.api else []
     if not problems and not job.shard.deal(benches):
         raise Skip("other shards have all the benchmarks")
-    base = run.rival(run.log) if run.rival else None
+    base = run.set_up_against(run) if run.set_up_against else None
     run.result.flop_rule = FLOP_RULE if problems else ""
     commands = [BenchCommand(run, base, name, bench) for name, bench in job.shard.deal(benches)]
     return [Microbenchmark(run, base, problems), *commands] if problems else [*commands]
 
 
 @contextmanager
-def _watched(run: Run) -> Iterator[None]:
+def _watched(run: VerifiedRun) -> Iterator[None]:
     environment = run.result.environment
     if not run.placement.gpus:
-        environment.cpu = machine.cpu_name()
+        environment.cpu = capacity.cpu_name()
         yield
         return
     with clocks.watching(run.placement.gpus[0]) as readings:
@@ -80,7 +96,7 @@ def _watched(run: Run) -> Iterator[None]:
     environment.clocks = clocks.summary(readings)
 
 
-def _measured(run: Run, source: Source, only: Collection[str] | None = None) -> Iterator[Benchmark]:
+def _measured(run: VerifiedRun, source: Source, only: Collection[str] | None = None) -> Iterator[Benchmark]:
     environment = run.result.environment
     for each in source.measure(only):
         if not isinstance(each, Gap):
@@ -89,27 +105,31 @@ def _measured(run: Run, source: Source, only: Collection[str] | None = None) -> 
             run.result.gaps.append(each)
 
 
-def _faults(run: Run) -> list[str]:
+def _faults(run: VerifiedRun) -> list[str]:
     faults = [gap for gap in run.result.gaps if gap.blocks]
     first = [f"microbenchmark: {gap.backend} on {gap.id}: {gap.message}" for gap in faults[:1]]
-    return first + [f"{len(faults) - 1} more"] * (len(faults) > 1)
+    return [*first, f"{len(faults) - 1} more"] if len(faults) > 1 else first
 
 
-def _changes(run: Run, benchmarks: list[Benchmark]) -> list[Change]:
-    if run.rival:
+def _changes(run: VerifiedRun, benchmarks: list[Benchmark]) -> list[Change]:
+    if run.job.against:
         return speed.judge(speed.in_turns(benchmarks), run.result.min_effect)
     pairs = speed.stored(run.baseline, replace(run.result, benchmarks=benchmarks)) if run.baseline else []
     return speed.judge(pairs, run.result.min_effect)
 
 
-def _judge(run: Run, timed: list[tuple[Source, list[Benchmark]]]) -> None:
-    """A suspect's verdict rests on a second measurement alone: the first chose it, and so cannot also convict it."""
+def _judge(run: VerifiedRun, timed: list[tuple[Source, list[Benchmark]]]) -> None:
+    """Judge each case against the base.
+
+    One that looks slower is measured again, and only that measurement counts, because the first was picked for being
+    slow.
+    """
     result = run.result
     result.min_effect = run.job.package.min_effect
     first = _changes(run, result.benchmarks)
-    if (run.rival or run.baseline) and not first:
+    if (run.job.against or run.baseline) and not first:
         run.leave_out("No time was compared: the base has none of these benchmarks.")
-    if run.baseline and first and not run.rival:
+    if run.baseline and first and not run.job.against:
         result.compared_with = f"the run of {run.baseline.started}"
     suspects = {speed.key(change) for change in first if speed.is_suspect(change, result.min_effect)}
     again: list[Benchmark] = []

@@ -8,18 +8,21 @@ from dataclasses import dataclass, replace
 from fa_ci.analysis import speed
 from fa_ci.analysis.parsers import flash_attn, records, triton
 from fa_ci.config.packages import Bench
-from fa_ci.engines import failures
-from fa_ci.engines.log import Log
 from fa_ci.errors import PackageError
-from fa_ci.records.events import Event
+from fa_ci.execution import failures
+from fa_ci.execution.commands import shell
+from fa_ci.execution.log import Log
+from fa_ci.records.events import Event, Interpreted, TableDeclared, of_kind
 from fa_ci.records.problems import TABLES_VARIABLE
 from fa_ci.records.result import Benchmark, BenchOutput, Gap
 from fa_ci.reports import wording
+from fa_ci.runs.context import VerifiedRun
 from fa_ci.stages.bench.timer import InterpretedError
-from fa_ci.stages.context import Run
-from fa_ci.stages.launcher import shell
 
 LEAST_TURNS = 5  # against a base
+# The two orders alternate, which cancels a steady drift.
+_HEAD_FIRST = ("head", "base")
+_BASE_FIRST = ("base", "head")
 _PARSED_BYTES = 16 << 20
 
 Rows = dict[Hashable, Benchmark]
@@ -27,20 +30,23 @@ Rows = dict[Hashable, Benchmark]
 
 @dataclass
 class BenchCommand:
-    run: Run
-    base: Run | None
+    run: VerifiedRun
+    base: VerifiedRun | None
     name: str
     bench: Bench
 
     def measure(self, only: Collection[str] | None = None) -> Iterator[Benchmark | Gap]:
-        """A command cannot be asked for some cases, so `only` runs all again, twice as often."""
+        """Run the command, and yield its rows.
+
+        A command cannot be asked for some cases, so `only` runs all again, twice as often.
+        """
         base = self.base if self.bench.parser else None
         repeat = max(self.bench.repeat, LEAST_TURNS if base else 1) * (2 if only else 1)
         heads: list[Rows] = []
         bases: list[Rows] = []
         for turn in range(repeat):
             self.run.progress.update(f"{self.name}: {turn + 1} of {repeat}")
-            for side in sorted(("head", "base"), reverse=turn % 2 == 0):
+            for side in _HEAD_FIRST if turn % 2 == 0 else _BASE_FIRST:
                 if side == "head":
                     heads.append(self._once(self.run, keep=not heads and not only))
                 elif base and len(bases) == turn:
@@ -52,7 +58,7 @@ class BenchCommand:
             samples = _by_run(heads, key) if repeat > 1 else row.samples
             yield replace(row, samples=samples, base_samples=_by_run(bases, key))
 
-    def _once(self, run: Run, *, keep: bool) -> Rows:
+    def _once(self, run: VerifiedRun, *, keep: bool) -> Rows:
         events: list[Event] = []
         log = Log(run.launcher.new_file(".log"), self.run.log.redact, self.run.log.write)
         variables = {TABLES_VARIABLE: "1"} if self.bench.parser == "triton" else {}
@@ -62,7 +68,7 @@ class BenchCommand:
             )
         finally:
             log.close()
-        if any(event["event"] == "interpreted" for event in events):
+        if of_kind(Interpreted, events):
             raise InterpretedError
         if keep:
             run.result.bench_outputs.append(BenchOutput(self.name, outcome.tail))
@@ -80,12 +86,13 @@ class BenchCommand:
         seen: dict[Hashable, int] = defaultdict(int)
         for row in map(self._as_stated, parsed):
             seen[key := speed.key(row)] += 1
-            row.id += f" #{seen[key]}" * (seen[key] > 1)  # a table can leave out what tells two rows apart
+            if seen[key] > 1:  # a table can leave out what tells two rows apart
+                row.id += f" #{seen[key]}"
             rows[speed.key(row)] = row
         return rows
 
     def _parse(self, text: str, events: list[Event]) -> list[Benchmark]:
-        hints = {e["title"]: triton.Hint(e["keys"], e["label"]) for e in events if e["event"] == "table"}
+        hints = {table.title: triton.Hint(table.keys, table.label) for table in of_kind(TableDeclared, events)}
         if self.bench.parser == "triton":
             return list(triton.parse(text, hints))
         if self.bench.parser == "json":
@@ -100,5 +107,5 @@ class BenchCommand:
 
 
 def _by_run(runs: list[Rows], key: Hashable) -> list[float]:
-    """One sample for each process, since processes differ more than the samples within one."""
+    """Return one sample for each process, because processes differ more than the samples within one."""
     return [statistics.median(rows[key].samples) for rows in runs if key in rows]

@@ -1,14 +1,18 @@
 """A microbenchmark process, led request by request. One that dies costs the request, and is replaced."""
 
-import json
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
+from typing import TypeVar
 
-from fa_ci.engines import failures
-from fa_ci.engines.base import Outcome
-from fa_ci.engines.log import Log
-from fa_ci.records.events import Event, EventReader
-from fa_ci.stages.context import Run
+from fa_ci.execution import failures
+from fa_ci.execution.commands import Outcome
+from fa_ci.execution.log import Log
+from fa_ci.records import messages
+from fa_ci.records.events import Event, Interpreted, of_kind
+from fa_ci.records.messages import Message, Reader
+from fa_ci.records.timing import End, Refusal
+from fa_ci.runs.context import VerifiedRun
+
+Reply = TypeVar("Reply", bound=Message)
 
 _POLL_SECONDS = 0.001
 
@@ -18,7 +22,7 @@ class InterpretedError(Exception):
 
 
 class Timer:
-    def __init__(self, run: Run, log: Log) -> None:
+    def __init__(self, run: VerifiedRun, log: Log) -> None:
         self._run = run
         self._log = log
         self._process: Future[Outcome] | None = None
@@ -30,29 +34,29 @@ class Timer:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._process:
-            self._send({"do": "end"})
+            messages.append(self._requests, End())
             if kind is None:  # else closing the session ends it
                 self._process.result()
 
-    def ask(self, do: str, **fields: Any) -> Event:
-        """A reply with a `status` is a failure."""
+    def ask(self, request: Message, expected: type[Reply]) -> Reply | Refusal:
         process = self._process or self._start()
-        self._send({"do": do, **fields})
+        messages.append(self._requests, request)
         while True:
             ended = bool(wait([process], _POLL_SECONDS).done)
             if replies := list(self._replies.read()):
+                assert isinstance(replies[0], (expected, Refusal))
                 return replies[0]
             if ended:
                 self._process = None
                 outcome = process.result()
-                if any(event["event"] == "interpreted" for event in self._events):
+                if of_kind(Interpreted, self._events):
                     raise InterpretedError
-                return {"status": "error", "message": failures.last_error(outcome), "died": True}
+                return Refusal("error", failures.last_error(outcome), process_died=True)
 
     def _start(self) -> "Future[Outcome]":
         run, package = self._run, self._run.job.package
         launcher = run.launcher
-        self._requests, self._replies = launcher.new_file(".jsonl"), EventReader(launcher.new_file(".jsonl"))
+        self._requests, self._replies = launcher.new_file(".jsonl"), Reader(launcher.new_file(".jsonl"))
         files = (str(self._requests), str(self._replies.path))
         device = "cuda" if run.placement.device == "gpu" else "cpu"
         argv = launcher.worker_module("microbench", *files, device, str(package.module), str(package.api))
@@ -65,7 +69,3 @@ class Timer:
         self._process = pool.submit(serve)
         pool.shutdown(wait=False)
         return self._process
-
-    def _send(self, request: Event) -> None:
-        with self._requests.open("a") as file:
-            file.write(json.dumps(request) + "\n")

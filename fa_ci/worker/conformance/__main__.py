@@ -18,7 +18,8 @@ from pathlib import Path
 import torch
 
 from fa_ci.records.conformance import FUNCTIONS, Spec
-from fa_ci.records.events import emit
+from fa_ci.records.events import Collected, Finished, Shrunk, Started
+from fa_ci.records.messages import emit
 from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
 from fa_ci.worker.conformance import catalogue, memory, shrinking
 from fa_ci.worker.conformance.judge import DeviceLostError, Judge
@@ -41,7 +42,10 @@ def parse() -> argparse.Namespace:
 
 
 def batches(specs: list[Spec]) -> list[list[Spec]]:
-    """Cases that need the same kernels stay together, so that few are compiled twice at once."""
+    """Split the cases into batches.
+
+    Cases that need the same kernels stay together, so that few are compiled twice at once.
+    """
     groups = collections.defaultdict(list)
     for spec in specs:
         needs = (spec.is_varlen, spec.function == "kvcache", spec.dim, spec.bf16, bool(spec.softcap), bool(spec.alibi))
@@ -62,14 +66,14 @@ def claimed(specs: list[Spec], claims: Path | None, name: str) -> Iterator[Spec]
 
 @contextlib.contextmanager
 def running(spec: Spec, timeout: float) -> Iterator[None]:
-    emit("start", id=spec.id, time=time.time())
+    emit(Started(spec.id, time.time()))
     faulthandler.dump_traceback_later(timeout, exit=True)
     try:
         yield
     except DeviceLostError as error:
         print(f"crashed: {spec.id}\n  {error}", flush=True)
-        emit("finish", id=spec.id, status="crashed", seconds=0, message=f"the GPU faulted: {error}")
-        emit("start", id=spec.id, time=time.time())  # leaving with a case open asks the host for a new process
+        emit(Finished(id=spec.id, status="crashed", seconds=0, message=f"the GPU faulted: {error}"))
+        emit(Started(spec.id, time.time()))  # leaving with a case open asks the host for a new process
         os._exit(1)
     faulthandler.cancel_dump_traceback_later()
 
@@ -84,7 +88,7 @@ def main() -> int:
     )
     specs = arguments.case or catalogue.cases(arguments.api or ("sdpa" if is_sdpa else "flash-attn"), arguments.tier)
     chosen = orders.select([spec.id for spec in specs])
-    emit("collected", ids=[spec.id for spec in specs if spec.id in chosen])
+    emit(Collected([spec.id for spec in specs if spec.id in chosen]))
     memory.poison_fresh_memory()
     judge = functools.cache(Judge(module, "cuda" if torch.cuda.is_available() else "cpu", tuple(arguments.unsupported)))
     failed, shrink_seconds = False, 0.0 if orders.only else ALL_SHRINK_SECONDS
@@ -94,22 +98,24 @@ def main() -> int:
         start = time.monotonic()
         with running(spec, orders.timeout):
             status, message = judge(spec)
-        outcome = {"id": spec.id, "status": status, "seconds": time.monotonic() - start, "message": message}
+        finished = Finished(id=spec.id, status=status, seconds=time.monotonic() - start, message=message)
         if message.startswith(CANNOT_EMULATE):
-            outcome["needs_gpu"] = message.removeprefix(CANNOT_EMULATE).strip()
+            finished.needs_gpu = message.removeprefix(CANNOT_EMULATE).strip()
         elif place := re.match(r".*\nat (.+?:\d+): ", message):
-            outcome["source"] = place[1]
-        emit("finish", **outcome)
-        print(f"{status}: {spec.id}", *[message] * (status == "failed"), sep="\n  ")
-        failed |= status == "failed"
+            finished.source = place[1]
+        emit(finished)
+        print(f"{status}: {spec.id}")
+        if status == "failed":
+            print(f"  {message}")
+            failed = True
         if status == "failed" and shrink_seconds > 0:
             start = time.monotonic()
             with running(spec, orders.timeout):  # the failure is on record, should a smaller case crash
                 failure = lambda each: judge(each)[1] if judge(each)[0] == "failed" else None  # noqa: E731
                 smallest = shrinking.shrink(spec, failure, start + SHRINK_SECONDS)
-            emit("finish", **outcome)
+            emit(finished)
             if smallest:
-                emit("shrunk", id=spec.id, smallest=smallest[0].id, message=smallest[1])
+                emit(Shrunk(id=spec.id, smallest=smallest[0].id, message=smallest[1]))
             shrink_seconds -= time.monotonic() - start
         if spec.is_huge:
             torch.cuda.empty_cache()

@@ -56,7 +56,7 @@ class Call:
     arena: Arena = field(init=False)
 
     def __call__(self) -> Answer:
-        """With inputs of its own every time, which it then checks for changes."""
+        """Call the function on fresh copies of the inputs, and check that it did not change them."""
         self.arena = Arena(self.device)
         with torch.set_grad_enabled(self.spec.backward):
             answer = self._decode() if self.spec.function == "kvcache" else self._attend()
@@ -161,7 +161,7 @@ class Call:
     def _invoke(
         self, leading: list[Any], defaults: dict[str, Any], options: dict[str, Any], named: dict[str, Any]
     ) -> Any:
-        """An option at its default is left out, so the defaults are tested too."""
+        """Call the function. An option at its default is left out, so the defaults are tested too."""
         if self.spec.positional:
             return self.function(*leading, *(defaults | options).values(), **named)
         given = {k: v for k, v in options.items() if isinstance(v, torch.Tensor) or v != defaults[k]}

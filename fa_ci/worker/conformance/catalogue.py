@@ -64,7 +64,10 @@ def cases(api: str, tier: str) -> list[Spec]:
 
 
 def _both_passes(specs: Iterable[Spec]) -> Iterator[Spec]:
-    """The forward pass alone is a case too: it can take another path, and some packages have no other."""
+    """Yield the case with and without a backward pass.
+
+    The forward pass alone is a case too: it can take another path, and some packages have no other.
+    """
     for spec in specs:
         yield from (spec, replace(spec, backward=True))
 
@@ -74,7 +77,7 @@ def _lengths(base: Spec, q: int, k: int, **changes: Any) -> Spec:
 
 
 def _known_faults(dense: Spec) -> Iterator[Spec]:
-    """Faults that kernel maintainers have reported."""
+    """Fault that kernel maintainers have reported."""
     yield _lengths(dense, 2, 5, causal=True)  # a backward pass that aligns the mask unlike the forward
     yield _lengths(dense, 5, 2, causal=True)
     yield _lengths(dense, 3, 4, dropout=0.5, heads=8)  # every call drops the same elements
@@ -88,7 +91,7 @@ def _known_faults(dense: Spec) -> Iterator[Spec]:
 
 
 def _quick(bases: list[Spec]) -> Iterator[Spec]:
-    """Small enough for the interpreter."""
+    """Yield the cases that are small enough for the interpreter."""
     dense = replace(bases[0], q=(20, 20), k=(45, 45))
     yield from _both_passes([_lengths(dense, 70, 70), *(replace(dense, **option) for option in OPTIONS)])
     yield from _both_passes(
@@ -145,7 +148,7 @@ def _edges(dense: Spec) -> Iterator[Spec]:
         yield _lengths(dense, 300, 200, left=side, right=side, lse=True)
     yield from (_lengths(dense, 1030, 1030, **mask) for mask in MASKS)
     yield from (_lengths(dense, 3, 4100), _lengths(dense, 2100, 3), _lengths(dense, 0, 0))
-    yield replace(dense, q=(17,) * 9, k=(17,) * 9, alibi="batch" * (dense.function == "dense"))
+    yield replace(dense, q=(17,) * 9, k=(17,) * 9, alibi="batch" if dense.function == "dense" else "")
 
 
 def _layouts(base: Spec) -> Iterator[Spec]:
@@ -164,7 +167,7 @@ def _layouts(base: Spec) -> Iterator[Spec]:
 
 
 def _mixtures(base: Spec) -> Iterator[Spec]:
-    """Many options at once, at lengths that nobody chose."""
+    """Yield cases with many options at once, at random lengths."""
     choose = random.Random(base.function)
     # A new dim or dtype means a compilation on a GPU, and the pairs cover those.
     options = [each for each in OPTIONS if not each.keys() & {"dim", "bf16"} and replace(base, **each).fault() is None]

@@ -18,7 +18,10 @@ _SIGMAS = 5.5
 
 
 def kept(call: Call) -> list[torch.Tensor]:
-    """Per sequence, (head, query, key). With values that are rows of the identity, the output is the weights."""
+    """Find which weights dropout kept, as (head, query, key) for each sequence.
+
+    With values that are rows of the identity, the output is the weights.
+    """
     spec, inputs = call.spec, call.inputs
     width = inputs.v.shape[-1]
     keys = torch.cat([torch.arange(length) for length in spec.k])
@@ -32,7 +35,7 @@ def kept(call: Call) -> list[torch.Tensor]:
 
 
 def check_choice(spec: Spec, keep: list[torch.Tensor], weights: list[torch.Tensor]) -> None:
-    """The rate is right, and neighbours along no axis agree more often than chance has it."""
+    """Check that the rate is right, and that neighbours along no axis agree more often than by chance."""
     counts = [each > _NOTICEABLE for each in weights]
     _check_share("weights were dropped", [~each[mask] for each, mask in zip(keep, counts, strict=True)], spec.dropout)
     chance = spec.dropout**2 + (1 - spec.dropout) ** 2
@@ -52,7 +55,7 @@ def _agreement(keep: torch.Tensor, counts: torch.Tensor, axis: int, gap: int) ->
 
 
 def _check_share(what: str, events: list[torch.Tensor], expected: float, widen: float = 1) -> None:
-    """`widen` multiplies the variance, for events that overlap."""
+    """Check a share against its expected value. `widen` multiplies the variance, for events that overlap."""
     total, found = sum(each.numel() for each in events), sum(int(each.sum()) for each in events)
     # flash-attn draws 8 bits per weight, which moves its rate by up to 1 in 256.
     allowed = _SIGMAS * math.sqrt(widen * total * expected * (1 - expected)) + total / 128 + 2
@@ -72,6 +75,6 @@ def check_reported(mask: Any, keep: list[torch.Tensor], weights: list[torch.Tens
 
 
 def can_differ(spec: Spec, weights: list[torch.Tensor]) -> bool:
-    """Whether two independent choices are all but certain to differ."""
+    """Say whether two independent choices are all but certain to differ."""
     count = sum(int((each > _NOTICEABLE).sum()) for each in weights)
     return (spec.dropout**2 + (1 - spec.dropout) ** 2) ** count < 1e-9

@@ -29,7 +29,7 @@ def dtype_of(spec: Spec) -> torch.dtype:
 
 
 def padding(spec: Spec) -> list[int]:
-    """The keys at the start of each cache that do not count."""
+    """Return the keys at the start of each cache that do not count."""
     return [length * (at % 2 + 1) // 3 * spec.leftpad for at, length in enumerate(spec.k)]
 
 
@@ -57,7 +57,8 @@ def make(spec: Spec) -> Inputs:
     if spec.layout == "shared":  # one sequence's keys serve all, through a stride of 0
         k, v = (each[: spec.k[0]].repeat(batch, 1, 1) for each in (k, v))
     angles = rand(capacity(spec) + max(spec.q), spec.rotary // 2) * 2 * math.pi
-    slopes = rand(*[batch] * (spec.alibi == "batch"), heads) * 0.3 + 0.02 if spec.alibi else None
+    slopes_shape = (batch, heads) if spec.alibi == "batch" else (heads,)
+    slopes = rand(*slopes_shape) * 0.3 + 0.02 if spec.alibi else None
     mask = None
     if spec.mask:
         shape = (batch, 1, 1, spec.k[0]) if spec.mask == "broadcast" else (batch, heads, spec.q[0], spec.k[0])
@@ -70,7 +71,7 @@ def make(spec: Spec) -> Inputs:
 
 
 def _shape_scores(spec: Spec, q: torch.Tensor, k: torch.Tensor, new_k: torch.Tensor) -> None:
-    """Through the last dim, which adds q * k * scale to every score."""
+    """Shape the scores through the last dim, which adds q * k * scale to each of them."""
     if not spec.values:
         return
     q[..., -1] = 32

@@ -10,16 +10,16 @@ from types import ModuleType
 import torch
 
 from fa_ci.records.conformance import FUNCTIONS, Spec
-from fa_ci.records.events import clip
 from fa_ci.records.result import CaseStatus
 from fa_ci.records.suites import CANNOT_EMULATE
-from fa_ci.worker import failures
+from fa_ci.records.text import clip
 from fa_ci.worker.conformance import bounds, dropout, inputs, reference
 from fa_ci.worker.conformance.bounds import WrongError
 from fa_ci.worker.conformance.calls import Answer, Call
 from fa_ci.worker.conformance.memory import NoRoomError
 from fa_ci.worker.conformance.reference import Reference
 from fa_ci.worker.emulation import gaps
+from fa_ci.worker.tracebacks import failures
 
 
 class DeviceLostError(Exception):

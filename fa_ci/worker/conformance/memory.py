@@ -33,7 +33,7 @@ class Arena:
         self._huge: torch.Tensor | None = None
 
     def place(self, name: str, values: torch.Tensor, layout: str = "", row_axis: int = 1) -> torch.Tensor:
-        """`values` on the device. No two tensors get the same padding, so one's strides never suit another."""
+        """Put `values` on the device. No two tensors get the same padding, so one's strides never suit another."""
         if layout.startswith("huge"):
             return self._place_huge(name, values, {"huge_batch": 0, "huge_row": row_axis, "huge_head": -2}[layout])
         strides = _strides(values.shape, layout, row_axis, len(self._watched) + 1)
@@ -46,7 +46,7 @@ class Arena:
         return view
 
     def _place_huge(self, name: str, values: torch.Tensor, axis: int) -> torch.Tensor:
-        """A view of one fused buffer, whose last index along `axis` lies past 2³¹. Only its own pages are touched."""
+        """Make a view of one fused buffer, whose last index along `axis` lies past 2³¹. Only its own pages are touched."""
         if values.shape[axis] < 3:  # the stride itself would need 64 bits, and hide the fault
             return self.place(name, values)
         if self._huge is None:
@@ -63,7 +63,7 @@ class Arena:
         return view
 
     def expect(self, view: torch.Tensor, index: tuple[Any, ...]) -> None:
-        """Whatever `view[index]` holds now was meant to be written."""
+        """Accept whatever `view[index]` holds now as having been meant to be written."""
         for _, buffer, before in self._watched:
             if buffer.dim() > 1 and buffer.data_ptr() == view.data_ptr():
                 axis = view.stride().index(buffer.stride(0))
@@ -91,7 +91,9 @@ def _strides(shape: Sequence[int], layout: str, row_axis: int, salt: int) -> lis
 
 
 def poison_fresh_memory() -> None:
-    """An output that a kernel leaves unwritten then holds NaN, and not the right answer of an earlier call."""
+    """Make `torch.empty` return NaN. An output that a kernel leaves unwritten then holds NaN, and not the right answer
+    of an earlier call.
+    """
 
     def poisoning(allocate: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
         @functools.wraps(allocate)

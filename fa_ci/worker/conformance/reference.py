@@ -36,7 +36,7 @@ class _Round(torch.autograd.Function):
 
 
 def compute(spec: Spec, inputs: Inputs, device: str, keep: list[torch.Tensor] | None, *, rounded: bool) -> Reference:
-    """`keep` is dropout's choice per sequence."""
+    """Compute attention from its definition. `keep` is dropout's choice per sequence."""
     step: Rounding = (lambda value: _Round.apply(value, dtype_of(spec))) if rounded else lambda value: value
     leaves = [each.to(device).double().requires_grad_(spec.backward) for each in (inputs.q, inputs.k, inputs.v)]
     queries, keys, values = (
@@ -117,8 +117,9 @@ def _rotate(spec: Spec, inputs: Inputs, x: torch.Tensor, positions: list[int]) -
 
 
 def _noise(spec: Spec, out: Any, lse: Any, d_out: Any, leaves: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
-    """Flash attention subtracts rowsum(dO * O), taken from the rounded output. Plain PyTorch has no such step.
+    """Estimate the error that rounding the output causes in the gradients.
 
+    Flash attention subtracts rowsum(dO * O), taken from the rounded output. Plain PyTorch has no such step.
     An error e in that sum moves the gradients exactly as a gradient e of the log-sum-exp would.
     """
     error = (d_out * out.detach()).square().sum(-1).sqrt() * torch.finfo(dtype_of(spec)).eps / 2

@@ -24,7 +24,7 @@ def smaller(spec: Spec) -> Iterator[Spec]:
 
 
 def shrink(spec: Spec, failure: Callable[[Spec], str | None], deadline: float) -> tuple[Spec, str] | None:
-    """The smallest failing case found by `deadline` on the monotonic clock, with its message."""
+    """Return the smallest failing case found by `deadline` on the monotonic clock, with its message."""
     best = None
     candidates = smaller(spec)
     while (candidate := next(candidates, None)) and time.monotonic() < deadline:

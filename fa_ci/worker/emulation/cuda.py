@@ -116,7 +116,10 @@ def install(emulation: Emulation) -> None:
 
 
 def _install_accelerator(answers: dict[str, Any]) -> None:
-    """`torch.accelerator` asks the same as `torch.cuda` without naming a vendor, from torch 2.6."""
+    """Answer for `torch.accelerator` too.
+
+    `torch.accelerator` asks the same as `torch.cuda` without naming a vendor, from torch 2.6.
+    """
     renamed = {"current_accelerator": torch.device("cuda"), "current_device_index": 0, "set_device_index": None}
     for name, answer in (answers | renamed | {"device_index": contextlib.nullcontext()}).items():
         if hasattr(getattr(torch, "accelerator", None), name):
@@ -147,7 +150,7 @@ def _for_package(name: str, fake: Any, owner: Any = torch.cuda) -> None:
 
 
 def _class_for_package(name: str, fake: Callable[..., Any]) -> None:
-    """Still a subclass of the real one, which torch checks for."""
+    """Replace a class of `torch.cuda` by a subclass of the real one, which torch checks for."""
     real = getattr(torch.cuda, name)
 
     class Either(type(real)):  # type: ignore[misc]

@@ -14,11 +14,12 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from fa_ci.records.events import emit
+from fa_ci.records.events import Raised, StoppedEarly
+from fa_ci.records.messages import emit
 from fa_ci.records.targets import Emulation
-from fa_ci.worker import failures
 from fa_ci.worker.emulation import gaps, unwritten
-from fa_ci.worker.places import Place
+from fa_ci.worker.tracebacks import failures
+from fa_ci.worker.tracebacks.places import Place
 
 _GUARD = "_fa_ci_going_on"
 _ABOUT_THE_GPU = re.compile(r"get_device_(properties|capability|name)|get_current_target|mem_get_info")
@@ -50,14 +51,14 @@ def install(_: ModuleType, emulation: Emulation) -> None:
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: Any) -> None:
         if why := reason(error):
-            emit("stopped", what=None, why=why)
+            emit(StoppedEarly(what=None, why=why))
         else:
-            emit("raised")
+            emit(Raised())
         print_error(kind, error, trace)
 
     def add_failure_or_skip(result: Any, test: Any, error: Any) -> None:
         if why := reason(error[1]):
-            emit("stopped", what=test.id(), why=why)
+            emit(StoppedEarly(what=test.id(), why=why))
             result.skipped.append((test, why))
         else:
             add_failure(result, test, error)
@@ -77,7 +78,8 @@ class _GoingOn:
             return False
         if unwritten.skipped_launches() > self.launches and _is_from_a_call(error):
             # A helper that launches kernels has lost the rest of its body.
-            emit("stopped", what=f"the helper that {sys._getframe(1).f_code.co_name} calls", why=reason(error))
+            helper = f"the helper that {sys._getframe(1).f_code.co_name} calls"
+            emit(StoppedEarly(what=helper, why=str(reason(error))))
         return True
 
 

@@ -15,7 +15,7 @@ import torch
 
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.emulation import gaps, host_memory
-from fa_ci.worker.hooks import after_import
+from fa_ci.worker.startup.hooks import after_import
 
 TORCHS_NAMESPACES = frozenset(
     {"aten", "prims", "prim", "inductor", "quantized", "c10d", "_c10d_functional", "profiler"}

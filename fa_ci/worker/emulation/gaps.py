@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
-from fa_ci.records.events import emit
 from fa_ci.records.suites import CANNOT_EMULATE
 from fa_ci.records.targets import Emulation
-from fa_ci.worker import places
+from fa_ci.worker.tracebacks import places
 
 _LOG_VARIABLE = "FA_CI_GAP_LOG"
 
@@ -47,7 +46,6 @@ class CannotEmulateError(Exception):
 def refuse(construct: str) -> NoReturn:
     """Stop at a construct that needs a GPU. It is recorded first, because the package may catch the error."""
     gap = _at(construct, places.of_caller())
-    emit("unemulated", gap=gap)
     if log := os.environ.get(_LOG_VARIABLE):
         with contextlib.suppress(FileNotFoundError), open(log, "r+", encoding="utf-8") as file:
             file.write(f"{gap}\n")

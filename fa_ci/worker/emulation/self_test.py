@@ -24,7 +24,7 @@ def _attend(
     scale: tl.tensor,
     SIZE: tl.constexpr,
 ) -> None:
-    """Causal attention with an online softmax: loops, masks, pointer steps, dots, reductions and casts."""
+    """Compute causal attention with an online softmax: loops, masks, pointer steps, dots, reductions and casts."""
     rows = tl.program_id(0) * SIZE + tl.arange(0, SIZE)
     columns = tl.arange(0, SIZE)
     q = tl.load(q_ptr + rows[:, None] * SIZE + columns[None, :], mask=rows[:, None] < length, other=0.0)
@@ -52,7 +52,7 @@ def _attend(
 def _corrected(
     x_ptr: tl.tensor, out_ptr: tl.tensor, start: tl.tensor, SIZE: tl.constexpr, PRECISION: tl.constexpr
 ) -> None:
-    """One value from each kind of operation that fa-ci corrects. `x_ptr` points at 1.99."""
+    """Store one value from each kind of operation that fa-ci corrects. `x_ptr` points at 1.99."""
     x = tl.load(x_ptr)
     for index in range(start, start + 1):
         tl.store(out_ptr, index.to(tl.int64) // 2)  # type: ignore[attr-defined]

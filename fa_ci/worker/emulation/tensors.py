@@ -38,7 +38,7 @@ def _patch_tensor() -> None:
 
 
 def _patch_from_numpy() -> None:
-    """It makes a tensor of the host's, and no mode sees it."""
+    """Mark what `torch.from_numpy` returns as the host's, because no mode sees that call."""
     real = torch.from_numpy
 
     @functools.wraps(real)
@@ -78,7 +78,7 @@ def _patch_generator() -> None:
 
 
 def _patch_autocast() -> None:
-    """CUDA's autocast would leave CPU tensors alone, so the CPU's is entered with it."""
+    """Enter the CPU's autocast together with CUDA's, which would leave CPU tensors alone."""
     enter, leave = torch.autocast.__enter__, torch.autocast.__exit__
 
     def enter_both(self: Any) -> Any:
@@ -103,7 +103,7 @@ def _patch_autocast() -> None:
 
 
 def _keep_the_mode_on() -> None:
-    """A mode belongs to one thread, and is off while `backward` runs."""
+    """Turn the mode on for good. A mode belongs to one thread, and is off while `backward` runs."""
     backward = torch.autograd.function.BackwardCFunction
     backward.apply = in_mode(backward.apply)
     if hasattr(torch.autograd, "_engine_run_backward"):  # also covers hooks, and what a checkpoint runs again

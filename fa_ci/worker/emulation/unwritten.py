@@ -14,7 +14,7 @@ import traceback
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 
-from fa_ci.worker import places
+from fa_ci.worker.tracebacks import places
 
 _ABOUT_LAYOUT = re.compile(r"\.(shape|dtype|device|ndim|size|stride|is_contiguous)\b|isinstance\(|\bis (not )?None")
 _COMPARING_HELPER = re.compile(r"assert|close|compar")

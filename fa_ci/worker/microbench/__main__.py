@@ -8,45 +8,44 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import functools
-import json
 import sys
 import time
 import traceback
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from fa_ci.records.events import EventReader
+from fa_ci.records import messages
+from fa_ci.records.messages import Message, Reader
 from fa_ci.records.problems import Problem
+from fa_ci.records.timing import OWN, End, ListPeers, Peers, Prepare, Ready, Refusal, Samples, Time
 from fa_ci.worker.microbench import contenders, timing
 from fa_ci.worker.microbench.inputs import Inputs, WrongResultError
 
-OWN = "own"
 REQUEST_SECONDS = 900  # a first call can compile for minutes
 
 
 class Bench:
     def __init__(self, device: str, module: str, api: str) -> None:
         self.device = device
-        self.field = {OWN: contenders.package(module, api), **contenders.peers(device, module)}
+        self.backends = {OWN: contenders.package(module, api), **contenders.peers(device, module)}
         self.inputs: Inputs | None = None
         self.calls: dict[str, dict[str, timing.Call]] = {}  # by back end and direction
-        self.replies: dict[str, dict[str, Any]] = {}  # of the back ends that are ready
+        self.replies: dict[str, Ready] = {}  # of the back ends that are ready
 
-    def peers(self) -> dict[str, Any]:
-        return {"peers": [name for name in self.field if name != OWN]}
+    def peers(self) -> Peers:
+        return Peers([name for name in self.backends if name != OWN])
 
-    def check(self, problem: dict[str, Any], backend: str) -> dict[str, Any]:
-        """Makes a back end ready to be timed, if its results are right."""
-        if self.inputs is None or self.inputs.problem != Problem(**problem):
+    def prepare(self, problem: Problem, backend: str) -> Ready:
+        """Make a back end ready to be timed, if its results are right."""
+        if self.inputs is None or self.inputs.problem != problem:
             self.inputs, self.calls, self.replies = None, {}, {}
             if self.device == "cuda":
                 torch.cuda.empty_cache()
-            self.inputs = Inputs(Problem(**problem), self.device)
+            self.inputs = Inputs(problem, self.device)
         if backend in self.replies:
             return self.replies[backend]
-        forward = self.field[backend](self.inputs)
+        forward = self.backends[backend](self.inputs)
         out = forward()
         calls: dict[str, timing.Call] = {"forward": forward}
         results = [out.detach()]
@@ -60,41 +59,44 @@ class Bench:
         self.inputs.check(results)
         memory = {direction: timing.peak_bytes(call, self.device) for direction, call in calls.items()}
         seconds = {direction: timing.warm_up(call, self.device) for direction, call in calls.items()}
-        self.calls[backend], self.replies[backend] = calls, {"seconds": seconds, "memory": memory}
+        self.calls[backend], self.replies[backend] = calls, Ready(seconds=seconds, memory=memory)
         return self.replies[backend]
 
-    def time(self, direction: str, backends: list[str], rounds: int) -> dict[str, Any]:
+    def time(self, direction: str, backends: list[str], rounds: int) -> Samples:
         calls = {name: self.calls[name][direction] for name in backends}
-        return {"samples": timing.in_turns(calls, rounds, self.device)}
+        return Samples(timing.in_turns(calls, rounds, self.device))
 
 
-def answer(bench: Bench, request: dict[str, Any]) -> dict[str, Any]:
+def answer(bench: Bench, request: ListPeers | Prepare | Time) -> Message:
     try:
-        return getattr(bench, request.pop("do"))(**request)
+        if isinstance(request, Prepare):
+            return bench.prepare(request.problem, request.backend)
+        if isinstance(request, Time):
+            return bench.time(request.direction, request.backends, request.rounds)
+        return bench.peers()
     except NotImplementedError as error:
-        return {"status": "unsupported", "message": str(error) or "it raised NotImplementedError"}
+        return Refusal("unsupported", str(error) or "it raised NotImplementedError")
     except WrongResultError as error:
-        return {"status": "wrong", "message": str(error)}
+        return Refusal("wrong", str(error))
     except Exception as error:
         traceback.print_exc()
         cause = str(error).strip().partition("\n")[0]
-        return {"status": "error", "message": f"{type(error).__name__}: {cause[:300]}"}
+        return Refusal("error", f"{type(error).__name__}: {cause[:300]}")
 
 
 def main(requests: str, replies: str, device: str, module: str, api: str) -> None:
     faulthandler.enable()
-    reader, bench = EventReader(Path(requests)), Bench(device, module, api)
+    reader, bench = Reader(Path(requests)), Bench(device, module, api)
     while True:
         for request in reader.read():
-            if request["do"] == "end":
+            if isinstance(request, End):
                 return
             faulthandler.dump_traceback_later(REQUEST_SECONDS, exit=True)
             reply = answer(bench, request)
             if device == "cuda":
                 torch.cuda.synchronize()  # after a fault this ends the process, and the host starts another
             faulthandler.cancel_dump_traceback_later()
-            with open(replies, "a") as file:
-                file.write(json.dumps(reply) + "\n")
+            messages.append(replies, reply)
         time.sleep(0.001)
 
 

@@ -32,8 +32,12 @@ def package(module: str, api: str) -> Contender:
 
 
 def peers(device: str, own_module: str) -> dict[str, Contender]:
-    """Those that this machine has."""
-    absent = {"cudnn", "efficient"} if device == "cpu" else {"cudnn"} if torch.version.hip else set()
+    """Return the peers that this machine has."""
+    absent = set()
+    if device == "cpu":
+        absent = {"cudnn", "efficient"}
+    elif torch.version.hip:
+        absent = {"cudnn"}
     found: dict[str, Contender] = {name: functools.partial(_forced, name) for name in _FORCED if name not in absent}
     if device != "cpu" and importlib.util.find_spec("torch.nn.attention") and hasattr(torch, "compile"):
         found["flex"] = _flex
@@ -83,7 +87,10 @@ def _heads_first(function: Any, inputs: Inputs) -> Call:
 
 
 def _bias(inputs: Inputs) -> torch.Tensor:
-    """Each row is shifted to peak at zero. Softmax does not notice, and bf16 could not hold the bias otherwise."""
+    """Make the additive mask.
+
+    Each row is shifted to peak at zero. Softmax does not notice, and bf16 could not hold the bias otherwise.
+    """
     problem, q = inputs.problem, inputs.q
     heads = problem.heads if problem.variant in ("alibi", "head-bias") else 1
     bias = q.new_empty(1, heads, q.shape[1], problem.length)

@@ -39,7 +39,9 @@ class Inputs:
         self._expected = {corner: self._exact(corner) for corner in (0, -1)}
 
     def check(self, results: Sequence[torch.Tensor]) -> None:
-        """The output and any gradients: finite everywhere, and right in the first and the last sequence and head."""
+        """Check that the output and any gradients are finite everywhere, and right in the first and the last sequence
+        and head.
+        """
         like = (self.q, *self.leaves)
         for at, (name, actual) in enumerate(zip(("the output", "dq", "dk", "dv"), results, strict=False)):
             if actual.shape != like[at].shape:
@@ -54,7 +56,7 @@ class Inputs:
                     raise WrongResultError(f"{name} is off by {error:.2g} of its norm")
 
     def _part(self, tensor: torch.Tensor, corner: int) -> torch.Tensor:
-        """One sequence, and the heads that share one KV head: (length, heads, dim)."""
+        """Cut out one sequence and the heads that share one KV head, as (length, heads, dim)."""
         group = tensor.shape[2] // self.problem.kv_heads
         length = self.problem.lengths[corner]
         return tensor[0, :length, :group] if corner == 0 else tensor[-1, -length:, -group:]

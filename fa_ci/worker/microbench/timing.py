@@ -19,7 +19,7 @@ _WARM_UP_SECONDS = 0.5  # at most, for a call that never settles
 
 
 def warm_up(call: Call, device: str) -> float:
-    """Until two batches in a row agree. Returns the seconds of one call."""
+    """Call until two batches in a row agree, and return the seconds of one call."""
     deadline = time.monotonic() + _WARM_UP_SECONDS
     (last,) = _seconds([call], device)
     while True:
@@ -30,7 +30,10 @@ def warm_up(call: Call, device: str) -> float:
 
 
 def in_turns(calls: Mapping[str, Call], rounds: int, device: str) -> dict[str, list[float]]:
-    """Each round has its own order, so that none always follows the same one. A first round is not counted."""
+    """Time the calls in turns.
+
+    Each round has its own order, so that none always follows the same one. A first round is not counted.
+    """
     rng = random.Random(0)
     turns = [name for _ in range(rounds + 1) for name in rng.sample(list(calls), len(calls))]
     times = _seconds([calls[name] for name in turns], device)
@@ -38,7 +41,7 @@ def in_turns(calls: Mapping[str, Call], rounds: int, device: str) -> dict[str, l
 
 
 def peak_bytes(call: Call, device: str) -> int | None:
-    """What a call allocates through torch, its results included."""
+    """Return what a call allocates through torch, its results included."""
     if device == "cpu":
         return None
     torch.cuda.reset_peak_memory_stats()

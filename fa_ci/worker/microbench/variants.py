@@ -40,7 +40,7 @@ def visible(problem: Problem, row: Any, column: Any) -> Any:
 
 
 def scores(problem: Problem, plain: torch.Tensor, head: int, first_row: int) -> torch.Tensor:
-    """`plain` is (rows, keys) of one head."""
+    """Apply a variant to the scores. `plain` is (rows, keys) of one head."""
     rows = torch.arange(first_row, first_row + len(plain), device=plain.device)[:, None]
     columns = torch.arange(plain.shape[1], device=plain.device)
     result = changed(problem, plain, torch.tensor(head, device=plain.device), rows, columns)

@@ -36,5 +36,7 @@ def scaled_dot_product_attention(
         entry = mask[batch, head, row, column]
         return torch.where(entry, score, float("-inf")) if mask.dtype == torch.bool else score + entry
 
-    modify = causal if is_causal else None if mask is None else masked
+    modify = None if mask is None else masked
+    if is_causal:
+        modify = causal
     return _compiled(query, key, value, score_mod=modify, scale=scale, enable_gqa=enable_gqa)

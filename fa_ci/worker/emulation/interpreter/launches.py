@@ -23,7 +23,8 @@ from triton.runtime import interpreter
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
-from fa_ci.records.events import emit
+from fa_ci.records.events import Interpreted
+from fa_ci.records.messages import emit
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.emulation import gaps
 from fa_ci.worker.emulation.interpreter import arguments, language, rewriting
@@ -58,7 +59,7 @@ def install(emulation: Emulation) -> None:
 
 
 def _stop_the_benchmark(kernel: Any, *args: Any, **kwargs: Any) -> NoReturn:
-    emit("interpreted", kernel=kernel.__name__)
+    emit(Interpreted())
     os._exit(1)  # an exception could be caught, and the time of the attempt reported
 
 

@@ -1,0 +1,1 @@
+"""The host engine, which needs no daemon."""

@@ -1,0 +1,149 @@
+"""The host engine: cached Python environments on top of a torch that is already here, with no daemon."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from fa_ci.engines.base import Engine, Purpose
+from fa_ci.environments import requirements, triton_wheels
+from fa_ci.environments.layers import LAYOUT, Installer, layer
+from fa_ci.environments.python_env import PlatformEnv, PyEnv
+from fa_ci.errors import InfrastructureError, UsageError
+from fa_ci.execution.commands import Session
+from fa_ci.execution.host_session import HostSession
+from fa_ci.execution.log import Log
+from fa_ci.machine.gpus import Gpu, showing_only
+from fa_ci.records.survey import Survey
+from fa_ci.store.cache import digest
+
+PYTHON_VARIABLE = "FA_CI_PYTHON"
+
+
+class HostEngine(Engine):
+    def __init__(self, name: str, purpose: Purpose) -> None:
+        super().__init__(name, purpose)
+        self._platform = platform = purpose.platform
+        self._cache = purpose.cache
+        self._python = purpose.python or os.environ.get(PYTHON_VARIABLE)
+        self._native = platform.vendor == "native"
+        pin = platform.triton
+        self._release = (None if pin.is_images_own else pin.release) or pin.stand_in
+        # Layers see the caller's PYTHONPATH last of all, so that it can supply torch and shadow nothing.
+        folders = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        self._python_path = os.pathsep.join(map(os.path.abspath, folders))
+
+    def session(
+        self, platform_env: PlatformEnv, folders: Sequence[Path], gpus: Sequence[Gpu] = (), *, downloads: bool = False
+    ) -> AbstractContextManager[Session]:
+        return HostSession(showing_only(gpus))
+
+    def describe(self) -> Iterator[str]:
+        image, pin = self._platform.image, self._platform.triton
+        if image:
+            yield f"base image: {image} (not used by the host engine)"
+        if pin.stand_in and (pin.commit or pin.is_images_own):
+            yield f"Triton: {pin.stand_in}, a stand-in for {pin.in_full}"
+        else:
+            yield f"Triton: {'as installed here' if pin.is_images_own else pin.in_full}"
+
+    def version(self) -> str:
+        return "the host's Python"
+
+    def prepare(self, log: Log) -> PlatformEnv:
+        pin = self._platform.triton
+        with self._cache.scratch() as scratch, HostSession() as session:
+            installer = Installer(session, log, self.purpose.worker, scratch)
+            found = self._find_python(installer)
+            log.line(f"Python {found.python} at {found.executable}, with {found.torch or 'no torch'}")
+            if not (self._native or self._release or pin.commit or found.triton):
+                raise UsageError(
+                    "the platform uses its image's own Triton, and the host has none. "
+                    "Write `triton: {release: image, stand_in: VERSION}`, or pass --triton."
+                )
+            commit = None if self._release else triton_wheels.resolve(pin, self._cache, log)
+            below = PyEnv(digest(LAYOUT, found.executable, found.fingerprint), found.executable, found.path)
+            if found.torch is None and not self._native:
+                below = self._with_torch(installer, below)
+            key = digest(below.key, self._release, commit, self._native, self._platform.requires)
+            built = not self._cache.has("envs", key)
+            triton = self._triton_folder(commit or self._release, found)
+            folder = self._cache.ensure(
+                "envs", key, lambda at: self._build(installer, below, at, found, commit, triton)
+            )
+            env = layer(below, folder)
+            self._ensure_triton(installer, env, found, commit, triton)  # it can have been pruned without the layer
+            stands_in_for = str(pin) if pin.stand_in and self._release == pin.stand_in != pin.release else None
+            return PlatformEnv(
+                env, installer.inspect(env), triton_commit=commit, stands_in_for=stands_in_for, built=built
+            )
+
+    def _find_python(self, installer: Installer) -> Survey:
+        """Return the first Python that suits the pin and has a suitable torch, or else the first that suits the pin."""
+        newest = requirements.newest_python(self._release) if self._release else None
+        usable = []
+        for python in self._candidates(newest):
+            survey = installer.survey(python, {"PYTHONPATH": self._python_path})
+            if survey and (newest is None or tuple(map(int, survey.python.split(".")[:2])) <= newest):
+                if survey.torch and self.purpose.gpu_vendor in (None, survey.torch_vendor):
+                    return survey
+                usable.append(survey)
+        where = f"{self._python} is not" if self._python else "no Python on PATH is"
+        if not usable:
+            versions = (
+                f"3.10 to {newest[0]}.{newest[1]}, as Triton {self._release} needs" if newest else "3.10 or later"
+            )
+            raise InfrastructureError(f"{where} a Python {versions}. Set {PYTHON_VARIABLE} to one.")
+        if self._native and not self._python and not any(survey.torch for survey in usable):
+            raise InfrastructureError(
+                f"`native` installs nothing, and no Python on PATH has torch. Install it, or set {PYTHON_VARIABLE}."
+            )
+        # A torch for another device is of use only where none may be installed.
+        return min(usable, key=lambda survey: (survey.torch is None) == self._native)
+
+    def _candidates(self, newest: tuple[int, int] | None) -> list[str]:
+        if self._python:
+            return [self._python]
+        names = [shutil.which("python") or "python3"]
+        if newest and sys.version_info[:2] > newest:
+            names += [f"python3.{minor}" for minor in range(newest[1], 9, -1)]
+        return list(dict.fromkeys([sys.executable, *filter(None, map(shutil.which, names))]))
+
+    def _with_torch(self, installer: Installer, below: PyEnv) -> PyEnv:
+        def build(folder: Path) -> None:
+            env = installer.make_layer(below, folder, python_path=self._python_path)
+            arguments = ["install", *requirements.torch_arguments()]
+            installer.pip(env, arguments, f"install torch {requirements.TORCH_RELEASE}")
+
+        key = digest(below.key, requirements.torch_arguments())
+        return layer(below, self._cache.ensure("torch", key, build))
+
+    def _triton_folder(self, name: str | None, found: Survey) -> Path | None:
+        if name is None or (found.triton and found.triton.version == name):
+            return None
+        return self._cache.root / "triton" / f"{name}-{found.abi}"
+
+    def _build(
+        self, installer: Installer, below: PyEnv, folder: Path, found: Survey, commit: str | None, triton: Path | None
+    ) -> None:
+        env = installer.make_layer(below, folder, first=[triton] if triton else [], python_path=self._python_path)
+        self._ensure_triton(installer, env, found, commit, triton)
+        wanted = list(self._platform.requires)
+        if triton or not self._native:
+            wanted += requirements.TOOLS
+        if wanted:
+            limits = requirements.limits_of(installer.inspect(env))
+            installer.pip(env, ["install", *wanted], "install pytest and numpy", constraints=limits)
+
+    def _ensure_triton(
+        self, installer: Installer, env: PyEnv, found: Survey, commit: str | None, folder: Path | None
+    ) -> None:
+        def install(target: Path) -> None:
+            repository = self._platform.triton.repository
+            wheel = triton_wheels.wheel(repository, commit, found.abi, installer, env, self._cache) if commit else None
+            installer.install_triton(env, wheel.path if wheel else str(self._release), "--target", str(target))
+
+        if folder:
+            self._cache.ensure("triton", folder.name, install)

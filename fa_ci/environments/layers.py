@@ -1,0 +1,113 @@
+"""Python environments as layers: each is a virtual environment that also sees the one below it.
+
+pip never removes anything from a lower layer, so the image and the user's environment stay as they are.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from fa_ci.environments import pip_settings
+from fa_ci.environments.python_env import PyEnv
+from fa_ci.errors import FaCiError, InfrastructureError, UsageError
+from fa_ci.execution import failures, retrying
+from fa_ci.execution.commands import Command, Outcome, Session, run_logged
+from fa_ci.execution.log import Log
+from fa_ci.records.survey import Survey
+
+LAYOUT = 1  # part of every layer's key: raise it when what a layer holds changes
+_PIP = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1", "PIP_USER": "0", "PIP_ROOT_USER_ACTION": "ignore"}
+
+
+def layer(parent: PyEnv, folder: Path) -> PyEnv:
+    """Return the layer in the cache entry `folder`, whether or not it is built yet."""
+    return PyEnv(folder.name, f"{folder}/env/bin/python", f"{folder}/env/bin:{parent.path}", (*parent.folders, folder))
+
+
+@dataclass(frozen=True)
+class Installer:
+    """Builds and inspects environments in one session."""
+
+    session: Session
+    log: Log
+    worker: Path
+    scratch: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def run(self, env: PyEnv, argv: Sequence[str], *, cwd: Path | None = None, **variables: str) -> Outcome:
+        """Run a command in `env`, and again after a fault of the network."""
+        command = Command(argv, cwd or self.scratch, _PIP | env.variables | dict(self.variables) | variables)
+        return retrying.retry(lambda: run_logged(self.session, command, self.log), failures.is_transient, self.log)
+
+    def _pip(self, env: PyEnv, arguments: Sequence[str], constraints: Sequence[str]) -> Outcome:
+        run = partial(self.run, env, PIP_CONSTRAINT=self.constrain(constraints))
+        outcome = run([env.python, "-m", "pip", *arguments])
+        # pip says the same of a name that does not exist and of an index that fails. Only its debug log tells.
+        if outcome.code and "(from versions: none)" in outcome.tail and not failures.cause(outcome.tail):
+            told = run([env.python, "-m", "pip", "-vv", *arguments])
+            return told if not told.code or failures.cause(told.tail) else outcome
+        return outcome
+
+    def survey(self, python: str, variables: Mapping[str, str]) -> Survey | None:
+        """Inspect a Python. Return None if it does not start or is too old for the worker."""
+        chunks: list[str] = []
+        argv = [python, str(self.worker / "fa_ci/worker/environment/survey.py")]
+        outcome = self.session.run(Command(argv, self.scratch, variables), chunks.append)
+        found = re.search(r'^\{"executable".*', "".join(chunks), re.MULTILINE)
+        if outcome.code or not found:
+            self.log.line(f"{python} cannot be used:\n{''.join(chunks)}")
+            return None
+        return Survey.parse(found[0])
+
+    def inspect(self, env: PyEnv) -> Survey:
+        survey = self.survey(env.python, env.variables)
+        if survey is None:
+            raise InfrastructureError(f"the environment of {env.python} does not start. Remove it from the cache.")
+        return survey
+
+    def make_layer(self, parent: PyEnv, folder: Path, *, first: Sequence[Path] = (), python_path: str = "") -> PyEnv:
+        """Make a layer in `folder`. `first` are folders that shadow the parent's packages."""
+        script = self.worker / "fa_ci/worker/environment/layer.py"
+        outcome = self.run(
+            parent, [parent.python, str(script), str(folder / "env"), *map(str, first)], PYTHONPATH=python_path
+        )
+        if outcome.code:
+            raise failures.explain(f"make a Python environment from {parent.python}", outcome, InfrastructureError)
+        return layer(parent, folder)
+
+    def pip(
+        self,
+        env: PyEnv,
+        arguments: Sequence[str],
+        action: str,
+        *,
+        constraints: Sequence[str] = (),
+        blame: type[FaCiError] = InfrastructureError,
+    ) -> None:
+        outcome = self._pip(env, arguments, constraints)
+        if outcome.code:
+            raise failures.explain(action, outcome, blame)
+
+    def constrain(self, constraints: Sequence[str]) -> str:
+        """Return a value for `PIP_CONSTRAINT`. It takes the place of an image's own, which can forbid the pin."""
+        lines = list(constraints)
+        for name in pip_settings.read().get("constraint", "").split():
+            if Path(name).is_file():
+                lines.append(Path(name).read_text())
+        file = self.scratch / "constraints.txt"
+        file.write_text("\n".join(lines) + "\n")
+        return file.as_uri()  # pip splits the variable at spaces
+
+    def install_triton(self, env: PyEnv, release_or_wheel: str | Path, *arguments: str) -> None:
+        is_wheel = isinstance(release_or_wheel, Path)
+        requirement = str(release_or_wheel) if is_wheel else f"triton=={release_or_wheel}"
+        install = ["install", "--no-deps", "--ignore-installed", "--only-binary", ":all:"]
+        outcome = self._pip(env, [*install, *arguments, requirement], ())
+        # pip lists the releases that exist only if it reached an index.
+        if known := re.search(r"\(from versions: (\d[^)]*)\)", outcome.tail):
+            usable = ", ".join(release for release in known[1].split(", ") if int(release.partition(".")[0]) >= 3)
+            raise UsageError(f"Triton {release_or_wheel} is not published for this Python. These are: {usable}.")
+        if outcome.code:
+            raise failures.explain(f"install {requirement}", outcome, InfrastructureError)

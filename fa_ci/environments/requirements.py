@@ -1,0 +1,47 @@
+"""What must be installed beside torch and Triton, and at which versions."""
+
+import os
+
+from packaging.version import Version
+
+from fa_ci.records.survey import Survey
+
+TORCH_RELEASE = "2.13.0"  # installed only where there is no torch
+TOOLS = ("filelock", "numpy", "packaging", "pytest>=7", "setuptools", "wheel")
+
+
+def torch_arguments() -> list[str]:
+    index = torch_index()
+    return [f"torch=={TORCH_RELEASE}", *(["--index-url", index] if index else [])]
+
+
+def torch_index() -> str | None:
+    return os.environ.get("FA_CI_TORCH_INDEX") or None
+
+
+def limits(torch: str | None, triton: str | None) -> list[str]:
+    """Return upper bounds that these two need and do not declare."""
+    bounds = []
+    if _before(torch, (2, 3)) or _before(triton, (3, 2)):
+        bounds.append("numpy<2")  # torch fails to load numpy 2, and the interpreter is silently wrong on it
+    elif _before(triton, (3, 7)):
+        bounds.append("numpy<2.4")  # the interpreter raises TypeError
+    if _before(torch, (2, 2)):
+        bounds.append("setuptools<70")  # torch.utils.cpp_extension imports pkg_resources.packaging
+    return bounds
+
+
+def limits_of(survey: Survey) -> list[str]:
+    return limits(*(each.version if each else None for each in (survey.torch, survey.triton)))
+
+
+def newest_python(triton: str) -> tuple[int, int] | None:
+    """Return the newest Python that a Triton release has wheels for."""
+    return next((python for before, python in _NEWEST_PYTHON if _before(triton, before)), None)
+
+
+_NEWEST_PYTHON = (((3, 2), (3, 12)), ((3, 5), (3, 13)))
+
+
+def _before(version: str | None, release: tuple[int, int]) -> bool:
+    return version is not None and Version(version).release[:2] < release

@@ -1,0 +1,24 @@
+"""Puts the worker's source where an environment can import it, without the rest of fa-ci's environment."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from fa_ci.errors import InfrastructureError
+from fa_ci.resources import PACKAGE
+from fa_ci.sources import trees
+from fa_ci.store.cache import Cache
+
+
+def stage(cache: Cache) -> Path:
+    """Return a folder for `PYTHONPATH`. It also holds the `sitecustomize` that starts emulation."""
+    if sys.platform != "linux":
+        raise InfrastructureError("running a package needs Linux, as Triton's wheels do. Use a Linux machine or VM.")
+    modules = [path for part in ("records", "worker") for path in sorted((PACKAGE / part).rglob("*.py"))]
+    files = [path.relative_to(PACKAGE) for path in (PACKAGE / "__init__.py", *modules)]
+
+    def build(folder: Path) -> None:
+        trees.copy(PACKAGE, files, folder / "fa_ci")
+        shutil.copy(PACKAGE / "worker/startup/site_hook.py", folder / "sitecustomize.py")
+
+    return cache.ensure("worker", trees.fingerprint(PACKAGE, files), build)

@@ -1,0 +1,1 @@
+"""Runs commands: their sessions, logs, deadlines and retries."""

@@ -1,0 +1,56 @@
+"""`fa-ci job`: carries out one job of a plan."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fa_ci.config.model import Config
+from fa_ci.errors import InfrastructureError
+from fa_ci.flows import build as build_flow
+from fa_ci.flows.run import execute
+from fa_ci.planning import job as jobs
+from fa_ci.planning import plan_file
+from fa_ci.planning.plan_file import Plan, PlannedBuild, PlannedJob
+from fa_ci.reports.progress import Progress
+from fa_ci.runs.recording import Recording
+from fa_ci.store import files
+
+
+def build(config: Config, planned: PlannedBuild, out: Path, progress: Progress) -> str:
+    """Leave the image's name by digest in a file, which the jobs expect beside the plan."""
+    platform = jobs.pinned(config.platform(planned.platform), planned.triton)
+    name = build_flow.build(planned.platform, platform, planned.registry, progress)
+    out.mkdir(parents=True, exist_ok=True)
+    files.write(out / f"{planned.id}.txt", f"{name}\n")
+    return name
+
+
+def build_wheels(
+    config: Config, plan: Plan, planned: PlannedBuild, image: str, out: Path, progress: Progress
+) -> Recording:
+    job = next(each for each in plan.jobs if each.id == planned.wheels_for)
+    request = job.request(plan.config_path)
+    return build_flow.wheels(config, replace(request, image=image), out / planned.id, progress)
+
+
+def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path | None, progress: Progress) -> Recording:
+    """Run a job with the image and the baseline of its plan. `home` is the plan's folder."""
+    request = planned.request(plan.config_path)
+    if (home / plan_file.BASELINE).is_dir():
+        request = replace(request, baseline=home / plan_file.BASELINE, strict=not plan.baseline_is_base)
+    if planned.build:
+        file = home / f"{planned.build}.txt"
+        if not file.exists():
+            raise InfrastructureError(f"the image of {planned.platform} was not built. See the log of its build job.")
+        request = replace(
+            request, image=file.read_text().strip(), wheels=home / planned.build if planned.prebuilt else None
+        )
+    return execute(config, jobs.resolve(config, request), out, progress)
+
+
+def is_empty_shard(recording: Recording) -> bool:
+    """Say whether a shard failed only for having had nothing to do.
+
+    Whether the whole run checked anything is for the merge to say.
+    """
+    result = recording.result
+    return bool(result.shard) and result.verdict == "failed" and all(each.status != "failed" for each in result.stages)

@@ -1,0 +1,160 @@
+"""The GPUs of this machine, found without torch."""
+
+import csv
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fa_ci.config.fields import normal_arch
+from fa_ci.errors import InfrastructureError
+from fa_ci.records.targets import vendor_of
+
+KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
+DRM = Path("/sys/class/drm")
+PCI = Path("/sys/bus/pci/devices")
+DEADLINE_SECONDS = 30
+VISIBILITY = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+_PCI_VENDORS = {"0x10de": "cuda", "0x1002": "rocm"}
+_PCI_CLASSES = ("0x03", "0x12")  # display controllers and accelerators
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    arch: str
+    name: str = ""
+    uuid: str | None = None
+    driver: str | None = None
+    power_limit_watts: float | None = None
+    sysfs: Path | None = None  # an AMD GPU's device folder
+
+    @property
+    def vendor(self) -> str:
+        return vendor_of(self.arch)
+
+
+def find(vendor: str) -> list[Gpu]:
+    """Return those of `vendor` (any, for `native`) that the caller's environment leaves visible."""
+    found = []
+    if vendor in ("cuda", "native"):
+        found += _visible(nvidia(), "CUDA_VISIBLE_DEVICES")
+    if vendor in ("rocm", "native"):
+        hip = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
+        found += _visible(_visible(amd(), "ROCR_VISIBLE_DEVICES"), hip)
+    return found
+
+
+def _visible(gpus: list[Gpu], variable: str) -> list[Gpu]:
+    if variable not in os.environ:
+        return gpus
+    names = [name.strip() for name in os.environ[variable].split(",") if name.strip()]
+    return [gpu for name in names for at, gpu in enumerate(gpus) if name == str(at) or _has_uuid(gpu, name)]
+
+
+def _has_uuid(gpu: Gpu, name: str) -> bool:
+    return name.startswith("GPU-") and (gpu.uuid or "").startswith(name)
+
+
+def showing_only(chosen: Sequence[Gpu]) -> dict[str, str]:
+    """Return the variables that leave a process these GPUs and no others."""
+    if not chosen:
+        return {}
+    if chosen[0].vendor == "cuda":  # by UUID, since CUDA and nvidia-smi can count in different orders
+        return {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid or str(gpu.index) for gpu in chosen)}
+    among_those = ",".join(map(str, range(len(chosen))))
+    hip = dict.fromkeys(("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"), among_those)
+    return {"ROCR_VISIBLE_DEVICES": ",".join(str(gpu.index) for gpu in chosen), **hip}
+
+
+def memory(gpus: Sequence[Gpu]) -> dict[Gpu, tuple[int, int]]:
+    """Return the free and the total bytes of each GPU that reports them."""
+    rows = _query("uuid", "memory.free", "memory.total") if any(gpu.vendor == "cuda" for gpu in gpus) else []
+    mebibytes = {uuid: (_number(free), _number(total)) for uuid, free, total in rows}
+    found = {}
+    for gpu in gpus:
+        if gpu.sysfs:
+            used, total = (_read_number(gpu.sysfs / f"mem_info_vram_{name}") for name in ("used", "total"))
+            if used is not None and total:
+                found[gpu] = int(total - used), int(total)
+        else:
+            free, total = mebibytes.get(gpu.uuid or "", (None, None))
+            if free is not None and total:
+                found[gpu] = int(free) << 20, int(total) << 20
+    return found
+
+
+def on_the_bus(devices: Path = PCI) -> set[str]:
+    """Return the vendors of the GPUs that are fitted, with a driver or without."""
+    found = set()
+    for device in devices.glob("*"):
+        with suppress(OSError, KeyError):
+            if (device / "class").read_text().startswith(_PCI_CLASSES):
+                found.add(_PCI_VENDORS[(device / "vendor").read_text().strip()])
+    return found
+
+
+def nvidia() -> list[Gpu]:
+    rows = _query("index", "compute_cap", "name", "uuid", "driver_version", "power.limit")
+    return [
+        Gpu(
+            index=int(index),
+            arch=normal_arch(arch),
+            name=name,
+            uuid=uuid,
+            driver=driver,
+            power_limit_watts=_number(watts),
+        )
+        for index, arch, name, uuid, driver, watts in rows
+        if index.isdigit()
+    ]
+
+
+def _query(*fields: str) -> list[list[str]]:
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"]
+    process = subprocess.Popen(query, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    try:
+        output, _ = process.communicate(timeout=DEADLINE_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()  # and no wait: one that is stuck in the driver does not die
+        raise InfrastructureError(f"nvidia-smi gave no answer in {DEADLINE_SECONDS} s. A GPU is hung.") from None
+    rows = csv.reader(output.decode(errors="replace").splitlines(), skipinitialspace=True)
+    return [row for row in rows if process.returncode == 0 and len(row) == len(fields)]
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None  # [N/A]
+
+
+def amd(nodes: Path = KFD_NODES, drm: Path = DRM) -> list[Gpu]:
+    found: list[Gpu] = []
+    for node in sorted(nodes.glob("[0-9]*"), key=lambda path: int(path.name)):
+        try:
+            lines = (node / "properties").read_text().splitlines()
+        except OSError:  # a GPU that this cgroup may not use
+            continue
+        properties = {key: int(value) for key, _, value in (line.partition(" ") for line in lines) if value.isdigit()}
+        if version := properties.get("gfx_target_version"):  # 0 is a CPU
+            arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+            uuid = f"GPU-{properties['unique_id']:016x}" if properties.get("unique_id") else None
+            device = drm / f"renderD{properties.get('drm_render_minor')}" / "device"
+            microwatts = _read_number(next(device.glob("hwmon/hwmon*/power1_cap"), device))
+            found.append(
+                Gpu(len(found), arch, uuid=uuid, power_limit_watts=microwatts and microwatts / 1e6, sysfs=device)
+            )
+    return found
+
+
+def _read_number(file: Path) -> float | None:
+    try:
+        return _number(file.read_text())
+    except OSError:
+        return None

@@ -1,0 +1,100 @@
+"""The contents of `plan.json`: the jobs of one workflow run, and where each runs."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Literal
+
+from fa_ci.config.packages import Tier
+from fa_ci.config.routing import EngineChoice
+from fa_ci.planning.job import Request
+from fa_ci.records.result import StageName
+from fa_ci.records.shards import Shard
+
+FORMAT = 1
+FILE = "plan.json"
+BASELINE = "baseline"  # the folder beside it that holds the base's results
+
+
+@dataclass(frozen=True)
+class PlannedJob:
+    id: str
+    name: str
+    labels: list[str]
+    timeout_minutes: int
+    command: str
+    variant: str
+    platform: str
+    package: str
+    archs: tuple[str, ...]
+    triton: str | None
+    tier: Tier
+    stages: tuple[StageName, ...]
+    shard: str
+    engine: EngineChoice
+    device: Literal["auto", "gpu", "emulate"]
+    source: str | None
+    ref: str | None
+    grids: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    submodules: bool = False  # the checkout needs them
+    build: str | None = None  # the id of the build whose image it runs in
+    prebuilt: bool = False  # that build also makes the package's wheels
+    registry: str | None = None
+    autoscaled: bool = False
+
+    def request(self, config_file: Path | None) -> Request:
+        shared = {each.name: getattr(self, each.name) for each in fields(Request) if hasattr(self, each.name)}
+        shard = Shard.parse(self.shard)
+        shared |= {"source": self.source and Path(self.source), "shard": shard if shard.count > 1 else None}
+        return Request(**shared, config_file=config_file)
+
+
+@dataclass(frozen=True)
+class PlannedBuild:
+    id: str
+    name: str
+    labels: list[str]
+    platform: str
+    triton: str | None
+    registry: str
+    autoscaled: bool = False
+    wheels_for: str | None = None  # the id of a job whose package it also builds
+    ref: str | None = None
+    submodules: bool = False
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str
+    reason: str
+
+
+@dataclass
+class Plan:
+    format: int
+    repository: str
+    matrix: str
+    series: str  # the name that runs share if one can be the baseline of another
+    jobs: list[PlannedJob] = field(default_factory=list)
+    builds: list[PlannedBuild] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    config_file: str | None = None
+    is_trial: bool = False  # its results are no baseline: a pull request, or a choice of platforms
+    gates_a_merge: bool = False
+    pull_request: int | None = None
+    head_commit: str | None = None
+    baseline_is_base: bool = False  # only then can it excuse a failure
+
+    @property
+    def config_path(self) -> Path | None:
+        return Path(self.config_file) if self.config_file else None
+
+    @property
+    def remarks(self) -> list[str]:
+        return self.notes + [f"Not started: {each.name}: {each.reason}." for each in self.skipped]
+
+    @property
+    def is_idle(self) -> bool:
+        """Say whether it has nothing to start, and no merge waits for its verdict."""
+        return not self.jobs and not self.gates_a_merge

@@ -1,0 +1,205 @@
+"""From a repository, an event and a matrix to jobs, each with its runner."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from fa_ci import engine_table
+from fa_ci.config import routing
+from fa_ci.config.model import Config
+from fa_ci.config.packages import Source
+from fa_ci.config.routing import RunnerRule
+from fa_ci.errors import UsageError
+from fa_ci.planning import job as jobs
+from fa_ci.planning import matrix
+from fa_ci.planning.job import Job
+from fa_ci.planning.matrix import Entry
+from fa_ci.planning.plan_file import FORMAT, Plan, PlannedBuild, PlannedJob, Skipped
+from fa_ci.planning.triggers import Trigger
+from fa_ci.records.shards import Shard
+
+MAX_JOBS = 256  # GitHub's limit for one matrix
+
+
+@dataclass(frozen=True)
+class Planner:
+    config: Config
+    repository: str
+    trigger: Trigger = field(default_factory=Trigger)
+    registry: str | None = None
+    config_file: Path | None = None
+
+    def plan(self, name: str, options: Mapping[str, str]) -> Plan:
+        """Make the plan of a matrix. `options` win over the event's own inputs."""
+        trigger, inputs = self.trigger, {**self.trigger.inputs, **options}
+        plan = Plan(
+            format=FORMAT,
+            repository=self.repository,
+            matrix=name,
+            series=_series(name, inputs),
+            config_file=str(self.config_file) if self.config_file else None,
+            is_trial=trigger.pull_request is not None or trigger.is_fork,
+            gates_a_merge=trigger.gates_a_merge,
+            pull_request=trigger.pull_request,
+            head_commit=trigger.head_commit,
+        )
+        seen = set()
+        for entry in self._entries(plan, inputs):
+            job = jobs.resolve(self.config, replace(entry.request, ref=inputs.get("ref"), config_file=self.config_file))
+            if (key := (_name(job), job.request.tier)) not in seen:
+                seen.add(key)
+                self._add(plan, job, entry)
+        if not plan.jobs and not plan.skipped:
+            raise UsageError(f"the matrix {name} has no job for {self.repository}. Check its rows and their excludes.")
+        return plan
+
+    def _entries(self, plan: Plan, inputs: Mapping[str, str]) -> list[Entry]:
+        rows = matrix.rows_for(self.config, plan.matrix, self.repository, inputs)
+        everything = list(matrix.expand(self.config, rows))
+        chosen = {word: matrix.selected_by(self.config, rows, word) for word in self.trigger.ciflow}
+        plan.notes += [f"ciflow/{word} chooses no platform here." for word, found in chosen.items() if not found]
+        selected = [entry for found in chosen.values() for entry in found]
+        if not selected:
+            return everything
+        plan.is_trial = True
+        reason = f"not chosen by {', '.join(f'ciflow/{word}' for word, found in chosen.items() if found)}"
+        kept = {replace(entry.request, archs=archs) for entry in selected for archs in ((), entry.request.archs)}
+        left = [jobs.resolve(self.config, entry.request) for entry in everything if entry.request not in kept]
+        plan.skipped += [Skipped(_name(job), reason) for job in left]
+        return selected
+
+    def _add(self, plan: Plan, job: Job, entry: Entry) -> None:
+        rule = self._rule(job, "run")
+        note = "This pull request comes from a fork, so its jobs are emulated on a hosted runner."
+        if self.trigger.is_fork and rule != self._rule(job, "run", trusted=True) and note not in plan.notes:
+            plan.notes.append(note)
+        device = _device(job, rule)
+        if device == "emulate" and _only_benchmarks(job):
+            plan.skipped.append(Skipped(_name(job), f"a benchmark needs a GPU, and {self.repository} has none for it"))
+            return
+        if len(plan.jobs) + entry.row.shards > MAX_JOBS:
+            raise UsageError(f"the matrix {plan.matrix} has more than {MAX_JOBS} jobs, which is GitHub's limit.")
+        source = job.package.source
+        is_checkout = not job.request.ref and self._is_this_repository(source)
+        submodules = source.submodules and bool(is_checkout or source.local)
+        shards = [Shard(index + 1, entry.row.shards) for index in range(entry.row.shards)]
+        ids = [_slug(f"{len(plan.jobs) + shard.index}-{_name(job, shard)}") for shard in shards]
+        build = self._build(plan, job, rule, ids[0], submodules=submodules)
+        request = replace(
+            job.request,
+            source=Path() if is_checkout else None,
+            engine=_engine(job, rule, has_a_build=build is not None),
+            device=device,
+        )
+        for shard, slug in zip(shards, ids, strict=True):
+            planned = PlannedJob(
+                id=slug,
+                name=_name(job, shard),
+                labels=list(rule.labels),
+                timeout_minutes=entry.row.timeout_minutes,
+                command=replace(request, shard=shard if shard.count > 1 else None).command(),
+                variant=job.variant,
+                package=job.package_name,
+                shard=str(shard),
+                source="." if is_checkout else None,
+                submodules=submodules,
+                build=build.id if build else None,
+                prebuilt=bool(build and build.wheels_for),
+                registry=build.registry if build else None,
+                autoscaled=rule.autoscaled,
+                **{key: getattr(request, key) for key in _AS_REQUESTED},
+            )
+            plan.jobs.append(planned)
+
+    def _rule(self, job: Job, role: Literal["run", "build"], *, trusted: bool = False) -> RunnerRule:
+        vendor, archs = job.platform.vendor, {target.arch for target in job.targets}
+        for rule in self.config.runners:
+            wastes_a_gpu = role == "run" and vendor == "cpu" and rule.device == "gpu" and rule.vendor is None
+            if (
+                rule.role == role
+                and routing.names(rule.repository, self.repository)
+                and rule.vendor in (None, vendor)
+                and (rule.arch is None or self.config.target(rule.arch).arch in archs)
+                and (trusted or rule.forks or not self.trigger.is_fork)
+                and not wastes_a_gpu
+            ):
+                return rule
+        raise UsageError(f"no rule under `runners` takes {_name(job)} in {self.repository}. Add one.")
+
+    def _build(self, plan: Plan, job: Job, rule: RunnerRule, job_id: str, *, submodules: bool) -> PlannedBuild | None:
+        """Plan the build of the job's image and wheels. A fork's token cannot push, so its runners build their own."""
+        registry = self.registry or job.platform.registry
+        is_auto_on_a_gpu = rule.engine == engine_table.AUTO and _device(job, rule) == "gpu"
+        in_an_image = engine_table.runs_images(rule.engine) or is_auto_on_a_gpu
+        if not (registry and in_an_image and job.platform.image) or self.trigger.is_fork:
+            return None
+        wanted = (job.platform_name, job.request.triton)
+        images = [each for each in plan.builds if (each.platform, each.triton) == wanted and not each.wheels_for]
+        if images and not job.package.wheel:
+            return images[0]
+        image = " with Triton ".join(filter(None, wanted))
+        name = f"wheels of {_name(job)}" if job.package.wheel else f"image of {image}"
+        builder, slug = self._rule(job, "build"), _slug(f"build-{len(plan.builds) + 1}-{name}")
+        # Registries take only lower case, and an owner's name need not be.
+        build = PlannedBuild(
+            id=slug,
+            name=name,
+            labels=list(builder.labels),
+            platform=job.platform_name,
+            triton=job.request.triton,
+            registry=registry.lower(),
+            autoscaled=builder.autoscaled,
+        )
+        if job.package.wheel:
+            build = replace(build, wheels_for=job_id, ref=job.request.ref, submodules=submodules)
+        plan.builds.append(build)
+        return build
+
+    def _is_this_repository(self, source: Source) -> bool:
+        """Compare by name alone, because a fork has another owner."""
+        name = re.split(r"[/:]", (source.git or "").rstrip("/"))[-1].removesuffix(".git")
+        return name.lower() == self.repository.partition("/")[2].lower()
+
+
+_AS_REQUESTED = ("platform", "archs", "triton", "tier", "stages", "grids", "flags", "engine", "device", "ref")
+
+
+def _engine(job: Job, rule: RunnerRule, *, has_a_build: bool) -> str:
+    if has_a_build:
+        return engine_table.for_images(rule.engine)
+    return rule.engine if job.platform.image else engine_table.DEFAULT_WITHOUT_IMAGES
+
+
+def _device(job: Job, rule: RunnerRule) -> Literal["auto", "gpu", "emulate"]:
+    runs_on_the_cpu = job.platform.vendor == "cpu" or (rule.device == "emulate" and not job.targets)
+    return "auto" if runs_on_the_cpu else rule.device
+
+
+def _only_benchmarks(job: Job) -> bool:
+    package = job.package
+    has_work = {
+        "compile": package.compile,
+        "test": package.tests or package.api,
+        "bench": package.benches or package.api,
+    }
+    return [name for name in job.stages if has_work.get(name) or name in job.request.stages] == ["bench"]
+
+
+def _name(job: Job, shard: Shard | None = None) -> str:
+    details = [job.variant] if job.variant else []
+    if shard and shard.count > 1:
+        details.append(f"shard {shard}")
+    return f"{job.package_name} on {job.platform_name}" + (f" ({', '.join(details)})" if details else "")
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]+", "-", name)[:100].strip("-.")
+
+
+def _series(name: str, inputs: Mapping[str, str]) -> str:
+    asked = hashlib.sha256(json.dumps(dict(inputs), sort_keys=True).encode()).hexdigest()[:8]
+    return _slug(f"fa-ci-{name}") + (f"-{asked}" if inputs else "")

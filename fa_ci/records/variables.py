@@ -1,0 +1,6 @@
+"""The environment variables that tell the worker what to do."""
+
+EVENTS_VARIABLE = "FA_CI_EVENTS"  # the file to append to
+WORKER_VARIABLE = "FA_CI_WORKER"  # the folder that holds the worker's source
+EMULATION_VARIABLE = "FA_CI_EMULATION"  # a `records.targets.Emulation`
+SUITE_VARIABLE = "FA_CI_SUITE"  # the file that holds a `records.suites.SuiteOrders`

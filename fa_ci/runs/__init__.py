@@ -1,0 +1,1 @@
+"""What the stages of a run share: where it runs, how commands are started, and how it is recorded."""

@@ -1,0 +1,104 @@
+"""What a stage is given. Each set-up stage returns the run that it got, with what it made added."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fa_ci.analysis.known import KnownFailures
+from fa_ci.environments.python_env import PlatformEnv, PyEnv
+from fa_ci.execution.log import Log
+from fa_ci.machine.gpus import Gpu
+from fa_ci.planning.job import Job
+from fa_ci.records.result import Result
+from fa_ci.reports.progress import Progress
+from fa_ci.runs.launcher import Launcher, kernel_cache
+from fa_ci.runs.placement import Placement
+from fa_ci.store.cache import Cache
+
+
+class Skip(Exception):
+    """The stage has nothing to do, for this reason."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    job: Job
+    placement: Placement
+    cache: Cache
+    worker: Path  # the folder that holds the worker's source
+    scratch: Path
+    result: Result
+    progress: Progress
+    resources: ExitStack  # closed when the run ends
+    log: Log  # the current stage's
+    known: KnownFailures
+    baseline: Result | None = None
+    durations: dict[str, dict[str, float]] = field(default_factory=dict)  # by suite and test
+    # Sets up `job.against`, if the job has one, beside the run that it is given.
+    set_up_against: "Callable[[VerifiedRun], VerifiedRun] | None" = None
+
+    def leave_out(self, note: str) -> None:
+        if note not in self.result.left_out:
+            self.result.left_out.append(note)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Return the package's variables.
+
+        They are the same in every stage, because packages read their switches at install and again at import.
+        """
+        return self.job.platform.env | self.job.package.env | self.job.flags | {"FA_CI_TIER": self.job.request.tier}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreparedRun(Run):
+    """After the image stage."""
+
+    platform_env: PlatformEnv
+
+
+@dataclass(frozen=True, kw_only=True)
+class Installed:
+    key: str
+    env: PyEnv
+    copy: Path  # the run's own copy of the source
+    own_folders: tuple[Path, ...]  # the package is to be imported from one of these
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstalledRun(PreparedRun):
+    """After the install stage."""
+
+    installed: Installed
+    launchers: dict[tuple[Gpu, ...], Launcher] = field(default_factory=dict)  # those that are open, by their GPUs
+
+    @property
+    def launcher(self) -> Launcher:
+        """Return the launcher that all later stages share. It is opened on first use."""
+        gpus = self.placement.gpus
+        if gpus not in self.launchers:
+            self.launchers[gpus] = self._open_launcher()
+        return self.launchers[gpus]
+
+    def _open_launcher(self) -> Launcher:
+        compiled = kernel_cache(self.cache, self.platform_env)
+        folders = [self.scratch, compiled, *self.installed.env.folders]
+        session = self.placement.engine.session(self.platform_env, folders, self.placement.gpus)
+        return Launcher(
+            session=self.resources.enter_context(session),
+            env=self.installed.env,
+            worker=self.worker,
+            scratch=self.scratch,
+            compiled=compiled,
+            cwd=self.installed.copy,
+            variables=self.variables | {"GIT_CEILING_DIRECTORIES": str(self.scratch)},
+            import_from=() if self.job.package.is_built else (self.installed.copy,),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifiedRun(InstalledRun):
+    """After the verify stage."""
+
+    interpreter_fault: str | None  # how Triton's interpreter failed its known-answer test

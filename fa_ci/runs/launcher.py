@@ -1,0 +1,99 @@
+"""Starts commands beside the package, with the worker in them, and relays what the worker reports."""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fa_ci.environments.python_env import PlatformEnv, PyEnv
+from fa_ci.errors import UnusableTritonError
+from fa_ci.execution.commands import Command, Outcome, Session, as_typed, run_logged
+from fa_ci.execution.log import Log
+from fa_ci.records.events import Event, WorkerFault
+from fa_ci.records.messages import Reader
+from fa_ci.records.targets import Emulation
+from fa_ci.records.variables import EVENTS_VARIABLE, WORKER_VARIABLE
+from fa_ci.store.cache import Cache, digest
+
+POLL_SECONDS = 0.2
+
+
+def kernel_cache(cache: Cache, base: PlatformEnv) -> Path:
+    """Return Triton's cache: one per build of Triton, so that a kernel of one is never taken for another's."""
+    triton = base.survey.triton
+    return cache.shared("kernels", digest(triton and (triton.version, triton.digest), base.triton_commit))
+
+
+@dataclass(frozen=True)
+class Launcher:
+    session: Session
+    env: PyEnv
+    worker: Path
+    scratch: Path
+    compiled: Path  # Triton's cache
+    cwd: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    import_from: Sequence[Path] = ()
+    _numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    def new_file(self, suffix: str) -> Path:
+        path = self.scratch / f"{next(self._numbers)}{suffix}"
+        path.touch()
+        path.chmod(0o666)  # for a container's user
+        return path
+
+    def worker_module(self, name: str, *arguments: str) -> list[str]:
+        return [self.env.python, "-m", f"fa_ci.worker.{name}", *arguments]
+
+    def command(self, argv: Sequence[str], emulation: Emulation | None, variables: Mapping[str, str] = {}) -> Command:
+        own = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", "TRITON_CACHE_DIR": str(self.compiled / "runs")}
+        own["TORCHINDUCTOR_CACHE_DIR"] = str(self.compiled / "inductor")
+        given = own | dict(self.variables) | dict(variables)
+        if emulation and emulation.mode == "compile":  # its AMD kernels are not linked, so no GPU may ever load them
+            given["TRITON_CACHE_DIR"] = str(self.compiled / "checks")
+        python_path = [str(self.worker), *map(str, self.import_from), *filter(None, [given.get("PYTHONPATH")])]
+        path = [os.path.dirname(self.env.python), given["PATH"]] if "PATH" in given else [self.env.path]
+        given |= {"PATH": ":".join(path), "PYTHONPATH": ":".join(python_path), WORKER_VARIABLE: str(self.worker)}
+        return Command(argv, self.cwd, given | (emulation.variables() if emulation else {}))
+
+    def run(
+        self,
+        argv: Sequence[str],
+        emulation: Emulation | None,
+        log: Log,
+        on_event: Callable[[Event], None],
+        variables: Mapping[str, str] = {},
+    ) -> Outcome:
+        """Run a command to its end.
+
+        `on_event` is called on another thread while the command runs, and never after it.
+        """
+        reader = Reader(self.new_file(".jsonl"))
+        command = self.command(argv, emulation, {**variables, EVENTS_VARIABLE: str(reader.path)})
+        finished = threading.Event()
+        faults: list[str] = []
+
+        def relay() -> None:
+            last = False
+            while not last:
+                last = finished.wait(POLL_SECONDS)
+                for event in reader.read():
+                    if isinstance(event, WorkerFault):
+                        faults.append(event.message)
+                    on_event(event)
+
+        with ThreadPoolExecutor(1) as pool:
+            relaying = pool.submit(relay)
+            try:
+                outcome = run_logged(self.session, command, log, as_typed(argv))
+            finally:
+                finished.set()
+            relaying.result()
+        if faults:
+            log.line(faults[0])
+            lines = faults[0].strip().splitlines()
+            raise UnusableTritonError(log.redact(" ".join(dict.fromkeys([lines[0], lines[-1]]))))
+        return outcome

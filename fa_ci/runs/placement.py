@@ -1,0 +1,94 @@
+"""Chooses the engine and the device for a job on this machine. What was asked for by name never falls back."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from fa_ci import engine_table
+from fa_ci.config.model import Config
+from fa_ci.engines.base import Engine, Purpose, open_engine
+from fa_ci.errors import InfrastructureError, UsageError
+from fa_ci.machine import gpus
+from fa_ci.machine.gpus import Gpu
+from fa_ci.planning.job import Job
+from fa_ci.records.result import Device
+from fa_ci.records.targets import Emulation, Mode, Target
+from fa_ci.store.cache import Cache
+
+_VENDORS = {"rocm": "AMD", "cuda": "NVIDIA", "native": "AMD or NVIDIA"}
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a job runs on this machine."""
+
+    engine: Engine
+    device: Device
+    gpus: tuple[Gpu, ...]  # none unless the device is `gpu`; all that suit, until the run has taken its own
+    targets: tuple[Target, ...]
+    vendor_version: str | None = None  # of the platform's ROCm or CUDA
+
+    def emulation(self, mode: Mode = "interpret") -> Emulation | None:
+        if self.device == "gpu":
+            return None
+        return Emulation(mode, self.targets[0] if self.device == "emulated" else None, self.vendor_version)
+
+
+def place(config: Config, job: Job, cache: Cache, worker: Path) -> Placement:
+    here = tuple(gpus.find(job.platform.vendor))
+    targets = job.targets or tuple(config.target(gpu.arch) for gpu in here[:1] if gpu.arch in config.targets)
+    device = _device(job, here, can_emulate=bool(targets))
+    suited = tuple(gpu for gpu in here if gpu.arch in {target.arch for target in targets})
+    used = suited or here if device == "gpu" else ()
+    return Placement(_engine(job, used, cache, worker), device, used, targets, job.platform.rocm_or_cuda)
+
+
+def _device(job: Job, here: tuple[Gpu, ...], *, can_emulate: bool) -> Device:
+    asked, vendor = job.request.device, job.platform.vendor
+    if vendor == "cpu":
+        if asked == "gpu":
+            raise UsageError(f"{job.platform_name} runs on the CPU. Drop --device gpu, or choose a GPU platform.")
+        return "cpu"
+    if here and asked != "emulate":
+        return "gpu"
+    if asked == "gpu":
+        raise InfrastructureError(
+            f"--device gpu was asked for, and this machine shows no {_VENDORS[vendor]} GPU. "
+            "Check the driver, or use --device emulate."
+        )
+    if asked == "emulate" and not can_emulate:
+        raise UsageError(f"{job.platform_name} names no architecture to emulate. Add one with --arch.")
+    return "emulated" if can_emulate else "cpu"
+
+
+def _engine(job: Job, used: tuple[Gpu, ...], cache: Cache, worker: Path) -> Engine:
+    request, platform = job.request, job.platform
+    purpose = Purpose(
+        platform_name=job.platform_name,
+        platform=platform,
+        cache=cache,
+        worker=worker,
+        image=request.image,
+        gpu_vendor=used[0].vendor if used else None,
+    )
+    asked = request.engine
+    if request.image and asked == engine_table.AUTO:
+        asked = engine_table.DEFAULT_FOR_IMAGES
+    if request.image and not engine_table.runs_images(asked):
+        raise UsageError(f"the {asked} engine cannot run an --image. Drop one of the two options.")
+    has_an_image = bool(platform.image) and platform.vendor != "native"
+    if engine_table.runs_images(asked) and not has_an_image:
+        other = engine_table.DEFAULT_WITHOUT_IMAGES
+        raise UsageError(
+            f"{job.platform_name} has no image for the {asked} engine. Use --engine {other}, or set `image`."
+        )
+    if asked != engine_table.AUTO:
+        return open_engine(asked, purpose)
+    if has_an_image:
+        for name in filter(engine_table.runs_images, engine_table.ENGINES):
+            try:
+                engine = open_engine(name, purpose)
+            except InfrastructureError:
+                continue
+            if used or not engine.needs_a_pull():  # without a GPU, an image is not worth a surprise of many gigabytes
+                return engine
+    return open_engine(engine_table.DEFAULT_WITHOUT_IMAGES, purpose)

@@ -1,0 +1,1 @@
+"""A folder for each compiler whose kernels fa-ci can see without running them."""

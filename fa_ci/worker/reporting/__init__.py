@@ -1,0 +1,1 @@
+"""Tells the host about the package's tests and benchmark tables."""

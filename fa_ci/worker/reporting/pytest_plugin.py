@@ -1,0 +1,181 @@
+"""Reports each test to the host as it starts and ends, so that a crash has an owner."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import time
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from fa_ci.records.events import Collected, Finished, Started, StoppedEarly
+from fa_ci.records.messages import emit
+from fa_ci.records.result import CaseStatus
+from fa_ci.records.suites import SuiteOrders
+from fa_ci.records.targets import Emulation
+from fa_ci.records.text import clip
+from fa_ci.worker.emulation import gaps, pytest_gaps
+from fa_ci.worker.tracebacks import failures
+
+_OWNER = "FA_CI_SUITE_OWNER"
+_STDERR = os.dup(2)  # before pytest captures it
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    orders = SuiteOrders.current()
+    is_xdist_worker = hasattr(config, "workerinput")
+    if orders is None or (os.environ.get(_OWNER) and not is_xdist_worker):
+        return  # a pytest that one of the tests started
+    os.environ[_OWNER] = str(os.getpid())
+    config.add_cleanup(lambda: os.environ.update({_OWNER: ""}))
+    config.pluginmanager.register(Selector(config, orders))
+    config.pluginmanager.register(Explainer())
+    if not is_xdist_worker:
+        config.pluginmanager.register(Reporter(config, orders))
+    emulation = Emulation.current()
+    if emulation and emulation.mode == "compile":
+        config.pluginmanager.register(pytest_gaps.EarlyStops())
+    elif emulation:
+        resources = contextlib.ExitStack()
+        config.add_cleanup(resources.close)
+        config.pluginmanager.register(pytest_gaps.Gaps(resources.enter_context(gaps.logging())))
+
+
+class Explainer:
+    """Notes a failure's cause on its report, in the process that has the exception."""
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if report.failed and call.excinfo:
+            error = call.excinfo.value
+            crash = getattr(report.longrepr, "reprcrash", None)
+            # pytest words a failed `assert` better, but not an error of Triton's compiler.
+            cause = crash.message if crash and not hasattr(error, "error_message") else failures.cause(error)
+            place = failures.place(error)
+            report.cause, report.source = failures.first_paragraph(cause, place), str(place or "")
+
+
+class _Plugin:
+    def __init__(self, config: pytest.Config, orders: SuiteOrders) -> None:
+        self.config = config
+        self.orders = orders
+
+    def name(self, nodeid: str) -> str:
+        """Return the id as seen from the source's root, wherever pytest put its own."""
+        file, separator, rest = nodeid.partition("::")
+        path = self.config.rootpath / file
+        return (
+            f"{path.relative_to(self.orders.root)}{separator}{rest}"
+            if path.is_relative_to(self.orders.root)
+            else nodeid
+        )
+
+
+class Selector(_Plugin):
+    """Chooses the tests, and ends the process when one passes its deadline."""
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Pass over a file that could not be imported before a restart. It would keep all others from running."""
+        return True if self.name(str(collection_path)) in self.orders.done else None
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        chosen = self.orders.select([self.name(item.nodeid) for item in items])
+        self.config.hook.pytest_deselected(items=[item for item in items if self.name(item.nodeid) not in chosen])
+        items[:] = [item for item in items if self.name(item.nodeid) in chosen]
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_setup(self) -> Iterator[None]:
+        # A watchdog thread in C: it also fires while a hung kernel holds the interpreter's lock.
+        faulthandler.dump_traceback_later(self.orders.timeout, exit=True, file=_STDERR)
+        yield
+
+    pytest_runtest_teardown = pytest_runtest_setup  # pytest cancels the watchdog after a failure
+
+    def pytest_runtest_logfinish(self) -> None:
+        faulthandler.cancel_dump_traceback_later()
+
+
+class Reporter(_Plugin):
+    def __init__(self, config: pytest.Config, orders: SuiteOrders) -> None:
+        super().__init__(config, orders)
+        self.reports: dict[str, list[pytest.TestReport]] = {}
+        self.started: dict[str, float] = {}
+        self.has_met_a_gap = False
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self.finish(report.nodeid, "failed" if report.failed else "skipped", 0, report)
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        emit(Collected([self.name(item.nodeid) for item in session.items]))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        emit(Collected([self.name(each) for each in ids]))
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.started[nodeid] = time.time()
+        emit(Started(self.name(nodeid), self.started[nodeid]))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.reports.setdefault(report.nodeid, []).append(report)
+        if report.when not in ("setup", "call", "teardown"):  # how xdist tells of a worker that died
+            seconds = time.time() - self.started.get(report.nodeid, time.time())
+            status: CaseStatus = "timeout" if seconds >= self.orders.timeout else "crashed"
+            emit(Finished(id=self.name(report.nodeid), status=status, seconds=seconds, message=_message(report)))
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        reports = self.reports.pop(nodeid, [])
+        failed = [report for report in reports if report.failed]
+        met_a_gap = any(hasattr(report, "needs_gpu") for report in reports)
+        ran = any(report.when == "call" and report.passed for report in reports) and not met_a_gap
+        seconds = sum(report.duration for report in reports)
+        if failed:
+            self.finish(nodeid, "failed", seconds, failed[0])
+        elif ran:
+            self.finish(nodeid, "passed", seconds, None)
+        else:
+            self.finish(nodeid, "skipped", seconds, next((report for report in reports if report.skipped), None))
+
+    def finish(self, nodeid: str, status: CaseStatus, seconds: float, telling: Any) -> None:
+        """Report a test's end. `telling` is the report that says why it did not pass."""
+        needs_gpu = getattr(telling, "needs_gpu", "")
+        self.has_met_a_gap |= bool(needs_gpu) or hasattr(telling, "stopped_early")
+        if why := getattr(telling, "stopped_early", None):
+            emit(StoppedEarly(what=self.name(nodeid), why=why))
+        emit(
+            Finished(
+                id=self.name(nodeid),
+                status="unsupported" if needs_gpu else status,
+                seconds=seconds,
+                message=_message(telling) if telling else "",
+                source=getattr(telling, "source", ""),
+                needs_gpu=needs_gpu,
+            )
+        )
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        # In a shard, a retry or a restart, the first of `pytest a && pytest b` can have nothing left to run.
+        # So can one whose only file needs a GPU to be imported.
+        has_excuse = self.orders.leaves_out_tests or self.has_met_a_gap
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and has_excuse:
+            session.exitstatus = pytest.ExitCode.OK
+
+
+def _message(report: Any) -> str:
+    """Word a report with the cause first, and then the traceback."""
+    if hasattr(report, "wasxfail"):
+        return f"expected to fail: {report.wasxfail}"
+    if isinstance(report.longrepr, tuple):
+        return str(report.longrepr[2]).removeprefix("Skipped: ")
+    text = report.longreprtext
+    crash = getattr(report.longrepr, "reprcrash", None)
+    last_marked = next((line[1:].strip() for line in reversed(text.splitlines()) if line.startswith("E ")), "")
+    cause = crash.message if crash else last_marked
+    return f"{getattr(report, 'cause', None) or clip(cause, 1000)}\n\n{clip(text, 3000)}".strip()

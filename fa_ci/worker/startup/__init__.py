@@ -1,0 +1,1 @@
+"""Gets the worker into every Python process of a run."""

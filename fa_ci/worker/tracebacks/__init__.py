@@ -1,0 +1,1 @@
+"""Finds the cause of an error, and the package's own line."""

@@ -1,0 +1,69 @@
+"""Finds the package's own line in a stack that also holds the frames of torch, Triton, pytest and fa-ci."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import traceback
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import FrameType
+
+_LIBRARIES = {"torch", "triton", "numpy", "pytest", "_pytest", "pluggy", "xdist", "execnet", *sys.stdlib_module_names}
+_WORKER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "")
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{short_path(self.file)}:{self.line}"
+
+    @property
+    def code(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+
+def short_path(file: str) -> str:
+    """Return the path from the site-packages or the working folder that holds the file."""
+    path = os.path.abspath(file)
+    roots = [root for root in (os.getcwd(), *sys.path) if root and path.startswith(os.path.join(root, ""))]
+    if not roots:
+        return path
+    root = next((root for root in roots if root.endswith("-packages")), roots[0])
+    return os.path.relpath(path, root)
+
+
+def belongs_to_package(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    if file.startswith((_WORKER, "<")):
+        return False
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+
+
+def of_caller() -> Place | None:
+    """Return the package's line that led to the current call."""
+    return _first_of_package(traceback.walk_stack(sys._getframe()))
+
+
+def of_error(error: BaseException) -> Place | None:
+    """Return the package's line that is nearest to where `error` was raised."""
+    return _first_of_package(reversed(list(traceback.walk_tb(error.__traceback__))))
+
+
+def _first_of_package(stack: Iterable[tuple[FrameType, int]]) -> Place | None:
+    for frame, line in stack:
+        if belongs_to_package(frame):
+            return Place(frame.f_code.co_filename, line)
+    return None
+
+
+def chain(error: BaseException) -> list[BaseException]:
+    """Return `error` and the errors that it was raised from, outermost first."""
+    errors = [error]
+    while (cause := errors[-1].__cause__) is not None and cause not in errors:
+        errors.append(cause)
+    return errors
