@@ -8,25 +8,29 @@ ARGS ?=
 
 BIN := $(VENV)/bin
 FA_CI := $(BIN)/fa-ci
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 OLD_TORCH := .cache/torch-2.1.2
 TOOLS := .cache/tools
 FROM_CONDA_FORGE = $(or $(shell command -v micromamba || command -v conda),$(error This needs micromamba or conda)) \
 	create --quiet --yes --override-channels --channel conda-forge --prefix
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-all test-rocm test-cuda test-old-torch bench lint lint-workflows
+.PHONY: help run test test-integration test-all test-rocm test-cuda test-old-torch bench lint lint-workflows
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 run: $(VENV)/.installed ## Check the bundled kernels for rocm6.0, with no Docker and no GPU needed
 	@$(FA_CI) run --platform rocm6.0 --engine host --device $(DEVICE) $(ARGS)
 
-test: $(VENV)/.installed-dev ## Run fa-ci's own tests
-	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow' $(ARGS)
+test: $(VENV)/.installed-dev ## Run fa-ci's unit tests and a few whole runs
+	$(PYTEST) tests/unit tests/end_to_end $(ARGS)
 
-test-all: $(VENV)/.installed-dev ## ... and the slow ones: every Triton release and published packages
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+test-integration: $(VENV)/.installed-dev ## Run the other tests, with Docker if FA_CI_TEST_DOCKER_HOST names an engine
+	$(PYTEST) tests/integration -m 'not slow' $(ARGS)
+
+test-all: $(VENV)/.installed-dev ## Run both, and the slow tests on every Triton release and published packages
+	$(PYTEST) $(ARGS)
 
 test-rocm: $(VENV)/.installed ## Check the bundled kernels for rocm6.0; set ENGINE and DEVICE to choose
 	@$(FA_CI) run --platform rocm6.0 --engine $(ENGINE) --device $(DEVICE) $(ARGS)

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.engine import api, engine, image, registry, tiny_image  # noqa: F401
-from tests.github_server import GitHub
-from tests.helpers import ROOT, Project
+from tests.support.engine import api, engine, image, registry, tiny_image  # noqa: F401
+from tests.support.github_server import GitHub
+from tests.support.helpers import ROOT, Project
+from tests.support.machine import nvidia  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

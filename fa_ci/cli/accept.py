@@ -5,7 +5,7 @@ import click
 from fa_ci.cli import options
 
 
-@click.command()
+@click.command(short_help="Accept the failures of a run, so that only new ones block.")
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--reason", help="Why the new entries may stay.  [default: that they already failed]")
 @options.remember_config

@@ -8,7 +8,7 @@ from fa_ci.cli import options, output
 from fa_ci.errors import InfrastructureError
 
 
-@click.command()
+@click.command(short_help="Find the first Triton on which a package fails.")
 @options.job
 @click.option("--good", required=True, metavar="REF", help="A Triton release or commit on which the package passes.")
 @click.option("--bad", required=True, metavar="REF", help="One on which it fails.")

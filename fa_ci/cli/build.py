@@ -7,7 +7,7 @@ from fa_ci.cli import options, output
 from fa_ci.errors import UsageError
 
 
-@click.command()
+@click.command(short_help="Build a platform's image, or a package's wheels.")
 @options.job
 @options.triton
 @click.option("--push", is_flag=True, help="Push the image, and print its name by digest.")

@@ -7,7 +7,10 @@ import click
 from fa_ci.cli import options, output
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(
+    context_settings={"allow_interspersed_args": False},
+    short_help="Compile the kernels that a program launches, with no GPU.",
+)
 @click.option(
     "--arch", "archs", multiple=True, required=True, metavar="ARCH", help="Such as gfx942 or h100; repeatable."
 )

@@ -8,7 +8,7 @@ from fa_ci.errors import InfrastructureError, PackageError
 _RESULTS = click.Path(exists=True, path_type=Path)
 
 
-@click.command()
+@click.command(short_help="Show what changed between two runs.")
 @click.argument("base", type=_RESULTS)
 @click.argument("head", type=_RESULTS)
 @click.option("--format", "form", type=click.Choice(["console", "markdown"]), default="console", show_default=True)

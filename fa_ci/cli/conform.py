@@ -9,7 +9,7 @@ from fa_ci.errors import UsageError
 DEFAULT_ARCH = "gfx942"
 
 
-@click.command()
+@click.command(short_help="Judge an attention module against a reference.")
 @click.argument("module")
 @options.tier
 @options.device

@@ -6,7 +6,7 @@ from fa_ci.errors import UsageError
 DEFAULT_WORKFLOW = "fa-ci.yml"  # the one that `init` writes
 
 
-@click.command()
+@click.command(short_help="Start a workflow run on GitHub.")
 @options.repository
 @click.option("--workflow", metavar="FILE", help=f"The workflow's file name or id.  [default: {DEFAULT_WORKFLOW}]")
 @click.option("--branch", metavar="NAME", help="The branch or tag to run it on.  [default: the default branch]")

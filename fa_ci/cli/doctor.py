@@ -7,7 +7,7 @@ import click
 from fa_ci.cli import options, output
 
 
-@click.command()
+@click.command(short_help="Say whether this machine can run a platform.")
 @click.option("--platform", default="native", show_default=True, metavar="NAME", help="What the machine is to run.")
 @options.archs
 @options.engine

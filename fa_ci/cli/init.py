@@ -3,7 +3,7 @@ import click
 from fa_ci.cli import options
 
 
-@click.command()
+@click.command(short_help="Write a configuration and a workflow for this project.")
 @click.option("--from", "origin", metavar="URL@REF", help="The git URL to install fa-ci from.  [default: this one's]")
 @options.remember_config
 def init(origin: str | None) -> None:

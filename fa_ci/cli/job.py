@@ -7,7 +7,7 @@ from fa_ci.cli import options, output
 from fa_ci.errors import UsageError, suggest
 
 
-@click.command()
+@click.command(short_help="Carry out one job of a plan.")
 @click.argument("home", metavar="PLAN", type=options.EXISTING_FOLDER)
 @click.argument("name", metavar="ID")
 @options.out

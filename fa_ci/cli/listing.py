@@ -7,7 +7,7 @@ from fa_ci.cli import options
 SECTIONS = ("platforms", "packages", "targets", "runners", "matrices", "grids")
 
 
-@click.command("list")
+@click.command("list", short_help="List platforms, packages, GPUs and more.")
 @click.argument("section", type=click.Choice(SECTIONS), required=False)
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
 @options.remember_config

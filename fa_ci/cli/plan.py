@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fa_ci.planning.plan_file import Plan
 
 
-@click.command()
+@click.command(short_help="Turn a matrix into jobs, each with its runner.")
 @options.repository
 @click.option("--matrix", default="pr", show_default=True, metavar="NAME", help="`fa-ci list matrices` names them.")
 @click.option("--event", type=click.Path(dir_okay=False, path_type=Path), help="The JSON payload of GitHub's event.")

@@ -36,7 +36,7 @@ def _size(count: int) -> str:
     return f"{count / (1 << 30):,.1f} GiB" if count >= 1 << 30 else f"{count / (1 << 20):,.1f} MiB"
 
 
-@click.command()
+@click.command(short_help="Remove fa-ci's unused images and cache entries.")
 @click.option("--older-than", metavar="AGE", callback=_parse_age, help="What was last used this long ago.")
 @click.option("--max-size", metavar="SIZE", callback=_parse_size, help="The oldest, until the rest fits.")
 @click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")

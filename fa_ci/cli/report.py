@@ -10,7 +10,7 @@ FORMATS = ("console", "markdown", "html", "junit", "json")
 EXPORTS = ("csv", "pytorch-v3", "github-action-benchmark", "github-action-benchmark-bigger")
 
 
-@click.command()
+@click.command(short_help="Merge results into one report.")
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--format", "form", type=click.Choice(FORMATS + EXPORTS), default="console", show_default=True)
 @click.option(

@@ -16,7 +16,7 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str | None)
         raise click.BadParameter(str(error)) from None
 
 
-@click.command()
+@click.command(short_help="Install, compile, test and benchmark a package.")
 @options.job
 @options.triton
 @options.stages

@@ -6,7 +6,9 @@ import click
 from fa_ci.cli import options
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(
+    context_settings={"allow_interspersed_args": False}, short_help="Open a shell in the environment of a run's tests."
+)
 @options.job
 @options.triton
 @options.image

@@ -7,7 +7,7 @@ import click
 from fa_ci.cli import options, output
 
 
-@click.command()
+@click.command(short_help="Say what another Triton would change.")
 @options.job
 @click.option("--triton", required=True, metavar="REF", help="The release or commit to try, or `latest`.")
 @options.stages

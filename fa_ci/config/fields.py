@@ -12,7 +12,6 @@ from pydantic import (
     ConfigDict,
     Field,
     TypeAdapter,
-    ValidationError,
 )
 
 T = TypeVar("T")
@@ -69,10 +68,10 @@ Many = Annotated[tuple[T, ...], BeforeValidator(lambda value: [value] if isinsta
 
 def in_bytes(size: str) -> int:
     """Read a size such as `4g`, `1.5 GB` or `512MiB`. As in Docker, every unit is a power of 1024."""
-    try:
-        return int(TypeAdapter(ByteSize).validate_python(re.sub(r"([kmgt])i?b?$", r"\1ib", size.lower())))
-    except ValidationError:
-        raise ValueError(f"expected a size such as 4g, not '{size}'") from None
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b)?", size.lower())
+    if not found:
+        raise ValueError(f"expected a size such as 4g, not '{size}'")
+    return int(TypeAdapter(ByteSize).validate_python(f"{found[1]}{found[2]}ib" if found[2] else found[1]))
 
 
 def _size(text: str) -> str:

@@ -17,9 +17,11 @@ BACKEND, ARCH = os.environ["EXPECTED"].split()
 
 def test_the_vendor_is_the_platforms():
     target = triton.runtime.driver.active.get_current_target()
-    assert (target.backend, str(target.arch)) == (BACKEND, ARCH)
+    assert target.backend == BACKEND
+    assert str(target.arch) == ARCH
     assert torch.cuda.is_available()
-    assert (bool(torch.version.hip), bool(torch.version.cuda)) == (BACKEND == "hip", BACKEND == "cuda")
+    assert bool(torch.version.hip) == (BACKEND == "hip")
+    assert bool(torch.version.cuda) == (BACKEND == "cuda")
     assert torch.cuda.get_device_properties("cuda").major == torch.cuda.get_device_capability()[0]
 
 

@@ -25,7 +25,7 @@ class Cache:
             self._shape = (batch * width + 1, spec.page)
 
     def places(self, *, new: bool) -> tuple[torch.Tensor, torch.Tensor]:
-        """Indice into the cache's first two axes, of the old keys or of the new ones."""
+        """Return indices into the cache's first two axes, of the old keys or of the new ones."""
         spec, places = self._spec, []
         for at, length in enumerate(spec.k):
             for row in range(length, length + spec.new) if new else range(length):

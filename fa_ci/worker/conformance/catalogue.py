@@ -77,7 +77,7 @@ def _lengths(base: Spec, q: int, k: int, **changes: Any) -> Spec:
 
 
 def _known_faults(dense: Spec) -> Iterator[Spec]:
-    """Fault that kernel maintainers have reported."""
+    """Yield cases for faults that kernel maintainers have reported."""
     yield _lengths(dense, 2, 5, causal=True)  # a backward pass that aligns the mask unlike the forward
     yield _lengths(dense, 5, 2, causal=True)
     yield _lengths(dense, 3, 4, dropout=0.5, heads=8)  # every call drops the same elements

@@ -46,7 +46,7 @@ class Arena:
         return view
 
     def _place_huge(self, name: str, values: torch.Tensor, axis: int) -> torch.Tensor:
-        """Make a view of one fused buffer, whose last index along `axis` lies past 2³¹. Only its own pages are touched."""
+        """Make a view whose last index along `axis` lies past 2³¹. Only its own pages of the buffer are touched."""
         if values.shape[axis] < 3:  # the stride itself would need 64 bits, and hide the fault
             return self.place(name, values)
         if self._huge is None:

@@ -1,0 +1,97 @@
+"""The bench stage, through the command line."""
+
+import csv
+import io
+import json
+
+import pytest
+
+from tests.support.bench import verdicts, with_bench
+from tests.support.parsers import check_tables
+
+
+def test_benchmarks_run_on_the_cpu_but_never_time_the_interpreter(project):
+    benches = {"plain": "echo 12.5 ms", "kernel": "python -c 'import small_kernels as k; k.double(); print(99.9)'"}
+    done = project.add("small_kernels.py").configure(tests={}, benches=benches).run(platform="cpu")
+    assert done.code == 0
+    assert done.result["device"] == "cpu"
+    assert done.result["bench_outputs"] == [{"name": "plain", "text": "12.5 ms\n"}]
+    assert "kernel was skipped" in done.stdout
+    assert "12.5 ms" in (done.folder / "summary.md").read_text()
+
+
+def test_a_bench_that_fails_or_prints_no_row_fails(project):
+    benches = {"broken": "echo 1; exit 1", "empty": {"run": "echo no table", "parser": "triton"}}
+    done = project.configure(tests={}, benches=benches).run("--stage bench", "cpu")
+    assert done.code == 1
+    assert "broken: " in done.result["reason"]
+    assert "empty: its output has no row" in done.result["reason"]
+
+
+@pytest.mark.parametrize(("scale", "code"), [(None, 0), (1.0, 1)])
+def test_the_microbenchmark_checks_before_it_times(project, scale, code):
+    module = f"""
+        import functools, torch.nn.functional as F
+        scaled_dot_product_attention = functools.partial(F.scaled_dot_product_attention, scale={scale})
+    """
+    project.write({"mine.py": module}).configure(tests={}, module="mine", api="sdpa")
+    done = project.run("--stage bench --peer math", "cpu")
+    timed = {each["backend"] for each in done.result["benchmarks"]}
+    assert done.code == code
+    assert timed == ({"PyTorch math"} if code else {"PyTorch math", "mine"})
+    assert {gap["status"] for gap in done.result["gaps"]} == ({"wrong"} if code else set())
+
+
+def test_stored_runs_are_compared_kept_in_the_history_and_exported(project, tmp_path):
+    options = f"--stage bench --history {tmp_path}/history.jsonl"
+    base = with_bench(project, 2.0, repeat=5).run(options, "cpu")
+    head = with_bench(project, 3.0, repeat=5).run(f"{options} --baseline {base.folder}", "cpu")
+    assert base.code == 0
+    assert head.code == 1
+    assert verdicts(head)["b: moving"] == "slower"
+    assert head.result["trends"][1]["values"] == pytest.approx([2, 3], rel=0.003)
+    assert project.fa_ci(f"compare {base.folder} {head.folder}").code == 1
+    assert project.fa_ci(f"compare {base.folder} {head.folder} --min-effect 0.6").code == 0
+
+    def export(form):
+        return project.fa_ci(f"report {base.folder} --format {form}").stdout
+
+    record = json.loads(export("pytorch-v3"))[1]
+    assert record["schema_version"] == "v3"
+    assert record["model"]["name"] == "b: moving"
+    assert record["metric"]["benchmark_values"] == pytest.approx([2000] * 5, rel=0.003)
+    assert [each["value"] for each in json.loads(export("github-action-benchmark"))] == pytest.approx([1, 2], rel=0.003)
+    assert [row["samples"] for row in csv.DictReader(io.StringIO(export("csv")))] == ["5", "5"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3.1.0", "3.6.0"])
+def test_real_perf_reports_give_the_same_rows_on_every_triton(project, version):
+    bench = {"run": "python perf_reports.py", "parser": "triton"}
+    project.add("perf_reports.py").configure(tests={}, requires=["pandas", "matplotlib"], benches={"t": bench})
+    done = project.run(f"--stage bench --triton {version}", "cpu")
+    rows = {(row["id"][3:], row["backend"]): (row["unit"], *row["samples"]) for row in done.result["benchmarks"]}
+    check_tables(rows)
+    assert rows["two lines size=3", "Torch"] == ("GB/s", 2.0)
+    assert rows["whole shape=(30, 400) layout=thd", "A"] == ("", 2.0)
+    assert len(rows) == 3 + 2 + 23 + 4
+
+
+def test_the_microbenchmark_takes_turns_with_the_base_and_finds_its_slowdown(project):
+    """The worker's clock is replaced by one that the package moves, so that no real time decides."""
+    module = """
+        import random, time, torch
+        now = 0.0
+        time.perf_counter = lambda: now
+        def scaled_dot_product_attention(q, k, v, **options):
+            global now
+            now += %s * random.uniform(1, 1.002)
+            return torch.nn.functional.scaled_dot_product_attention(q, k, v, **options).detach()
+    """
+    project.configure(tests={}, module="mine", api="sdpa").commit({"mine.py": module % 0.010})
+    done = project.write({"mine.py": module % 0.011}).run("--stage bench --against HEAD", "cpu")
+    assert done.code == 1, done.output
+    assert [change["verdict"] for change in done.result["changes"]] == ["slower", "slower"]
+    assert [change["slowdown"] for change in done.result["changes"]] == pytest.approx([0.1, 0.1], abs=0.003)
+    times = [each for each in done.result["benchmarks"] if each["metric"] == "forward time"]
+    assert [len(each["base_samples"]) for each in times] == [40, 40]  # measured again, with twice the turns

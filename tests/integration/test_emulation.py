@@ -1,0 +1,56 @@
+import subprocess
+
+import pytest
+
+from tests.support.emulation import run_checks
+from tests.support.helpers import PASSING, ROOT
+
+SLOW = [
+    pytest.param(f"--triton {each}", marks=pytest.mark.slow)
+    for each in ("3.0", "3.3.1", "3.4", "3.5.1", "3.7.1", "3.8", "3.9")
+]
+
+
+@pytest.mark.parametrize("options", ["", pytest.param("--triton 3.2", marks=pytest.mark.slow), *SLOW])
+def test_unmodified_gpu_code_runs_for_amd(project, options):
+    assert run_checks(project, "rocm6.0", options, "hip gfx90a") == {"passed"}
+
+
+def test_unmodified_gpu_code_runs_for_an_mi300(project):
+    assert run_checks(project, "rocm7.2", "", "hip gfx942") == {"passed"}
+
+
+def test_the_cpu_platform_pretends_nothing(project):
+    test = "import small_kernels, torch\ndef test_cpu():\n    assert small_kernels.double().device.type == 'cpu'\n"
+    done = project.add("small_kernels.py").write({"test_a.py": test}).configure().run(platform="cpu")
+    assert done.code == 0
+    assert done.result["device"] == "cpu"
+
+
+def test_an_interpreter_that_is_silently_wrong_is_not_trusted(project):
+    """Triton 3.1's is, on numpy 2."""
+    project.write({"test_a.py": PASSING})
+    python = project.fa_ci("shell --platform rocm6.0 -- sh -c 'command -v python'").stdout.strip()
+    with_numpy_2 = project.root.parent / "env"
+    subprocess.run([python, ROOT / "fa_ci/worker/environment/layer.py", with_numpy_2], check=True)
+    subprocess.run([with_numpy_2 / "bin/pip", "install", "--quiet", "numpy==2.3.*"], check=True)
+    done = project.configure().run(platform="native", FA_CI_PYTHON=str(with_numpy_2 / "bin/python"))
+    assert done.code == 3
+    assert done.result["tests"] == []
+    assert "known-answer test" in done.last_line
+
+
+def test_the_bundled_kernels_pass(project):
+    done = project.run()
+    assert done.code == 0, done.output
+    passed = [case["suite"] for case in done.result["tests"] if case["status"] == "passed"]
+    assert min(passed.count("kernels"), passed.count("conformance")) >= 20
+    assert {kernel["arch"] for kernel in done.result["kernels"]} == {"gfx90a", "gfx942"}
+    assert done.stage("bench")["status"] == "skipped"
+    assert done.result["benchmarks"] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("triton", ["3.2", "3.6", "3.9"])
+def test_the_bundled_kernels_pass_on_other_releases(project, triton):
+    assert project.run(f"--triton {triton} --stage test").code == 0

@@ -1,0 +1,56 @@
+"""`fa-ci init` on projects that say what they need."""
+
+import pytest
+import yaml
+
+from tests.support.helpers import buildable
+
+
+def initialised(project, *requirements):
+    project.write({"pyproject.toml": f"[project]\nname = 'mine'\nversion = '1'\ndependencies = {list(requirements)}\n"})
+    done = project.fa_ci("init")
+    assert done.code == 0, done.output
+    return done, yaml.safe_load((project.root / "fa-ci.yaml").read_text())
+
+
+def test_the_suggested_run_compiles_and_tests(project):
+    test = "import mine, small_kernels\ndef test_doubles():\n    assert small_kernels.double().sum() == 32\n"
+    project.add("small_kernels.py").write(buildable() | {"test_a.py": test})
+    suggested = project.fa_ci("init").last_line.partition("try: fa-ci ")[2]
+    done = project.fa_ci(f"{suggested} --out {{out}}")
+    assert done.code == 0, done.output
+    assert done.stage("verify")["reason"].endswith("mine")
+    assert done.stage("compile")["status"] == "passed"
+    assert done.statuses == {"test_doubles": "passed"}
+
+
+def test_a_second_init_changes_nothing(project):
+    project.write(buildable()).fa_ci("init")
+    before = project.snapshot()
+    assert project.fa_ci("init").code == 2
+    assert project.snapshot() == before
+    assert "my-project-é" in project.fa_ci("list packages").stdout
+
+
+@pytest.mark.parametrize(
+    ("requirements", "platforms"),
+    [
+        (["triton>=3.3", "torch>=2.7"], ["rocm7.2", "cuda13.0", "cuda12.8"]),
+        (["triton>=3.2,<3.6"], ["rocm6.4", "cuda12.8"]),
+        (["torch>=2.10"], ["rocm7.2", "cuda13.0"]),
+        (["torch>=2.10", "triton<3; sys_platform == 'win32'"], ["rocm7.2", "cuda13.0"]),
+    ],
+)
+def test_the_platforms_meet_the_requirements(project, requirements, platforms):
+    _, config = initialised(project, *requirements)
+    assert config["matrices"]["nightly"][0]["platform"] == platforms
+
+
+def test_a_triton_that_no_platform_has_is_pinned(project):
+    initialised(project, "triton==3.7.1")
+    assert "3.7.1" in project.run("--dry-run", "cuda13.0").stdout
+
+
+def test_a_torch_that_no_platform_has_is_pointed_out(project):
+    done, _ = initialised(project, "torch>=9")
+    assert "No rocm platform has torch>=9" in done.stdout

@@ -1,0 +1,36 @@
+"""Emulation against the answers that an H100 gave: for Triton's operations, and for published packages."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.support.helpers import PROGRAMS, ROOT
+
+OUTPUTS = ROOT / "tests/outputs"
+
+
+@pytest.mark.parametrize(
+    ("triton", "refused_by_the_compiler_alone"),
+    [("3.1.0", 28), ("3.2.0", 23), ("3.6.0", 17), pytest.param("3.9.0", 20, marks=pytest.mark.slow)],
+)
+def test_every_difference_from_an_h100_is_in_the_manual(project, triton, refused_by_the_compiler_alone):
+    comparing = f"python {PROGRAMS}/operations/compare.py {OUTPUTS}/operations/h100-{triton}.json.xz"
+    done = project.configure().fa_ci(f"shell --platform cuda13.0 --arch sm_90 --triton {triton} -- {comparing}")
+    assert done.code == 0, done.output
+    counts = json.loads(done.last_line)
+    assert counts.pop("same") > 1300
+    assert counts["What only the compiler refuses"] == refused_by_the_compiler_alone
+    rows = re.findall(r"^\| (.+?) \|", (ROOT / "docs/emulation.md").read_text(), re.MULTILINE)
+    assert set(counts) <= set(rows)
+
+
+@pytest.mark.slow
+def test_published_functions_get_the_verdicts_of_an_h100(project):
+    shutil.copytree(PROGRAMS / "published", project.root, dirs_exist_ok=True)
+    published = "fla-core==0.6.2 liger-kernel==0.8.7 sageattention==1.0.6 vllm==0.35.0"
+    project.configure(source=".", requires=["einops", "packaging"], install=f"pip install --no-deps {published}")
+    done = project.run("--arch sm_90 --stage test", "cuda13.0")
+    found = {case["id"]: case["status"] for case in done.result["tests"]}
+    assert found == json.loads((OUTPUTS / "published-h100.json").read_text())["verdicts"], done.output

@@ -1,0 +1,3 @@
+"""What the tests of gaps share."""
+
+GRAPH = "import torch\ndef test_graph():\n    torch.cuda.CUDAGraph()\n"

@@ -1,0 +1,3 @@
+"""What the tests of install share."""
+
+ANSWER = "import mine\ndef test_answer():\n    assert mine.ANSWER == 42\n"

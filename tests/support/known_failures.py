@@ -1,0 +1,3 @@
+"""What the tests of known failures share."""
+
+FILE = "known.yaml"

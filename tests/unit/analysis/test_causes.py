@@ -1,0 +1,33 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fa_ci.analysis import causes
+
+
+def described(message):
+    return causes.describe("failed", message)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_same"),
+    [
+        ("off by 0.001", "off by 0.002", True),
+        ("off by 0.001", "off by 0.1", False),
+        ("off by 0.001", "off by nan", False),
+        ("off by 9e-4", "off by 0.0011", True),
+        ("needs 98304 bytes", "needs 131072 bytes", False),
+        ("no /tmp/a/x.py at 0x7f00", "no /var/b/x.py at 0x7e11", True),
+        ("KeyError\nat a.py:3: f()", "KeyError\nat a.py:9: f()", True),
+        ("KeyError\nat a.py:3: f()", "KeyError\nat a.py:3: g()", False),
+    ],
+)
+def test_the_same_failure_has_the_same_words_and_size(first, second, is_same):
+    assert causes.is_same(described(first), described(second)) == is_same
+
+
+@given(st.text())
+def test_any_failure_is_one_line_and_equals_itself(message):
+    line = described(message)
+    assert line.splitlines() == [line]
+    assert causes.is_same(line, line)

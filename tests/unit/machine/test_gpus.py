@@ -1,0 +1,38 @@
+import pytest
+
+from fa_ci.errors import InfrastructureError
+from fa_ci.machine import devices, gpus
+from tests.support.helpers import Project
+
+
+def test_amd_gpus_their_memory_and_their_nodes_are_found(tmp_path):
+    Project(tmp_path).write(
+        {
+            "nodes/0/properties": "gfx_target_version 0\n",
+            "nodes/1/properties": "gfx_target_version 90402\nunique_id 255\ndrm_render_minor 128\n",
+            "nodes/2/properties": "gfx_target_version 90402\nunique_id 256\ndrm_render_minor 136\n",
+            "drm/renderD136/device/mem_info_vram_total": "1000\n",
+            "drm/renderD136/device/mem_info_vram_used": "900\n",
+            "pci/a/class": "0x120000\n",
+            "pci/a/vendor": "0x1002\n",
+            "pci/b/class": "0x040300\n",
+            "pci/b/vendor": "0x10de\n",
+            "dev/kfd": "",
+            "dev/dri/renderD128": "",
+        }
+    )
+    first, second = gpus.amd(tmp_path / "nodes", tmp_path / "drm")
+    assert gpus.memory([first, second]) == {second: (100, 1000)}
+    assert gpus.on_the_bus(tmp_path / "pci") == {"rocm"}
+    assert list(gpus.showing_only([second]).values()) == ["1", "0", "0"]
+    assert devices.examine(devices.of([first], tmp_path / "dev"))[0] == "ok"
+    with pytest.raises(InfrastructureError, match="renderD136 missing"):
+        devices.examine(devices.of([second], tmp_path / "dev"))
+
+
+def test_amd_gpus_are_read_from_sysfs(tmp_path):
+    for node, version in enumerate([0, 90010, 90402, 120001]):
+        (tmp_path / str(node)).mkdir()
+        (tmp_path / str(node) / "properties").write_text(f"simd_count 4\ngfx_target_version {version}\n")
+    (tmp_path / "4").mkdir()
+    assert [gpu.arch for gpu in gpus.amd(tmp_path)] == ["gfx90a", "gfx942", "gfx1201"]

@@ -1,0 +1,40 @@
+import pytest
+
+from fa_ci.errors import InfrastructureError, Interrupted, PackageError
+from fa_ci.execution.log import Redactor
+from fa_ci.records.result import STAGES, Result
+from fa_ci.reports.progress import Progress
+from fa_ci.runs.recording import Recording
+from fa_ci.store import result_folder
+
+
+@pytest.fixture
+def recording(tmp_path):
+    result = Result(1, "passed", "p", "mine", "host", "cpu")
+    return Recording(result, result_folder.ResultFolder.at(tmp_path), Progress(), Redactor())
+
+
+def test_a_run_is_an_error_on_disk_until_it_has_finished(recording, tmp_path):
+    assert recording.make("image", lambda log: ("what it made", "fine")) == "what it made"
+    assert result_folder.load(tmp_path).verdict == "error"
+
+
+@pytest.mark.parametrize(
+    ("error", "verdict", "code"),
+    [
+        (PackageError("wrong"), "failed", 1),
+        (InfrastructureError("down"), "error", 3),
+        (KeyError("a fault in fa-ci"), "error", 3),
+        (Interrupted(15), "error", 143),
+    ],
+)
+def test_the_kind_of_error_decides_who_is_blamed(recording, tmp_path, error, verdict, code):
+    def work(log):
+        raise error
+
+    with recording.to_the_end(STAGES):
+        assert recording.make("image", work) is None
+    stored = result_folder.load(tmp_path)
+    assert stored.verdict == verdict
+    assert recording.exit_code == code
+    assert [stage.reason for stage in stored.stages[1:]] == ["image did not pass"] * 5

@@ -1,0 +1,39 @@
+import pytest
+
+from fa_ci.config.load import load
+from fa_ci.errors import PackageError, UsageError
+from fa_ci.execution.log import Log, Redactor
+from fa_ci.records.result import Incomplete, Kernel, Result
+from fa_ci.reports.progress import Progress
+from fa_ci.stages.compilation import Compilation, refuse_unknown
+
+FITS = Kernel("k", "gfx942", "3.6.0", 1024, 65536, "fits")
+
+
+def conclude(**found):
+    result = Result(1, "error", "p", "mine", "host", "emulated", **found)
+    return Compilation(result, Log(None, Redactor()), Progress()).conclude()
+
+
+def test_an_overflow_fails_unless_an_autotuner_has_another_choice():
+    overflow = Kernel("k", "gfx942", "3.6.0", 98304, 65536, "overflows", message="needs more")
+    with pytest.raises(PackageError, match="needs more"):
+        conclude(kernels=[FITS, overflow])
+    overflow.tolerated = True
+    assert "warning: 1 more do not" in conclude(kernels=[FITS, overflow])
+
+
+def test_an_early_stop_fails_unless_skipping_the_launches_caused_it():
+    stop = Incomplete("test_a", "gfx942", "3.6.0", "KeyError")
+    with pytest.raises(PackageError, match="test_a stopped early"):
+        conclude(kernels=[FITS], incomplete=[stop])
+    stop.tolerated = True
+    assert "warning: 1 stopped early" in conclude(kernels=[FITS], incomplete=[stop])
+
+
+@pytest.mark.parametrize(
+    ("arch", "triton", "advice"), [("b200", "3.2.0", "or later"), ("gfx1030", "3.9.0", "or earlier")]
+)
+def test_a_triton_that_does_not_know_the_gpu_is_refused(arch, triton, advice):
+    with pytest.raises(UsageError, match=advice):
+        refuse_unknown([load().target(arch)], triton)
