@@ -55,7 +55,7 @@ def test_any_of_50_000_tests_can_be_found(show):
         case.message, case.source = "wrong", f"{case.id}.py:1"  # so that each has a cause of its own
     page = show(result_with(tests=tests, kernels=[]))
     expect(page.get_by_text("showing 200 of 50,000")).to_be_visible()
-    expect(page.get_by_text("And 400 more among the tests.")).to_be_visible()
+    expect(page.get_by_text("And 400 more among the tests and kernels.")).to_be_visible()
     page.get_by_label("Filter the tests").fill("passed [49999]")
     expect(page.locator(".tests tr")).to_have_count(1)
 
