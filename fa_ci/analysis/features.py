@@ -56,7 +56,9 @@ def by_feature(cases: Sequence[Case]) -> list[Feature]:
 
 
 def missing(cases: Sequence[Case], required: Collection[str]) -> list[str]:
-    """Return the required features that are not fully there. A case that cannot be emulated says nothing about that."""
-    cases = [case for case in cases if not case.needs_gpu]
-    lacking = [each for each in by_feature(cases) if each.counts["unsupported"] or each.status == "not reached"]
-    return [each.name for each in lacking if each.name in required or "all" in required]
+    """Return the required features that are not fully there. One that is required by name must also have run."""
+    tried = [case for case in cases if not case.needs_gpu]
+    lacking = [each for each in by_feature(tried) if each.counts["unsupported"] or each.status == "not reached"]
+    names = [each.name for each in lacking if each.name in required or "all" in required]
+    ran = {name for case in cases if case.status in ("passed", *BROKEN) for name in case.features}
+    return names + [name for name in required if name != "all" and name not in ran and name not in names]

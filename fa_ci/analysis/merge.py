@@ -8,7 +8,7 @@ from typing import Any
 from fa_ci.analysis import features
 from fa_ci.analysis.verdict import judge
 from fa_ci.errors import UsageError
-from fa_ci.records.result import BROKEN, CHECK_STAGES, SAME_IN_ALL_SHARDS, STAGES, Case, Result, Stage
+from fa_ci.records.result import BROKEN, CHECK_STAGES, IN_TURNS, SAME_IN_ALL_SHARDS, STAGES, Case, Result, Stage
 from fa_ci.records.shards import Shard
 
 _WORST_FIRST = ("error", "failed", "passed", "skipped")
@@ -43,6 +43,7 @@ def _join(shards: list[Result]) -> Result:
         started=min(each.started for each in shards),
         seconds=max(each.seconds for each in shards),
         left_out=list(dict.fromkeys(first.left_out)),
+        lost=list(dict.fromkeys(first.lost)),
         tests=_tests(first.tests),
     )
     whole.stages = [_stage(name, shards, whole) for name in STAGES if any(s.name == name for s in first.stages)]
@@ -93,9 +94,11 @@ def _stage(name: str, shards: list[Result], whole: Result) -> Stage:
 def _gaps(whole: Result, shards: list[Result]) -> Iterator[str]:
     if whole.missing_shards:
         yield f"no result of shard {', '.join(whole.missing_shards)}"
-    for part, name in (("package_commit", "commits"), ("triton", "Tritons")):
+    for part, name in (("package_commit", "commits"), ("source_digest", "files"), ("triton", "Tritons")):
         if len({getattr(each.environment, part) for each in shards} - {None}) > 1:
             yield f"the shards ran different {name}"
+    if len({each.settings_digest for each in shards} - {""}) > 1:
+        yield "the shards ran different configurations"
 
 
 def _unproven(whole: Result, shards: list[Result]) -> Iterator[str]:
@@ -106,5 +109,10 @@ def _unproven(whole: Result, shards: list[Result]) -> Iterator[str]:
             yield f"{suite}: the shards split it differently. Give all the same durations, and the tests stable ids"
         elif suite not in accounted_for:
             yield f"{suite}: no test ran in any shard"
+    if any(each.compared_with.endswith(IN_TURNS) for each in shards) and not whole.changes:
+        yield "no time was compared with the base's"
+    has_timed_a_case = any(each.labels and not each.peer for each in whole.benchmarks)  # of the microbenchmark
+    if any(not gap.peer for gap in whole.gaps) and not has_timed_a_case:
+        yield "microbenchmark: the package supports none of its cases"
     if lacking := features.missing([case for case in whole.tests if case.features], whole.required):
-        yield f"required, but unsupported: {', '.join(lacking)}"
+        yield f"required, but unsupported or never run: {', '.join(lacking)}"

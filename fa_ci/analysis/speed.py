@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from fa_ci.analysis import student
 from fa_ci.analysis.student import Estimate
+from fa_ci.config import units
 from fa_ci.records.result import Benchmark, Change, Result
 
 FALSE_ALARMS = 0.01  # the chance that noise alone marks any of a run's cases
@@ -28,16 +29,40 @@ def key(benchmark: Benchmark | Change) -> Hashable:
     return benchmark.id, benchmark.backend, benchmark.metric, benchmark.unit
 
 
+def case_of(benchmark: Benchmark) -> Hashable:
+    """Identify what is measured, in whichever unit."""
+    return benchmark.id, benchmark.backend, benchmark.metric
+
+
+def in_unit_of(new: Benchmark, old: Benchmark) -> list[float] | None:
+    """Return the samples of `old` in the unit of `new`, if they can be converted."""
+    ratio = units.ratio(old.unit, new.unit)
+    return None if ratio is None else [sample * ratio for sample in old.samples]
+
+
+def not_comparable(base: Sequence[Benchmark], head: Sequence[Benchmark]) -> list[tuple[Benchmark, str]]:
+    """Return the base's cases that cannot be compared any more, each with the reason."""
+    now = {case_of(each): each for each in head}
+    found = []
+    for old in base:
+        new = now.get(case_of(old))
+        if old.is_judged and new is None:
+            found.append((old, "the base has this case, and this run does not"))
+        elif old.is_judged and new and in_unit_of(new, old) is None:
+            found.append((old, f"its unit was '{old.unit}', which cannot be converted to '{new.unit}'"))
+    return found
+
+
 def in_turns(benchmarks: Sequence[Benchmark]) -> list[Pair]:
     return [Pair(each, each.base_samples, in_turns=True) for each in benchmarks if each.is_judged and each.base_samples]
 
 
 def stored(base: Result, head: Result) -> list[Pair]:
-    before = {key(each): each for each in base.benchmarks if each.samples and not each.derived}
+    before = {case_of(each): each for each in base.benchmarks if each.samples and not each.derived}
     pairs = [
-        Pair(each, old.samples, obstacle="" if _device(base, old) == _device(head, each) else "another device")
+        Pair(each, samples, obstacle="" if _device(base, old) == _device(head, each) else "another device")
         for each in head.benchmarks
-        if each.samples and (old := before.get(key(each)))
+        if each.samples and (old := before.get(case_of(each))) and (samples := in_unit_of(each, old))
     ]
     # Peers that are the same code show how far the machine itself has moved.
     moves = defaultdict(list)

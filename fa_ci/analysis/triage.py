@@ -1,13 +1,10 @@
 """Sorts failures into new, flaky and already broken, on evidence alone."""
 
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from fa_ci.analysis import causes
 from fa_ci.records.result import BROKEN, Case, Result, Triage
-
-_VOLATILE = re.compile(r"0x[0-9a-fA-F]+|(?<![\w.])/[^\s'\"]*/")  # addresses, and the folders of absolute paths
-_FLOAT = re.compile(r"\d+\.\d+(?:e[-+]?\d{1,2})?|\d+e[-+]\d{1,2}")
 
 
 def counterpart(result: Result, candidates: Sequence[Result]) -> Result | None:
@@ -22,12 +19,27 @@ def counterpart(result: Result, candidates: Sequence[Result]) -> Result | None:
     )
 
 
-def signature(case: Case) -> tuple[str, str, str]:
-    """Say how a test fails: the status, the cause and the statement. A measured error counts by its power of ten."""
-    cause = _VOLATILE.sub("", case.message.strip().partition("\n")[0])
-    cause = _FLOAT.sub(lambda number: f"1e{math.floor(math.log10(float(number[0]) or 1e-99))}", cause)
-    statement = re.search(r"^>\s+(.*)", case.message, re.MULTILINE)
-    return case.status, cause, statement[1] if statement else ""
+def fails_the_same_way(first: Case, second: Case) -> bool:
+    """Compare the status, the cause with the size of its error, and the statement."""
+    one, other = (causes.describe(case.status, case.message) for case in (first, second))
+    return causes.is_same(one, other) and _statement(first) == _statement(second)
+
+
+def _statement(case: Case) -> str:
+    marked = re.search(r"^>\s+(.*)", case.message, re.MULTILINE)
+    return marked[1] if marked else ""
+
+
+def lost(baseline: Result, now: Sequence[Case], elsewhere: Callable[[Case], bool]) -> list[str]:
+    """Return the tests that passed in the baseline, and now skip or are gone. `elsewhere` tells of other shards."""
+    statuses = {(case.suite, case.id): case.status for case in now}
+    return [
+        case.id
+        for case in baseline.tests
+        if case.status == "passed"
+        and statuses.get((case.suite, case.id), "skipped") in ("skipped", "unsupported")
+        and not elsewhere(case)
+    ]
 
 
 def label(case: Case, on_base: Case | None, *, has_base: bool) -> Triage | None:
@@ -38,4 +50,4 @@ def label(case: Case, on_base: Case | None, *, has_base: bool) -> Triage | None:
         return None
     # A test that the base could pass is not known to be broken there.
     broken = on_base and on_base.status in BROKEN and on_base.retry != "passed"
-    return "already-broken" if on_base and broken and signature(on_base) == signature(case) else "new"
+    return "already-broken" if on_base and broken and fails_the_same_way(on_base, case) else "new"

@@ -7,7 +7,7 @@ from fa_ci.cli import options, output
 from fa_ci.errors import UsageError
 
 
-@click.command(short_help="Build a platform's image, or a package's wheels.")
+@click.command(cls=output.WritesAResult, short_help="Build a platform's image, or a package's wheels.")
 @options.job
 @options.triton
 @click.option("--push", is_flag=True, help="Push the image, and print its name by digest.")
@@ -19,6 +19,7 @@ def build(push: bool, registry: str | None, out: Path | None, verbose: bool, **a
     from fa_ci.flows import build as flow
     from fa_ci.planning.job import Request, pinned
 
+    output.supersede(out)
     config, request = options.load_config(), Request(config_file=options.named_config(), **asked)
     if out:
         if push:

@@ -8,6 +8,7 @@ from fa_ci.cli import options, output
 
 
 @click.command(
+    cls=output.WritesAResult,
     context_settings={"allow_interspersed_args": False},
     short_help="Compile the kernels that a program launches, with no GPU.",
 )
@@ -34,6 +35,7 @@ def check(
     from fa_ci.flows import check as flow
     from fa_ci.planning.job import parse_pin
 
+    output.supersede(out)
     config = load(options.named_config())  # only for architectures of the user's own
     targets = list(dict.fromkeys(map(config.target, archs)))
     pins = list(dict.fromkeys(parse_pin(ref, TRITON_REPOSITORY) for ref in refs))

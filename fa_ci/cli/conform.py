@@ -9,7 +9,7 @@ from fa_ci.errors import UsageError
 DEFAULT_ARCH = "gfx942"
 
 
-@click.command(short_help="Judge an attention module against a reference.")
+@click.command(cls=output.WritesAResult, short_help="Judge an attention module against a reference.")
 @click.argument("module")
 @options.tier
 @options.device
@@ -47,6 +47,7 @@ def conform(
     from fa_ci.records.conformance import Spec
     from fa_ci.stages.conformance import Conformance
 
+    output.supersede(out)
     if not all(part.isidentifier() for part in module.split(".")):
         raise UsageError(f"'{module}' is no module's name. Give what you would import, such as flash_attn.")
     try:

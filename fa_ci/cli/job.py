@@ -7,7 +7,7 @@ from fa_ci.cli import options, output
 from fa_ci.errors import UsageError, suggest
 
 
-@click.command(short_help="Carry out one job of a plan.")
+@click.command(cls=output.WritesAResult, short_help="Carry out one job of a plan.")
 @click.argument("home", metavar="PLAN", type=options.EXISTING_FOLDER)
 @click.argument("name", metavar="ID")
 @options.out
@@ -18,6 +18,7 @@ def job(home: Path, name: str, out: Path | None, verbose: bool) -> None:
     from fa_ci.reports import console
     from fa_ci.store import plan_folder
 
+    output.supersede(out)
     plan, progress = plan_folder.load(home), output.progress(verbose)
     config = options.load_config(plan.config_path)
     builds, jobs = {each.id: each for each in plan.builds}, {each.id: each for each in plan.jobs}

@@ -13,7 +13,7 @@ SECTIONS = ("platforms", "packages", "targets", "runners", "matrices", "grids")
 @options.remember_config
 def listing(section: str | None, form: str) -> None:
     """List the platforms, packages, GPUs, runner rules, matrices and grids, with your configuration laid over them."""
-    from fa_ci.execution.log import Redactor
+    from fa_ci.records.secrets import Redactor
     from fa_ci.reports import catalogue, console
     from fa_ci.reports.progress import make_console
 

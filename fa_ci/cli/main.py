@@ -29,6 +29,7 @@ from fa_ci.cli import (
     report,
     run,
     shell,
+    streams,
     upgrade,
 )
 from fa_ci.cli.options import remember_config
@@ -77,6 +78,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
+    streams.make_tolerant()
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     if on_github():
@@ -88,7 +90,7 @@ def main() -> None:
         click.echo(f"fa-ci: {interrupt}", err=True)
         sys.exit(interrupt.exit_code)
     except Exception as error:
-        from fa_ci.execution.log import Redactor
+        from fa_ci.records.secrets import Redactor
 
         redact = Redactor()
         if not isinstance(error, (FaCiError, OSError)):

@@ -41,6 +41,8 @@ def report(
 
     if comment and not plan_path:
         raise UsageError("--comment needs --plan, which names the pull request.")
+    if out:
+        merged_folder.forget(out)
     plan = plan_folder.load(plan_path) if plan_path else None
     overview = flow.gather(folders, plan, out)
     if out:

@@ -16,7 +16,7 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str | None)
         raise click.BadParameter(str(error)) from None
 
 
-@click.command(short_help="Install, compile, test and benchmark a package.")
+@click.command(cls=output.WritesAResult, short_help="Install, compile, test and benchmark a package.")
 @options.job
 @options.triton
 @options.stages
@@ -36,6 +36,8 @@ def run(out: Path | None, dry_run: bool, verbose: bool, **request: Any) -> None:
     from fa_ci.flows import dry_run as dry_run_flow
     from fa_ci.flows.run import execute
 
+    if not dry_run:
+        output.supersede(out, request["baseline"], request["durations"])
     config, job = options.resolve_job(**request)
     progress = output.progress(verbose)
     if dry_run:

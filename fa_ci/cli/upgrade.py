@@ -23,6 +23,8 @@ def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
     from fa_ci.github import commands, publish
     from fa_ci.reports import console, differences, wording
 
+    for side in ("current", "new"):
+        output.supersede(out and out / side)
     newest = triton_history.newest() if request["triton"] == "latest" else None
     config, job = options.resolve_job(**request | {"triton": newest or request["triton"]})
     progress = output.progress(verbose)

@@ -108,6 +108,10 @@ class Engine(ABC):
     def remove_leftovers(cls, cache: Cache) -> None:
         """Remove what runs that were killed have left in the engine."""
 
+    @classmethod  # noqa: B027
+    def hand_back(cls, folder: Path, cache: Cache) -> None:
+        """Make the files that its sessions left in `folder` the caller's again."""
+
     @classmethod
     def stored_images(cls) -> StoredImages:
         """Return the images that it holds. An engine with an `images_kind` must have this."""

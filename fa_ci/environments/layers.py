@@ -3,10 +3,12 @@
 pip never removes anything from a lower layer, so the image and the user's environment stay as they are.
 """
 
+import itertools
+import os
 import re
+import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fa_ci.environments import pip_settings
@@ -26,6 +28,19 @@ def layer(parent: PyEnv, folder: Path) -> PyEnv:
     return PyEnv(folder.name, f"{folder}/env/bin/python", f"{folder}/env/bin:{parent.path}", (*parent.folders, folder))
 
 
+def copy_of_empty(empty: PyEnv, folder: Path) -> PyEnv:
+    """Copy a layer that holds nothing, to have one that can be thrown away. That is far quicker than making one."""
+    original = empty.folders[-1]
+    shutil.copytree(original / "env", folder / "env", symlinks=True)
+    for script in (folder / "env/bin").iterdir():
+        if not script.is_symlink():
+            script.write_bytes(script.read_bytes().replace(os.fsencode(original), os.fsencode(folder)))
+    below = empty.path.partition(":")[2]
+    return PyEnv(
+        key=empty.key, python=f"{folder}/env/bin/python", path=f"{folder}/env/bin:{below}", folders=empty.folders
+    )
+
+
 @dataclass(frozen=True)
 class Installer:
     """Builds and inspects environments in one session."""
@@ -39,16 +54,23 @@ class Installer:
     def run(self, env: PyEnv, argv: Sequence[str], *, cwd: Path | None = None, **variables: str) -> Outcome:
         """Run a command in `env`, and again after a fault of the network."""
         command = Command(argv, cwd or self.scratch, _PIP | env.variables | dict(self.variables) | variables)
-        return retrying.retry(lambda: run_logged(self.session, command, self.log), failures.is_transient, self.log)
+        return retrying.retry(lambda: self._attempt(env, command), failures.is_transient, self.log)
+
+    def _attempt(self, env: PyEnv, command: Command) -> Outcome:
+        """pip says the same of a name that does not exist and of an index that fails. Only its debug log tells."""
+        outcome = run_logged(self.session, command, self.log)
+        missing = re.search(r"the requirement ([\w.-]+).*\(from versions: none\)", outcome.tail)
+        if not outcome.code or not missing or failures.cause(outcome.tail):
+            return outcome
+        index = [f"--index-url={url}" for word, url in itertools.pairwise(command.argv) if word == "--index-url"]
+        ask = [env.python, "-m", "pip", "-vv", "index", "versions", *index, missing[1]]
+        answer = run_logged(self.session, replace(command, argv=ask), self.log)
+        if not answer.code:  # the index has it now, so it was down a moment ago
+            return run_logged(self.session, command, self.log)
+        return replace(outcome, tail=answer.tail) if failures.cause(answer.tail) else outcome
 
     def _pip(self, env: PyEnv, arguments: Sequence[str], constraints: Sequence[str]) -> Outcome:
-        run = partial(self.run, env, PIP_CONSTRAINT=self.constrain(constraints))
-        outcome = run([env.python, "-m", "pip", *arguments])
-        # pip says the same of a name that does not exist and of an index that fails. Only its debug log tells.
-        if outcome.code and "(from versions: none)" in outcome.tail and not failures.cause(outcome.tail):
-            told = run([env.python, "-m", "pip", "-vv", *arguments])
-            return told if not told.code or failures.cause(told.tail) else outcome
-        return outcome
+        return self.run(env, [env.python, "-m", "pip", *arguments], PIP_CONSTRAINT=self.constrain(constraints))
 
     def survey(self, python: str, variables: Mapping[str, str]) -> Survey | None:
         """Inspect a Python. Return None if it does not start or is too old for the worker."""

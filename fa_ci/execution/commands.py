@@ -1,5 +1,6 @@
 """A command, how it ended, and the session that it runs in."""
 
+import re
 import shlex
 import signal
 from collections.abc import Callable, Mapping, Sequence
@@ -51,13 +52,13 @@ def run_logged(session: Session, command: Command, log: Log, title: str | None =
 
     def keep(text: str) -> None:
         nonlocal tail
-        tail = (tail + text)[-TAIL_CHARACTERS:]
+        tail = (tail + text)[-2 * TAIL_CHARACTERS :]
         log.write(text)
 
     log.line(f"$ {title or shlex.join(command.argv)}")
     outcome = session.run(command, keep)
     log.flush()
-    return replace(outcome, tail=log.redact(tail))
+    return replace(outcome, tail=log.redact(tail)[-TAIL_CHARACTERS:])
 
 
 def shell(text: str) -> list[str]:
@@ -66,3 +67,10 @@ def shell(text: str) -> list[str]:
 
 def as_typed(argv: Sequence[str]) -> str:
     return argv[2] if argv[:2] == ["sh", "-c"] else shlex.join(argv)
+
+
+def loses_exit_codes(text: str) -> bool:
+    """Say whether a command has several lines, of which `sh` would report only the last."""
+    joined = re.sub(r"\\\n|(&&|\|)\s*\n|'[^']*'|\"[^\"]*\"", " ", text)  # continued lines, and quoted text
+    lines = [line for line in joined.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    return len(lines) > 1 and not re.search(r"\bset +(-\w*e|-o errexit)", text)

@@ -3,9 +3,9 @@
 import re
 
 from fa_ci.errors import FULL_DISK, FaCiError, InfrastructureError
+from fa_ci.execution import disks
 from fa_ci.execution.commands import Outcome
 
-NO_SPACE = re.compile(r"[Nn]o space left on device|Disk quota exceeded")
 # As pip, git, curl and Docker word them.
 _NETWORK = re.compile(
     r"Retrying \(Retry\(total=0|ProxyError|ConnectionError|ConnectTimeout|ReadTimeoutError|IncompleteRead"
@@ -17,7 +17,6 @@ _NETWORK = re.compile(
     r'|(HTTP status|status code|status from \w+ request to \S+):? (429|5\d\d)|": (unexpected )?EOF'
 )
 _INFRASTRUCTURE = {
-    NO_SPACE: FULL_DISK,
     re.compile(r"CERTIFICATE_VERIFY_FAILED|SSLError|server certificate verification failed"): (
         "a download failed on TLS. Point PIP_CERT at your CA bundle"
     ),
@@ -26,15 +25,44 @@ _INFRASTRUCTURE = {
     ),
     _NETWORK: "a download failed. Check the network, pip's index and, for Docker, the platform's `network`",
 }
-_LAST_WORDS = 8000  # a hiccup long before a build's end is not why it failed
+
+
+_AN_ERROR = re.compile(r"(?i)\b(\w*error|\w*exception|fatal)\b.*:|^curl: ")
+# What pip, make and their like add after the error that they have run into.
+_AN_ECHO = re.compile(
+    r"subprocess-exited|metadata-generation|Failed (building|to build)|Could not build|CalledProcessError|^make\b"
+    r"|^ninja:|^(note|hint): |legacy-install|failed-wheel|non-zero exit|^raise |^File \""
+)
+_NOTHING_FOUND = re.compile(r"No matching distribution found|Could not find a version that satisfies")
+_FROM_PIP = re.compile(r"Retrying \(Retry\(total=0|Could not fetch URL|WARNING: 40[13] Error|User for \S+:")
 
 
 def cause(text: str) -> str | None:
-    return next((words for pattern, words in _INFRASTRUCTURE.items() if pattern.search(text)), None)
+    """Return the fault of the machine or the network that a command ended on, if it did."""
+    if disks.explain(text):
+        return FULL_DISK
+    evidence = _last_error_lines(text)
+    if _NOTHING_FOUND.search(text):  # pip says that of an index that fails too, and gives the reason earlier
+        evidence += [line for line in text.splitlines() if _FROM_PIP.search(line)]
+    return next((words for pattern, words in _INFRASTRUCTURE.items() if any(map(pattern.search, evidence))), None)
+
+
+def _last_error_lines(text: str) -> list[str]:
+    """Return the last run of errors. A hiccup before them is not why the command failed."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    found: list[str] = []
+    for line in reversed(lines):
+        if _AN_ERROR.search(line) and not _AN_ECHO.search(line):
+            found.append(line)
+            if not line.startswith("fatal:"):  # only git spreads one error over several lines
+                break
+        elif found:
+            break
+    return found or lines[-1:]
 
 
 def is_network_fault(text: str) -> bool:
-    return cause(text[-_LAST_WORDS:]) == _INFRASTRUCTURE[_NETWORK]
+    return cause(text) == _INFRASTRUCTURE[_NETWORK]
 
 
 def is_transient(outcome: Outcome) -> bool:

@@ -1,42 +1,16 @@
 """A stage's log: written as it arrives, with secrets masked and only the end kept in memory."""
 
 import os
-import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import unquote
+
+from fa_ci.records.secrets import Redactor
 
 TAIL_CHARACTERS = 64_000
 _LONGEST_LINE = 1 << 16
-_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(API|ACCESS|PRIVATE)_?KEY|PAT)($|_)", re.I)
-_USER_INFO = re.compile(r"://([^/\s@]+)@")
-_SHORTEST_SECRET = 8  # masking `1` or `true` would only garble the log
-
-
-class Redactor:
-    """Masks the credentials in URLs, and the values of variables whose names say that they are secret."""
-
-    def __init__(self, *settings: Mapping[str, str]) -> None:
-        self._secrets: set[str] = set()
-        for each in (os.environ, *settings):
-            for name, value in each.items():
-                self._learn(name, value)
-
-    def _learn(self, name: str, value: str) -> None:
-        found = [info.partition(":")[2] or info for info in _USER_INFO.findall(value)]
-        found += map(unquote, list(found))
-        if _SECRET_NAME.search(name):
-            found += value.splitlines()
-        self._secrets |= {secret for secret in found if len(secret) >= _SHORTEST_SECRET}
-
-    def __call__(self, text: str) -> str:
-        text = text.encode(errors="replace").decode()  # JSON can carry half a surrogate pair; no file can
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            text = text.replace(secret, "***")
-        return _USER_INFO.sub(lambda match: match[0] if match[1] == "git" else "://***@", text)
 
 
 class Log:

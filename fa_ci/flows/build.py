@@ -10,9 +10,10 @@ from fa_ci.config.platforms import Platform
 from fa_ci.engines.base import Purpose, open_engine
 from fa_ci.environments import pip_settings, worker_source
 from fa_ci.errors import FaCiError, UsageError
-from fa_ci.execution.log import Log, Redactor
+from fa_ci.execution.log import Log
 from fa_ci.flows.run import execute
 from fa_ci.planning.job import Request, resolve
+from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.recording import Recording
 from fa_ci.store.cache import Cache

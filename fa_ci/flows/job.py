@@ -36,7 +36,7 @@ def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path |
     """Run a job with the image and the baseline of its plan. `home` is the plan's folder."""
     request = planned.request(plan.config_path)
     if (home / plan_file.BASELINE).is_dir():
-        request = replace(request, baseline=home / plan_file.BASELINE, strict=not plan.baseline_is_base)
+        request = replace(request, baseline=home / plan_file.BASELINE, baseline_excuses=plan.baseline_is_base)
     if planned.build:
         file = home / f"{planned.build}.txt"
         if not file.exists():

@@ -24,6 +24,7 @@ class Item:
     size: int
     used: float
     held_by: StoredImages | None = None  # where it is an image
+    has_foreign_files: bool = False
     fate: Fate = "kept"
 
 
@@ -33,6 +34,8 @@ def prune(seconds: float | None, max_bytes: int | None, *, dry_run: bool) -> tup
     stamps = leases.stamps(cache.root)
     images, notes = _open_images(cache, {stamp.kind for stamp in stamps}, dry_run=dry_run)
     items = sorted(_items(stamps, images), key=lambda item: item.used)
+    if not dry_run:
+        _recover(items, cache)
     total = sum(item.size for item in items)
     for item in items:
         is_old = seconds is not None and time.time() - item.used >= seconds
@@ -42,6 +45,15 @@ def prune(seconds: float | None, max_bytes: int | None, *, dry_run: bool) -> tup
         if item.fate == "removed":
             total -= item.size
     return items, notes
+
+
+def _recover(items: list[Item], cache: Cache) -> None:
+    """Take back the files that a container could not hand over, because its engine was stopped."""
+    for stamp in (item.stamp for item in items if item.has_foreign_files):
+        with stamp.alone() as is_free:
+            for name in engine_table.ENGINES if is_free else ():
+                with suppress(InfrastructureError):
+                    engine_class(name).hand_back(stamp.entry, cache)
 
 
 def _open_images(cache: Cache, kinds: set[str], *, dry_run: bool) -> tuple[dict[str, StoredImages], list[str]]:
@@ -67,7 +79,14 @@ def _items(stamps: list[Stamp], images: dict[str, StoredImages]) -> Iterator[Ite
         with suppress(FileNotFoundError):  # a run has just finished with it
             used = stamp.file.stat().st_mtime
             if not stamp.kind.startswith(IMAGES) or not stamp.entry.exists():
-                yield Item(stamp, name=f"{stamp.kind}/{stamp.key}", size=_size(str(stamp.entry)), used=used)
+                found = list(_states(str(stamp.entry)))
+                yield Item(
+                    stamp,
+                    name=f"{stamp.kind}/{stamp.key}",
+                    size=sum(each.st_blocks * 512 for each in found),
+                    used=used,
+                    has_foreign_files=os.geteuid() != 0 and any(each.st_uid != os.geteuid() for each in found),
+                )
             elif held_by := images.get(stamp.kind):
                 name = stamp.entry.read_text()
                 yield Item(stamp, name=name, size=held_by.size(name), used=used, held_by=held_by)
@@ -86,10 +105,9 @@ def _remove(item: Item, *, dry_run: bool) -> Fate:
         return "removed" if discard(item.stamp) else "stuck"
 
 
-def _size(path: str) -> int:
-    total = 0
+def _states(path: str) -> Iterator[os.stat_result]:
     with suppress(OSError):
-        total += os.lstat(path).st_blocks * 512
+        yield os.lstat(path)
         if not os.path.islink(path):
-            total += sum(_size(entry.path) for entry in os.scandir(path))
-    return total
+            for entry in list(os.scandir(path)):
+                yield from _states(entry.path)

@@ -37,7 +37,8 @@ def add_to_history(overview: Overview, file: Path | None, plan_path: Path | None
     In a workflow, the history comes with the baseline and goes on with the merged results.
     """
     if file is None and plan_path and out:
-        file, inherited = out / HISTORY, plan_path / BASELINE / HISTORY
+        home = plan_path if plan_path.is_dir() else plan_path.parent
+        file, inherited = out / HISTORY, home / BASELINE / HISTORY
         if inherited.is_file() and not file.exists():
             shutil.copy(inherited, file)
     if file:

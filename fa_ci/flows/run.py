@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from fa_ci.analysis import triage
 from fa_ci.analysis.known import KnownFailures
@@ -12,11 +12,11 @@ from fa_ci.config import known_failures
 from fa_ci.config.known_failures import KnownFailure
 from fa_ci.config.model import Config
 from fa_ci.environments import worker_source
-from fa_ci.errors import InfrastructureError, PackageError, UsageError, describe
+from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError, UsageError, describe
 from fa_ci.execution.log import Log
 from fa_ci.planning.job import Job
 from fa_ci.records.history import FILE as HISTORY
-from fa_ci.records.result import CHECK_STAGES, Result, StageName
+from fa_ci.records.result import CHECK_STAGES, IN_TURNS, Result, StageName
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import readiness
 from fa_ci.runs.context import InstalledRun, PreparedRun, Run, VerifiedRun
@@ -124,7 +124,7 @@ def _check_and_prepare(run: Run) -> tuple[PreparedRun, str]:
 
 
 def _take_gpus_and_verify(run: InstalledRun) -> tuple[VerifiedRun, str]:
-    return verify.run(readiness.with_its_gpus(run))
+    return verify.run(readiness.with_its_gpus(install.with_a_layer_of_its_own(run)))
 
 
 def _step(recording: Recording, name: StageName, work: Callable[[Given], tuple[Made, str]], run: Given) -> Made | None:
@@ -139,14 +139,21 @@ def _check(run: VerifiedRun, recording: Recording) -> None:
         if name not in run.job.stages:
             recording.skip(name, "not asked for")
             continue
-        recording.stage(name, partial(_with_log, MODULES[name].run, run))
+        recording.stage(name, partial(_run_check, name, run))
         if recording.is_stopped or recording.is_late:
             return
     run.result.now_passing = [entry.name for entry in run.known.now_passing()]
 
 
-def _with_log(work: Callable[[Any], str], run: Run, log: Log) -> str:
-    return work(replace(run, log=log))
+def _run_check(name: StageName, run: VerifiedRun, log: Log) -> str:
+    run = replace(run, log=log)
+    try:
+        summary: str = MODULES[name].run(run)
+    except (PackageError, UnusableTritonError):
+        verify.check_again(run)  # another Triton would be the real cause
+        raise
+    verify.check_again(run)
+    return summary
 
 
 def _set_up_against(config: Config, job: Job, run: VerifiedRun) -> VerifiedRun:
@@ -157,7 +164,7 @@ def _set_up_against(config: Config, job: Job, run: VerifiedRun) -> VerifiedRun:
     try:
         prepared, _ = image.run(replace(other, log=run.log))
         installed, _ = install.run(prepared)
-        verified, _ = verify.run(installed)
+        verified, _ = verify.run(install.with_a_layer_of_its_own(installed))
     except PackageError as error:
         raise InfrastructureError(f"the base, {job.package.source}, cannot be timed: {error}") from None
     found = result.environment
@@ -165,7 +172,7 @@ def _set_up_against(config: Config, job: Job, run: VerifiedRun) -> VerifiedRun:
         name = f"Triton {found.triton}"
     else:
         name = (found.package_commit or "")[:12] or found.package_version or str(job.package.source)
-    run.result.compared_with = f"{name}, timed in turns"
+    run.result.compared_with = f"{name}, {IN_TURNS}"
     return verified
 
 

@@ -9,9 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from fa_ci.errors import InfrastructureError
-from fa_ci.execution import cgroups
+from fa_ci.execution import cgroups, disks
 
-LEAST_DISK = 256 << 20
 # In cgroups v2 and v1.
 _LIMITS = ("memory.max", "memory.limit_in_bytes")
 
@@ -36,7 +35,8 @@ def memory(root: Path = Path("/")) -> int:
 
 
 def check_disk(folder: Path) -> int:
+    disks.watch(folder)
     free = shutil.disk_usage(folder).free
-    if free < LEAST_DISK:
+    if free < disks.LEAST_FREE:
         raise InfrastructureError(f"the disk is full: {folder} has {free >> 20} MiB free. Try `fa-ci prune`.")
     return free

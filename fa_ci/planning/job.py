@@ -1,5 +1,7 @@
 """From what was asked for to one job, with every default filled in."""
 
+import hashlib
+import json
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -42,6 +44,7 @@ class Request:
     shard: Shard | None = None
     baseline: Path | None = None
     strict: bool = False
+    baseline_excuses: bool = True  # not if it is only some earlier run of the branch
     durations: Path | None = None
     image: str | None = None
     grids: tuple[str, ...] = ()
@@ -72,14 +75,19 @@ class Request:
                 "grid": self.grids,
                 "peer": self.peers,
                 "against": [self.against],
+                "baseline": [self.baseline],
+                "durations": [self.durations],
             }
         options |= {
             "image": [self.image],
+            "wheels": [self.wheels] if name == "run" else [],
             "engine": [] if self.engine == engine_table.AUTO else [self.engine],
             "device": [] if self.device == "auto" else [self.device],
         }
         for option, values in options.items():
             words += [word for value in values if value for word in (f"--{option}", str(value))]
+        if self.strict and name == "run":
+            words.append("--strict")
         return shlex.join(words)
 
 
@@ -111,6 +119,13 @@ class Job:
     def flags(self) -> dict[str, str]:
         defaults = {name: flag.values[0] for name, flag in self.package.flags.items()}
         return defaults | dict(text.partition("=")[::2] for text in self.request.flags)
+
+    @property
+    def settings_digest(self) -> str:
+        """Digest the configuration. Paths are left out, because they differ between the runners of one job's shards."""
+        platform = self.platform.model_dump(mode="json", exclude={"triton": {"repository"}})
+        package = self.package.model_dump(mode="json", exclude={"source", "known_failures"})
+        return hashlib.sha256(json.dumps([platform, package], sort_keys=True).encode()).hexdigest()[:16]
 
     def includes(self, tier: Tier) -> bool:
         return tier == "quick" or self.request.tier == "full"

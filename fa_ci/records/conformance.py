@@ -145,7 +145,11 @@ def _text(value: Any) -> str:
 def _value(text: str, kind: type) -> Any:
     if kind is tuple:
         return tuple(map(int, text.split("/")))
-    return True if kind is bool else kind(text)
+    if kind is not bool:
+        return kind(text)
+    if text.lower() not in ("", "1", "true", "0", "false"):
+        raise ValueError(f"'{text}' is neither 1 nor 0")
+    return text.lower() not in ("0", "false")
 
 
 _FEATURES: dict[str, Callable[[Spec], object]] = {

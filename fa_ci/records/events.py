@@ -33,6 +33,21 @@ class WorkerFault(Event):
 
 
 @dataclass
+class PytestStarted(Event):
+    """One of the command's calls of pytest has started. They are numbered from 1."""
+
+    call: int
+
+
+@dataclass
+class PytestEnded(Event):
+    """It has come to the end of its session."""
+
+    call: int
+    code: int
+
+
+@dataclass
 class Collected(Event):
     """These tests are going to run."""
 
@@ -44,6 +59,7 @@ class Split(Event):
     """The runner has split its tests among the shards. All shards must arrive at the same digest."""
 
     digest: str
+    elsewhere: list[str]  # the tests that went to other shards
 
 
 @dataclass
@@ -64,6 +80,7 @@ class Finished(Event):
     message: str = ""
     source: str = ""
     needs_gpu: str = ""
+    passed_on_rerun: bool = False  # a plugin of the runner tried it again
 
 
 @dataclass

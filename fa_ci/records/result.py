@@ -7,6 +7,7 @@ from typing import Literal
 
 FORMAT = 1
 MIN_EFFECT = 0.02  # the least change of speed that counts
+IN_TURNS = "timed in turns"  # ends `compared_with` if the base was run too
 
 StageName = Literal["image", "install", "verify", "compile", "test", "bench"]
 SETUP_STAGES: tuple[StageName, ...] = ("image", "install", "verify")
@@ -56,6 +57,7 @@ class Environment:
     package_version: str | None = None
     package_commit: str | None = None
     package_edited: bool = False
+    source_digest: str | None = None  # of the files that were checked
 
 
 @dataclass
@@ -257,6 +259,8 @@ class Result:
     changes: list[Change] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
     now_passing: list[str] = field(default_factory=list)  # the known failures that failed no more
+    settings_digest: str = ""  # of the platform's and the package's configuration
+    lost: list[str] = field(default_factory=list)  # the tests that passed in the baseline, and now skip or are gone
 
     @property
     def machine(self) -> str:

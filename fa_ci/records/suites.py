@@ -13,6 +13,7 @@ from fa_ci.records.events import Split
 from fa_ci.records.messages import emit
 from fa_ci.records.variables import SUITE_VARIABLE
 
+PYTEST_PLUGIN = "fa_ci.worker.reporting.pytest_plugin"
 CANNOT_EMULATE = "fa-ci cannot emulate"  # starts the message of a test that needs a GPU
 
 
@@ -25,6 +26,7 @@ class SuiteOrders:
     shard: int = 0  # an index of `loads`
     loads: list[float] = field(default_factory=lambda: [0.0])  # each shard's seconds of earlier suites
     durations: dict[str, float] = field(default_factory=dict)
+    calls: str = ""  # an empty folder, in which the command's calls of pytest count themselves
 
     def write(self, path: Path) -> dict[str, str]:
         path.write_text(json.dumps(vars(self)))
@@ -47,6 +49,7 @@ class SuiteOrders:
         elif len(self.loads) > 1:
             shares, _ = shards.split(ids, self.durations, self.loads)
             # Shards that disagree on this have lost or doubled tests, which the merge must notice.
-            emit(Split(hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16]))
+            digest = hashlib.sha256(json.dumps(shares).encode()).hexdigest()[:16]
+            emit(Split(digest, elsewhere=sorted(chosen - set(shares[self.shard]))))
             chosen = set(shares[self.shard])
         return chosen - set(self.done)

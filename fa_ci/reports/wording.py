@@ -123,12 +123,19 @@ def left_out(result: Result) -> list[str]:
     return (
         others
         + result.left_out
+        + _lost(result)
         + _not_emulated(result)
         + _stopped_early(result)
         + _only_compiled(result)
         + _gaps(result)
         + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
     )
+
+
+def _lost(result: Result) -> list[str]:
+    if not result.lost:
+        return []
+    return [f"{plural(len(result.lost), 'test')} passed in the baseline and did not run now: {_some(result.lost)}."]
 
 
 def _not_emulated(result: Result) -> list[str]:

@@ -1,5 +1,6 @@
 """What a stage is given. Each set-up stage returns the run that it got, with what it made added."""
 
+import json
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -7,10 +8,12 @@ from pathlib import Path
 
 from fa_ci.analysis.known import KnownFailures
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
+from fa_ci.execution.commands import loses_exit_codes
 from fa_ci.execution.log import Log
 from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
 from fa_ci.records.result import Result
+from fa_ci.records.variables import HIDDEN_VARIABLE
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.launcher import Launcher, kernel_cache
 from fa_ci.runs.placement import Placement
@@ -41,6 +44,10 @@ class Run:
     def leave_out(self, note: str) -> None:
         if note not in self.result.left_out:
             self.result.left_out.append(note)
+
+    def warn_of_lost_exit_codes(self, what: str, command: str) -> None:
+        if loses_exit_codes(command):
+            self.leave_out(f"{what} has several lines and no `set -e`, so only its last exit code counts.")
 
     @property
     def variables(self) -> dict[str, str]:
@@ -84,6 +91,12 @@ class InstalledRun(PreparedRun):
     def _open_launcher(self) -> Launcher:
         compiled = kernel_cache(self.cache, self.platform_env)
         folders = [self.scratch, compiled, *self.installed.env.folders]
+        package = self.job.package
+        hidden = {
+            "checkout": package.source.local and str(package.source.local.resolve()),
+            "module": None if package.replaces_torch else (package.module or "").partition(".")[0],
+            "cache": str(self.cache.root),
+        }
         session = self.placement.engine.session(self.platform_env, folders, self.placement.gpus)
         return Launcher(
             session=self.resources.enter_context(session),
@@ -92,7 +105,8 @@ class InstalledRun(PreparedRun):
             scratch=self.scratch,
             compiled=compiled,
             cwd=self.installed.copy,
-            variables=self.variables | {"GIT_CEILING_DIRECTORIES": str(self.scratch)},
+            variables=self.variables
+            | {"GIT_CEILING_DIRECTORIES": str(self.scratch), HIDDEN_VARIABLE: json.dumps(hidden)},
             import_from=() if self.job.package.is_built else (self.installed.copy,),
         )
 

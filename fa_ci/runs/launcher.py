@@ -45,6 +45,12 @@ class Launcher:
         path.chmod(0o666)  # for a container's user
         return path
 
+    def new_folder(self) -> Path:
+        path = self.scratch / str(next(self._numbers))
+        path.mkdir()
+        path.chmod(0o777)
+        return path
+
     def worker_module(self, name: str, *arguments: str) -> list[str]:
         return [self.env.python, "-m", f"fa_ci.worker.{name}", *arguments]
 

@@ -6,9 +6,10 @@ from contextlib import ExitStack, contextmanager
 from fa_ci import engine_table
 from fa_ci.analysis.known import KnownFailures
 from fa_ci.environments import pip_settings
-from fa_ci.execution.log import Log, Redactor
+from fa_ci.execution.log import Log
 from fa_ci.planning.job import Job
 from fa_ci.records.result import FORMAT, Device, Result
+from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.context import Run
 from fa_ci.runs.placement import Placement
@@ -34,6 +35,7 @@ def blank_result(job: Job, placement: Placement | None) -> Result:
         flags=job.flags,
         shard=str(job.shard) if job.shard.count > 1 else "",
         repeat=request.command(),
+        settings_digest=job.settings_digest,
     )
 
 

@@ -17,9 +17,10 @@ from fa_ci.analysis import diagnose
 from fa_ci.analysis.verdict import EXIT_CODES, judge
 from fa_ci.config.timeouts import Timeouts
 from fa_ci.errors import FULL_DISK, FaCiError, InfrastructureError, Interrupted, Late, PackageError, describe
-from fa_ci.execution import deadlines, failures
-from fa_ci.execution.log import Log, Redactor
+from fa_ci.execution import deadlines, disks
+from fa_ci.execution.log import Log
 from fa_ci.records.result import STAGES, Result, Stage, StageName
+from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.context import Skip
 from fa_ci.store.cache import Cache
@@ -79,7 +80,7 @@ class Recording:
             else:
                 stage.status = "failed"
         except PackageError as error:
-            if failures.NO_SPACE.search(log.tail):
+            if disks.explain(log.tail):
                 stage.reason, self.stopped_by = FULL_DISK, InfrastructureError(FULL_DISK)
             else:
                 stage.reason, stage.status = str(error), "failed"

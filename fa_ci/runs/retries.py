@@ -29,7 +29,7 @@ class Retries:
         self._sorted |= fresh.keys()
         for case in fresh.values():
             self.run.known.mark(case)
-        unknown = [name for name, case in fresh.items() if not case.known]
+        unknown = [name for name, case in fresh.items() if not case.known and case.retry is None]
         retried = unknown[: MAX_RETRIES - self._retried]
         self._retried += len(retried)
         if retried:
@@ -60,4 +60,4 @@ class Retries:
             return False
         if case.triage == "flaky":
             return job.package.flaky == "allow"
-        return case.triage == "already-broken" and not job.request.strict
+        return case.triage == "already-broken" and job.request.baseline_excuses and not job.request.strict

@@ -14,9 +14,10 @@ from fa_ci.environments import pip_settings, worker_source
 from fa_ci.environments.python_env import PlatformEnv
 from fa_ci.errors import Interrupted
 from fa_ci.execution.host_session import HostSession
-from fa_ci.execution.log import Log, Redactor
+from fa_ci.execution.log import Log
 from fa_ci.machine.gpus import Gpu, showing_only
 from fa_ci.records.result import FORMAT, Device, Result, StageName
+from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import readiness
 from fa_ci.runs.launcher import Launcher, kernel_cache

@@ -13,9 +13,9 @@ from fa_ci.errors import Late
 from fa_ci.execution import failures
 from fa_ci.execution.commands import Outcome
 from fa_ci.execution.log import Log
-from fa_ci.records.events import Collected, Event, Finished, Split, Started
+from fa_ci.records.events import Collected, Event, Finished, PytestEnded, PytestStarted, Split, Started
 from fa_ci.records.result import BROKEN, Case, CaseStatus
-from fa_ci.records.suites import SuiteOrders
+from fa_ci.records.suites import PYTEST_PLUGIN, SuiteOrders
 from fa_ci.records.targets import Emulation
 from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
@@ -23,8 +23,10 @@ from fa_ci.runs.launcher import Launcher
 
 T = TypeVar("T")
 
-NO_TESTS_COLLECTED = 5  # pytest's exit code
-PYTEST = {"PYTEST_PLUGINS": "fa_ci.worker.reporting.pytest_plugin"}
+# pytest's exit codes.
+TESTS_FAILED = 1
+NO_TESTS_COLLECTED = 5
+PYTEST = {"PYTEST_PLUGINS": PYTEST_PLUGIN}
 _NOT_THE_PACKAGE = re.compile(r"/(torch|triton|numpy|_pytest|pluggy|fa_ci/worker|lib/python[\d.]+(?!.*-packages/))/")
 
 
@@ -39,15 +41,24 @@ class Tracker:
     on_other: Callable[[Event], None] = lambda event: None
     splits: list[str] | None = None  # None: the suite is not sharded
     reports_live: bool = False
+    lacks_its_report: bool = False  # the suite names a JUnit file, and its last attempt did not write that
     cases: dict[str, Case] = field(default_factory=dict)
     running: dict[str, float] = field(default_factory=dict)
     finished: set[str] = field(default_factory=set)
+    live: set[str] = field(default_factory=set)  # the tests that a runner reported as they ended
+    elsewhere: set[str] = field(default_factory=set)  # the tests of other shards
+    calls: dict[int, int | None] = field(default_factory=dict)  # how each pytest of the last attempt ended, if it did
     lock: threading.Lock = field(default_factory=threading.Lock)  # processes can share all but `running`
 
     def __call__(self, event: Event) -> None:
         self.reports_live |= isinstance(event, (Collected, Finished))
-        if isinstance(event, Split):
+        if isinstance(event, PytestStarted):
+            self.calls[event.call] = None
+        elif isinstance(event, PytestEnded):
+            self.calls[event.call] = event.code
+        elif isinstance(event, Split):
             with self.lock:
+                self.elsewhere.update(event.elsewhere)
                 if self.splits is not None and event.digest not in self.splits:
                     self.splits.append(event.digest)
         elif isinstance(event, Collected):
@@ -57,6 +68,7 @@ class Tracker:
         elif isinstance(event, Started):
             self.running[event.id] = event.time
         elif isinstance(event, Finished):
+            self.live.add(event.id)
             self.finish(event)
         else:
             self.on_other(event)
@@ -70,6 +82,8 @@ class Tracker:
                 return
             case.status, case.seconds = event.status, round(event.seconds, 3)
             case.message, case.source, case.needs_gpu = map(redact, (event.message, event.source, event.needs_gpu))
+            if event.passed_on_rerun:
+                case.retry = "passed"
             self.finished.add(event.id)
             if self.progress:
                 self.progress.count(self.suite, len(self.finished), len(self.cases), case)
@@ -94,7 +108,8 @@ def supervise(
     timeout = orders.timeout
     while True:
         with tracker.lock:
-            orders = replace(orders, done=sorted(tracker.finished))
+            orders = replace(orders, done=sorted(tracker.finished), calls=str(launcher.new_folder()))
+            tracker.calls.clear()
         given = {**variables, **PYTEST, **orders.write(launcher.new_file(".json"))}
         try:
             outcome = launcher.run(argv, emulation, tracker.log, tracker, given)
@@ -112,6 +127,7 @@ def supervise(
             cause = f"no result after {timeout:g} s" if late else f"the process {outcome.ending}"
             stack = _last_words(outcome)
             source = _own_line(stack, orders.root)
+            tracker.live.add(name)
             status: CaseStatus = "timeout" if late else "crashed"
             tracker.finish(
                 Finished(id=name, status=status, seconds=seconds, message=f"{cause}\n\n{stack}", source=source)
@@ -140,6 +156,16 @@ def _own_line(stack: str, root: str) -> str:
     return ""
 
 
+def unreported_call(tracker: Tracker) -> str | None:
+    """Name a pytest that broke off. Its exit code can get lost, in a pipe or before the command's next line."""
+    for call, code in tracker.calls.items():
+        if code not in (0, TESTS_FAILED, NO_TESTS_COLLECTED):
+            return f"call {call} of pytest broke off before it had run its tests. The log says why"
+        if code == TESTS_FAILED and not any(case.status in BROKEN for case in tracker.cases.values()):
+            return f"call {call} of pytest failed, although none of its tests did. The log says why"
+    return None
+
+
 def problem(tracker: Tracker, outcome: Outcome) -> str | None:
     """Say why the suite has not passed."""
     cases = list(tracker.cases.values())
@@ -149,6 +175,8 @@ def problem(tracker: Tracker, outcome: Outcome) -> str | None:
         return ", ".join(bad) + wording.labels(cases)
     if outcome.code not in (0, NO_TESTS_COLLECTED) or (outcome.code and has_a_pass):
         return f"the command failed: {failures.last_error(outcome)}"
+    if silent := unreported_call(tracker):
+        return silent
     if has_a_pass or (tracker.splits is not None and (cases or tracker.splits)):  # other shards can have the passes
         return None
     if any(case.needs_gpu for case in cases):  # the reports list the suite as left out

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -16,13 +17,37 @@ FULL_ID = re.compile(r"[0-9a-f]{40}")
 _QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
 
 
-def ask(folder: Path, *arguments: str) -> str | None:
+def ask(folder: Path, *arguments: str, stdin: str = "") -> str | None:
     """Return what a quick, local git command prints, or None if it fails."""
     try:
-        done = subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, env=inherited() | _QUIET)
+        command = ["git", "-C", str(folder), *arguments]
+        done = subprocess.run(command, input=os.fsencode(stdin), capture_output=True, env=inherited() | _QUIET)
     except FileNotFoundError:
         return None
     return os.fsdecode(done.stdout).rstrip("\n") if done.returncode == 0 else None
+
+
+def require_usable(folder: Path) -> None:
+    """Refuse a checkout that git cannot read. Taking it for a plain folder would copy the files that it ignores."""
+    checkout = next((each for each in (folder.resolve(), *folder.resolve().parents) if (each / ".git").exists()), None)
+    if checkout is None:
+        return
+    _require_git(f"read the checkout {checkout}")
+    command = ["git", "-C", str(folder), "rev-parse", "--git-dir"]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=inherited() | _QUIET)
+    if done.returncode and "not a git repository (or any" not in done.stderr:
+        raise InfrastructureError(f"git refuses the checkout {checkout}: {' '.join(done.stderr.split())}")
+
+
+def _require_git(purpose: str) -> None:
+    if shutil.which("git") is None:
+        raise InfrastructureError(f"git is not installed, and fa-ci needs it to {purpose}. Install git.")
+
+
+def tags_of(folder: Path, commit: str) -> list[str | None]:
+    """Return what a build that takes its version from git would find."""
+    nearest = [ask(folder, "describe", "--abbrev=40", "--long", *kind, commit) for kind in ([], ["--tags"])]
+    return [*nearest, ask(folder, "tag", "--points-at", commit)]
 
 
 def run(folder: Path, log: Log, *arguments: str, failure: str | None) -> bool:
@@ -52,6 +77,7 @@ class Repository:
 
     def resolve(self, ref: str) -> str:
         """Return the full id of `ref`. A full id that is already here needs no network."""
+        _require_git(f"look up '{ref}'")
         if self._local and ask(self.folder, "rev-parse", "--git-dir") is None:
             raise UsageError(f"{self.url} is no git repository, so '{ref}' cannot be looked up in it.")
         commit = self._look_up(ref) if self._local or FULL_ID.fullmatch(ref) else None

@@ -2,18 +2,20 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from fa_ci.sources import git
+from fa_ci.store import merged_folder, result_folder
 from fa_ci.store.cache import CACHE_TAG, cache_root
 
 _NEVER = {".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"}
 
 
 def source_files(root: Path) -> list[Path]:
-    """Return relative paths of files and symbolic links, in a stable order."""
+    """Return the relative paths of files and symbolic links, in a stable order. A tracked file is always among them."""
     foreign: dict[Path, bool] = {Path(): False}
 
     def is_foreign(folder: Path) -> bool:
@@ -21,19 +23,22 @@ def source_files(root: Path) -> list[Path]:
             foreign[folder] = is_foreign(folder.parent) or _is_foreign(root / folder)
         return foreign[folder]
 
-    return sorted({path for path in _listed(root) if not is_foreign(path.parent)})
+    tracked = set() if _is_ignored(root) else set(_listed(root, "--cached"))
+    others = _listed(root, "--others", "--exclude-standard") if _is_in_git(root) else _walk(root)
+    return sorted(tracked | {path for path in others if not is_foreign(path.parent) and not _is_a_result(root / path)})
 
 
-def _listed(root: Path) -> Iterator[Path]:
-    listing = git.ask(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    if not listing or _is_ignored(root):
-        yield from _walk(root)
-        return
-    for path in map(Path, filter(None, listing.split("\0"))):
+def _is_in_git(root: Path) -> bool:
+    return git.ask(root, "rev-parse", "--is-inside-work-tree") == "true" and not _is_ignored(root)
+
+
+def _listed(root: Path, *kind: str) -> Iterator[Path]:
+    for path in map(Path, filter(None, (git.ask(root, "ls-files", "-z", *kind) or "").split("\0"))):
         if (root / path).is_symlink() or (root / path).is_file():
             yield path
         elif (root / path / ".git").exists():  # a submodule, or another repository inside this one
-            yield from (path / inner for inner in _listed(root / path))
+            git.require_usable(root / path)
+            yield from (path / inner for inner in source_files(root / path))
 
 
 def _is_ignored(root: Path) -> bool:
@@ -54,10 +59,22 @@ def _walk(root: Path) -> Iterator[Path]:
 
 
 def _is_foreign(folder: Path) -> bool:
-    """Say whether the folder is a cache, a virtual environment or the results of an earlier run."""
-    results = all((folder / name).exists() for name in ("result.json", "report.html"))
-    marked = any((folder / name).exists() for name in ("pyvenv.cfg", CACHE_TAG))
-    return folder.name in _NEVER or results or marked or folder.resolve() == cache_root()
+    """Say whether the folder is a cache, a virtual environment or the merged results of earlier runs."""
+    marked = any((folder / name).exists() for name in ("pyvenv.cfg", CACHE_TAG, merged_folder.MARK))
+    return folder.name in _NEVER or marked or folder.resolve() == cache_root()
+
+
+def _is_a_result(file: Path) -> bool:
+    """Say whether a run or a report wrote it. Whatever else is in its folder is the user's."""
+    if re.sub(r"^\.(.*)\.\d+$", r"\1", file.name) not in result_folder.NAMES:  # also a draft of one
+        return False
+    is_of_a_run = all((file.parent / name).exists() for name in (result_folder.RESULT, "report.html"))
+    return is_of_a_run or (file.parent / merged_folder.RUNS / merged_folder.MARK).exists()
+
+
+def stamps(root: Path, files: list[Path]) -> list[int | None]:
+    """Return when each file last changed, which no tool can set back."""
+    return [(root / path).stat().st_ctime_ns if (root / path).exists() else None for path in files]
 
 
 def fingerprint(root: Path, files: list[Path]) -> str:
@@ -111,6 +128,12 @@ def copy_history(root: Path, destination: Path) -> None:
     for line in (git.ask(root, "ls-files", "-z", "--stage") or "").split("\0"):
         if line.startswith("160000") and (destination / (path := line.partition("\t")[2])).is_dir():
             copy_history(root / path, destination / path)
+
+
+def hide_all_but(inner: Path, checkout: Path) -> None:
+    """Tell git that the rest of the repository is absent on purpose, so that the copy does not count as edited."""
+    outside = git.ask(checkout, "ls-files", "-z", "--", ".", f":(exclude,literal){inner}") or ""
+    git.ask(checkout, "update-index", "--skip-worktree", "-z", "--stdin", stdin=outside)
 
 
 def duplicate(tree: Path, destination: Path) -> None:

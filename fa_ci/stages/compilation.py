@@ -43,6 +43,8 @@ def run(run: VerifiedRun) -> str:
     targets = run.job.shard.deal(run.placement.targets)
     if not targets:
         raise Skip("other shards have all the architectures")
+    for text in run.job.package.compile:
+        run.warn_of_lost_exit_codes("A command under `compile`", text)
     compilation = Compilation(run.result, run.log, run.progress, run.placement.vendor_version)
     compilation.run(run.launcher, triton, targets, [shell(text) for text in texts])
     for failure in known.failures(run.result):
@@ -135,6 +137,8 @@ class Compilation:
         command = f"`{wording.first_line(as_typed(argv), 80)}`"
         expected = {stop.what or command: stop.why for stop in of_kind(StoppedEarly, events)}
         faults = _faults(tracker.sink, outcome, events, command)
+        if not faults and (silent := suites.unreported_call(tracker)):
+            faults = {command: silent}
         skipped = {case.id for case in tracker.sink if case.status == "skipped"} - expected.keys()
         redact = self.log.redact
         with self._lock:

@@ -42,10 +42,7 @@ class Conformance:
         orders: SuiteOrders,
     ) -> Outcome:
         """Return the worst outcome of the processes. `repeat` gives the command that runs one case again."""
-        claims = launcher.new_file(".claims")
-        claims.unlink()
-        claims.mkdir()
-        claims.chmod(0o777)
+        claims = launcher.new_folder()
         options = [("--api", self.api), ("--tier", self.tier), ("--claims", str(claims))]
         options += [("--case", case) for case in self.cases] + [("--unsupported", name) for name in self.unsupported]
         argv = launcher.worker_module(
@@ -76,10 +73,10 @@ class Conformance:
         if outcome.code == _A_CASE_FAILED and any(case.excused for case in tracker.cases.values()):
             outcome = Outcome(0)
         # A shard has too few cases to say which feature is lacking, so that is left to the merge.
-        can_tell = tracker.splits is None or "all" in self.required
-        lacking = features.missing(list(tracker.cases.values()), self.required) if can_tell else []
+        required = self.required if tracker.splits is None else [name for name in self.required if name == "all"]
+        lacking = features.missing(list(tracker.cases.values()), required)
         problem = suites.problem(tracker, outcome)
-        return problem or (f"required, but unsupported: {', '.join(lacking)}" if lacking else None)
+        return problem or (f"required, but unsupported or never run: {', '.join(lacking)}" if lacking else None)
 
     def _annotate(self, tracker: Tracker, smallest: dict[str, Shrunk], repeat: Callable[[str], str]) -> None:
         for name, case in tracker.cases.items():

@@ -1,14 +1,16 @@
 """The install stage: the package and what it requires, as cached layers on the platform's environment."""
 
 import shlex
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from fa_ci.config import project
-from fa_ci.environments import requirements
-from fa_ci.environments.layers import Installer, layer
+from fa_ci.environments import build_variables, moving_targets, requirements
+from fa_ci.environments.layers import Installer, copy_of_empty, layer
 from fa_ci.environments.python_env import PyEnv
 from fa_ci.errors import PackageError
 from fa_ci.execution import failures
@@ -17,21 +19,49 @@ from fa_ci.planning.job import Job
 from fa_ci.runs.context import Installed, InstalledRun, PreparedRun
 from fa_ci.runs.placement import Placement
 from fa_ci.sources import packages, trees
-from fa_ci.sources.packages import Tree
+from fa_ci.sources.packages import SourceChangedError, Tree
 from fa_ci.stages import building
-from fa_ci.store.cache import digest
+from fa_ci.store.cache import COMPLETE, digest, remove
 
+OWN_LAYER = "layer"  # in the run's scratch folder
+_FRESH_SECONDS = 86400
+_RESTARTS = 2
 DEFAULT_COMMAND = "pip install --no-build-isolation --no-deps ."
 _PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
 
 
 def run(run: PreparedRun) -> tuple[InstalledRun, str]:
+    """Start again if the source changes between its hashing and its copying, as it does under `git switch`."""
+    for _ in range(_RESTARTS):
+        try:
+            return _install(run)
+        except SourceChangedError:
+            run.log.line("The source has changed meanwhile. Starting again.")
+            remove(run.scratch / "src")
+    return _install(run)
+
+
+def with_a_layer_of_its_own(run: InstalledRun) -> InstalledRun:
+    """Give the run a layer in its scratch folder, so that what its commands install lasts only for this run."""
+    below = run.installed.env
+
+    def make(folder: Path) -> None:
+        with _installer(run, [*below.folders, folder]) as installer:
+            installer.make_layer(below, folder)
+
+    empty = layer(below, run.cache.ensure("envs", digest(below.key, "empty"), make))
+    return replace(run, installed=replace(run.installed, env=copy_of_empty(empty, run.scratch / OWN_LAYER)))
+
+
+def _install(run: PreparedRun) -> tuple[InstalledRun, str]:
     package = run.job.package
     tree = None if package.source.pypi else packages.from_folder_or_git(package.source, run.cache, run.log)
     env = _with_requirements(run, run.platform_env.env, package.requires)
     tree = tree or _release(run, env, str(package.source.pypi))
     run.result.environment.package_commit = tree.commit
     run.result.environment.package_edited = tree.edited
+    run.result.environment.source_digest = None if package.source.pypi else tree.contents
+    _say_what_may_have_moved(run, env)
     installed, state = _build_and_copy(run, env, tree) if package.is_built else _only_copy(run, env, tree)
     _fence_pytest(installed.copy)
     commit = f", commit {tree.commit[:12]}{' with edits' if tree.edited else ''}" if tree.commit else ""
@@ -40,9 +70,17 @@ def run(run: PreparedRun) -> tuple[InstalledRun, str]:
     return InstalledRun(**vars(run), installed=installed), summary
 
 
+def _say_what_may_have_moved(run: PreparedRun, env: PyEnv) -> None:
+    if names := moving_targets.unpinned(run.job.package.requires):
+        built = (env.folders[-1] / COMPLETE).stat().st_mtime
+        if time.time() - built > _FRESH_SECONDS:
+            day = time.strftime("%Y-%m-%d", time.localtime(built))
+            run.leave_out(f"No newer release than that of {day} was looked for: {', '.join(names)}.")
+
+
 def _only_copy(run: PreparedRun, env: PyEnv, tree: Tree) -> tuple[Installed, str]:
     copy = run.scratch / "src"
-    tree.copy_to(copy, history=False)
+    tree.copy_to(copy)
     return Installed(key=digest(env.key, tree.key), env=env, copy=copy, own_folders=(copy,)), "copied"
 
 
@@ -52,15 +90,19 @@ def _build_and_copy(run: PreparedRun, env: PyEnv, tree: Tree) -> tuple[Installed
     wheel_command = building.wheel_command(run.job) if run.job.package.wheel else ""
     if "--no-build-isolation" in command + wheel_command:  # such a build sees the platform's torch, but no back end
         env = _with_requirements(run, env, project.requirements(tree.root, "build-system", "requires"))
+    run.warn_of_lost_exit_codes("The install command", command)
+    run.warn_of_lost_exit_codes("The wheel command", wheel_command)
+    callers = {} if run.placement.engine.runs_images else build_variables.of(tree, f"{command} {wheel_command}")
+    surroundings = digest(env.key, callers)
     wheels, state = None, "built"
     if wheel_command:
-        wheels, state = building.wheels(run, tree, env.key, partial(_make_wheels, run, env, tree))
-    key = digest(env.key, tree.key, command, building.settings(run), wheels)
+        wheels, state = building.wheels(run, tree, surroundings, partial(_make_wheels, run, env, tree))
+    key = digest(surroundings, tree.key, command, building.settings(run), wheels)
     if run.cache.has("packages", key):
         state = "cached"
     folder = run.cache.ensure("packages", key, partial(_build, run, env, tree, command, wheels))
-    copy = run.scratch / "src"
-    trees.duplicate(folder / "src", copy)
+    trees.duplicate(folder / "src", run.scratch / "src")
+    copy = run.scratch / "src" / tree.inner
     return Installed(key=key, env=layer(env, folder), copy=copy, own_folders=(copy, folder)), state
 
 
@@ -86,7 +128,7 @@ def leave_unbuilt(run: PreparedRun) -> InstalledRun:
     with suppress(PackageError):
         pypi = package.source.pypi
         tree = _release(run, env, pypi) if pypi else packages.from_folder_or_git(package.source, run.cache, run.log)
-        tree.copy_to(copy, history=True)
+        copy = tree.copy_with_history(copy)
     return InstalledRun(**vars(run), installed=Installed(key=env.key, env=env, copy=copy, own_folders=(copy,)))
 
 
@@ -114,7 +156,8 @@ def _with_requirements(run: PreparedRun, parent: PyEnv, wanted: Sequence[str]) -
                 env, ["install", *wanted], f"install {', '.join(wanted)}", constraints=constraints, blame=PackageError
             )
 
-    return layer(parent, run.cache.ensure("envs", digest(parent.key, sorted(wanted)), build))
+    key = digest(parent.key, sorted(moving_targets.resolve(wanted, run.cache, run.log)))
+    return layer(parent, run.cache.ensure("envs", key, build))
 
 
 def _release(run: PreparedRun, env: PyEnv, requirement: str) -> Tree:
@@ -162,7 +205,7 @@ def _make_wheels(run: PreparedRun, parent: PyEnv, tree: Tree, entry: Path) -> No
 def _build(
     run: PreparedRun, parent: PyEnv, tree: Tree, command: str, wheels: Path | None, folder: Path, verb: str = "install"
 ) -> None:
-    tree.copy_to(folder / "src", history=True)
+    source = tree.copy_with_history(folder / "src")
     if tree.wheel:
         (folder / tree.wheel.name).hardlink_to(tree.wheel)
     variables = building.variables(run) | ({building.WHEELS_VARIABLE: str(wheels)} if wheels else {})
@@ -171,7 +214,7 @@ def _build(
         env = installer.make_layer(parent, folder)
         # torch and Triton are left free: if the command replaces one, verify is to say so.
         variables["PIP_CONSTRAINT"] = installer.constrain(requirements.limits_of(run.platform_env.survey))
-        outcome = installer.run(env, shell(command), cwd=folder / "src", **variables)
+        outcome = installer.run(env, shell(command), cwd=source, **variables)
     if outcome.code:
         raise failures.explain(f"{verb} the package", outcome, PackageError)
 

@@ -1,25 +1,22 @@
 """The test stage: the package's own suites, with a result per test."""
 
-import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from fa_ci.analysis import diagnose
-from fa_ci.analysis.parsers import junit
+from fa_ci.analysis import diagnose, triage
 from fa_ci.config.packages import Suite
 from fa_ci.errors import PackageError, UnusableTritonError
 from fa_ci.execution.commands import Outcome, shell
 from fa_ci.planning.job import Job
 from fa_ci.records import shards
 from fa_ci.records.conformance import SUITE
-from fa_ci.records.events import Finished
-from fa_ci.records.result import BROKEN, Device, Environment
-from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
+from fa_ci.records.result import BROKEN, Case, Device, Environment
+from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Target
 from fa_ci.reports import wording
-from fa_ci.runs import suites
+from fa_ci.runs import other_runners, suites
 from fa_ci.runs.context import Skip, VerifiedRun
 from fa_ci.runs.placement import Placement
 from fa_ci.runs.retries import Retries
@@ -44,13 +41,16 @@ def run(run: VerifiedRun) -> str:
         result.splits = {name: [] for name in commands}
         if package.api:
             result.splits[SUITE] = []
+    trackers = {
+        name: _tracker(run, name) for name in commands if name not in whole or name in run.job.shard.deal(whole)
+    }
     problems = {
-        name: _run_suite(run, name, package.tests[name], command)
-        for name, command in commands.items()
-        if name not in whole or name in run.job.shard.deal(whole)
+        name: _run_suite(run, tracker, commands[name], is_whole=name in whole) for name, tracker in trackers.items()
     }
     if package.api:
-        problems[SUITE] = _run_conformance(run)
+        trackers[SUITE] = _tracker(run, SUITE)
+        problems[SUITE] = _run_conformance(run, trackers[SUITE])
+    problems["against the baseline"] = _note_lost_tests(run, trackers, of_other_shards=set(whole) - trackers.keys())
     for case in wording.broken(result):
         case.advice = diagnose.advice(case.message)
     if any(problems.values()):
@@ -124,7 +124,19 @@ def _tracker(run: VerifiedRun, suite: str) -> Tracker:
     return Tracker(suite, run.result.tests, run.log, run.progress, splits=run.result.splits.get(suite))
 
 
-def _run_conformance(run: VerifiedRun) -> str | None:
+def _note_lost_tests(run: VerifiedRun, trackers: dict[str, Tracker], of_other_shards: set[str]) -> str | None:
+    def is_elsewhere(case: Case) -> bool:
+        return case.suite in of_other_shards or (case.suite in trackers and case.id in trackers[case.suite].elsewhere)
+
+    if run.baseline is None or run.baseline.tier != run.result.tier:
+        return None
+    run.result.lost = triage.lost(run.baseline, run.result.tests, is_elsewhere)
+    if run.result.lost and run.job.request.strict:
+        return f"{wording.plural(len(run.result.lost), 'test')} passed there and did not run now"
+    return None
+
+
+def _run_conformance(run: VerifiedRun, tracker: Tracker) -> str | None:
     package = run.job.package
     run.result.required = list(package.required)
     suite = Conformance(
@@ -135,41 +147,47 @@ def _run_conformance(run: VerifiedRun) -> str | None:
         required=package.required,
     )
     again = f"{run.job.request.command('shell')} -- python -m fa_ci.worker.conformance {package.module} --case"
-    tracker, orders = _tracker(run, SUITE), _orders(run, SUITE, suite.timeout)
+    orders = _orders(run, SUITE, suite.timeout)
     attempt = partial(suite.run, run.launcher, run.placement.emulation(), lambda case: f"{again} {case}")
     outcome = attempt(tracker, orders)
     Retries(run, tracker, orders, attempt).sort_new_failures()
     return suite.problem(tracker, outcome)
 
 
-def _run_suite(run: VerifiedRun, name: str, suite: Suite, command: str) -> str | None:
-    tracker, orders = _tracker(run, name), _orders(run, name, suite.timeout)
+def _run_suite(run: VerifiedRun, tracker: Tracker, command: str, *, is_whole: bool) -> str | None:
+    name = tracker.suite
+    suite = run.job.package.tests[name]
+    # A pytest inside a suite that one shard has whole must not split it again.
+    orders = SuiteOrders(str(run.launcher.cwd), suite.timeout) if is_whole else _orders(run, name, suite.timeout)
+    run.warn_of_lost_exit_codes(f"The suite {name}", command)
     attempt = partial(_attempt, run, suite, command)
     retries = Retries(run, tracker, orders, attempt)
     outcome = attempt(tracker, orders)
     # An excused failure must hide nothing: not what `-x` or `&&` kept from running, nor another cause to fail.
-    while retries.sort_new_failures() and outcome.code:
-        outcome = attempt(tracker, orders) if tracker.reports_live else Outcome(0)
-    for case in tracker.cases.values():
+    while retries.sort_new_failures() and (outcome.code or any(tracker.calls.values())) and tracker.reports_live:
+        outcome = attempt(tracker, orders)
+    for call, code in tracker.calls.items():
+        if code == suites.NO_TESTS_COLLECTED and not outcome.code:
+            run.leave_out(f"In the suite {name}, call {call} of pytest found no test.")
+    cases = tracker.cases.values()
+    has_excuses = any(case.excused or case.needs_gpu for case in cases)
+    if has_excuses and not tracker.reports_live and other_runners.failed_only_for_its_tests(command, outcome):
+        run.leave_out(f"The exit code of the suite {name} was put down to its tests that are excused or unsupported.")
+        outcome = Outcome(0)
+    for case in cases:
         if case.status in BROKEN:
-            again = ["pytest", case.id] if tracker.reports_live else shell(command)
+            again = ["pytest", case.id] if case.id in tracker.live and " (call " not in case.id else shell(command)
             case.repeat = f"{run.job.request.command('shell')} -- {shlex.join(again)}"
+    if tracker.lacks_its_report and not (outcome.code or any(case.blocks for case in cases)):
+        return f"the command did not write {suite.junit}"
     return suites.problem(tracker, outcome)
 
 
 def _attempt(run: VerifiedRun, suite: Suite, command: str, tracker: Tracker, orders: SuiteOrders) -> Outcome:
-    report = run.installed.copy / suite.junit if suite.junit else None
-    if report and report.resolve().is_relative_to(run.installed.copy):
-        report.unlink(missing_ok=True)  # one that came with the source proves nothing
+    copy = run.installed.copy
+    report = other_runners.Report(copy / suite.junit, copy) if suite.junit else None
     variables = {shards.SHARD_VARIABLE: str(run.job.shard)}
     outcome = suites.supervise(run.launcher, shell(command), run.placement.emulation(), tracker, orders, variables)
-    if report and not tracker.reports_live and report.exists():
-        for case in junit.read(report):
-            finished = Finished(id=case.id, status=case.status, seconds=case.seconds, message=case.message)
-            if gap := case.status == "failed" and re.search(f"{CANNOT_EMULATE} (.*)", case.message):
-                finished.status, finished.message, finished.needs_gpu = "unsupported", gap[0], gap[1]
-            tracker.finish(finished)
-        cases = tracker.cases.values()
-        if any(case.needs_gpu for case in cases) and not any(case.status in BROKEN for case in cases):
-            return Outcome(0)  # the runner took what cannot be emulated for a failure
+    if report:
+        tracker.lacks_its_report = not report.read_into(tracker)
     return outcome

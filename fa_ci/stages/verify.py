@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from fa_ci.environments import requirements
 from fa_ci.errors import PackageError
@@ -20,6 +21,7 @@ from fa_ci.reports import wording
 from fa_ci.runs import probing
 from fa_ci.runs.context import InstalledRun, VerifiedRun
 from fa_ci.runs.placement import Placement
+from fa_ci.stages import install
 from fa_ci.store.cache import digest
 
 _COPY = "<copy>"  # stands for the run's copy of the source in what is remembered
@@ -50,6 +52,17 @@ def run(run: InstalledRun) -> tuple[VerifiedRun, str]:
     summary = ", ".join([*names, *filter(None, [module]), *(_prove(run, *flag) for flag in run.job.flags.items())])
     run.log.line(f"verified{' earlier, and nothing has changed since' if remembered else ''}: {summary}")
     return VerifiedRun(**vars(run), interpreter_fault=probe.triton_fault), summary
+
+
+def check_again(run: InstalledRun) -> None:
+    """Fail if one of the package's commands has put another torch or Triton in front of the verified one."""
+    for info in (run.scratch / install.OWN_LAYER).glob("env/lib/python*/site-packages/*.dist-info"):
+        name, _, version = info.stem.partition("-")
+        if canonicalize_name(name) in ("torch", *TRITON_DISTRIBUTIONS):
+            raise PackageError(
+                f"a command installed {name} {version}, so it did not run on the platform's torch and Triton. "
+                "Install with --no-deps, and change the pin with `triton` or --triton."
+            )
 
 
 def describe(job: Job, placement: Placement) -> Iterator[str]:

@@ -16,13 +16,14 @@ import platformdirs
 from filelock import FileLock
 
 from fa_ci.errors import InfrastructureError
-from fa_ci.store import clean_up_process, leases
+from fa_ci.store import clean_up_process, leases, manifests
 from fa_ci.store.leases import Stamp
 
 COMPLETE = ".complete"
 CACHE_TAG = "CACHEDIR.TAG"
 SCRATCH = "scratch"
 IMAGES = "images"  # starts each kind of entry that is only a file with the name of an engine's image
+_RUN_IN = ("torch", "triton", "envs", "packages")  # the kinds of entry in which a package's commands run
 _BUILDING = ".building"
 _DYING_SECONDS = 10
 
@@ -32,12 +33,18 @@ def digest(*parts: object) -> str:
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("FA_CI_CACHE") or platformdirs.user_cache_dir("fa-ci")).expanduser().resolve()
+    """In a cache that another user has started, each gets a folder of their own: entries are code that is run."""
+    root = Path(os.environ.get("FA_CI_CACHE") or platformdirs.user_cache_dir("fa-ci")).expanduser().resolve()
+    with suppress(OSError):
+        if (root / leases.FOLDER).stat().st_uid != os.geteuid():
+            return root / f"user-{os.geteuid()}"
+    return root
 
 
 class Cache:
     def __init__(self) -> None:
         self.root = cache_root()
+        self._restored: set[Stamp] = set()
         self.identity = digest(socket.gethostname(), self.root)
 
     def folder(self, *parts: str) -> Path:
@@ -77,6 +84,8 @@ class Cache:
         """
         path = self.root / kind / key
         with self.lock(kind, key):
+            if kind in _RUN_IN and self.has(kind, key):
+                self._restore(kind, key)
             if not self.has(kind, key):
                 clean_up_process.start(self.root)
                 _clear(path)
@@ -84,11 +93,21 @@ class Cache:
                 try:
                     (path / _BUILDING).touch()
                     build(path)
+                    if kind in _RUN_IN:
+                        manifests.write(path)
                     (path / _BUILDING).rename(path / COMPLETE)
                 except BaseException:
                     remove(path)
                     raise
         return path
+
+    def _restore(self, kind: str, key: str) -> None:
+        """Put an environment back as it was built, or else have it built again. Not while another run is using it."""
+        stamp = Stamp(self.root, kind, key)
+        if stamp not in self._restored and not stamp.is_held_by_others():
+            self._restored.add(stamp)
+            if not manifests.restore(stamp.entry):
+                (stamp.entry / COMPLETE).rename(stamp.entry / _BUILDING)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -142,8 +161,9 @@ def _clear(path: Path) -> None:
     while path.exists():
         if time.monotonic() > deadline:
             raise InfrastructureError(f"cannot remove {path}, which an interrupted run left. Remove it as root.")
-        time.sleep(1)
         remove(path)
+        if path.exists():
+            time.sleep(1)
 
 
 def remove(path: Path) -> None:

@@ -43,6 +43,17 @@ class Stamp:
     def release(self) -> None:
         os.close(_held.pop(self.file))
 
+    def is_held_by_others(self) -> bool:
+        """Say whether another process has a lease too. This one must have one."""
+        descriptor = _held[self.file]
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        return False
+
     @contextmanager
     def alone(self) -> Iterator[bool]:
         """Say whether nobody holds it. If so, nobody can until the block ends."""

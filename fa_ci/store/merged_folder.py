@@ -10,16 +10,24 @@ from fa_ci.reports.overview import Overview
 from fa_ci.store import result_folder
 
 RUNS = "runs"
-_MARK = ".fa-ci"
+MARK = ".fa-ci"
+
+
+def forget(out: Path) -> None:
+    """Remove an earlier report, so that it cannot pass for one that then fails."""
+    if (out / RUNS / MARK).exists():
+        for name in result_folder.RENDERERS:
+            (out / name).unlink(missing_ok=True)
+        make_room(out)
 
 
 def make_room(out: Path) -> None:
     in_the_way = [name for name in (RUNS, result_folder.RESULT, *result_folder.RENDERERS) if (out / name).exists()]
-    if in_the_way and not (out / RUNS / _MARK).exists():
+    if in_the_way and not (out / RUNS / MARK).exists():
         raise UsageError(f"{out} holds a {in_the_way[0]} that no report made. Choose another folder for --out.")
     shutil.rmtree(out / RUNS, ignore_errors=True)
     (out / RUNS).mkdir(parents=True)
-    (out / RUNS / _MARK).touch()
+    (out / RUNS / MARK).touch()
 
 
 def keep(overview: Overview, out: Path) -> None:

@@ -1,6 +1,8 @@
 """The folder that a run leaves: `result.json`, the reports that are rendered from it, and a log per stage."""
 
 import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from fa_ci.store import files
 
 RESULT = "result.json"
 RENDERERS = {"junit.xml": "junit", "summary.md": "markdown", "report.html": "html"}
+NAMES = (RESULT, *RENDERERS, *(f"{stage}.log" for stage in STAGES))
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class ResultFolder:
     def at(cls, out: Path) -> "ResultFolder":
         folder = cls(out.absolute())
         in_the_way = [file.name for file in folder._files() if file.exists()]
-        if in_the_way and not folder._is_ours():
+        if in_the_way and not folder.is_ours():
             raise UsageError(f"{out} holds a {in_the_way[0]} that is not fa-ci's. Choose another folder for --out.")
         try:
             out.mkdir(parents=True, exist_ok=True)
@@ -36,9 +39,8 @@ class ResultFolder:
 
     def begin(self, result: Result) -> None:
         """Replace an earlier run's files, so that none of its reports can pass for this run's."""
+        self.clear()
         self.finish(result)
-        for stage in STAGES:
-            self.log(stage).unlink(missing_ok=True)
         for name in (RESULT, *RENDERERS):
             for draft in self.path.glob(f".{name}.[0-9]*"):  # of a run that was killed
                 draft.unlink(missing_ok=True)
@@ -50,15 +52,38 @@ class ResultFolder:
         self.save(result)
         render(Overview([result]), self.path)
 
-    def _files(self) -> list[Path]:
-        return [*(self.path / name for name in (RESULT, *RENDERERS)), *map(self.log, STAGES)]
+    def clear(self) -> None:
+        for file in self._files():
+            file.unlink(missing_ok=True)
 
-    def _is_ours(self) -> bool:
+    def _files(self) -> list[Path]:
+        return [self.path / name for name in NAMES]
+
+    def is_ours(self) -> bool:
         try:
             load(self.path)
         except UsageError:
             return False
         return True
+
+
+@contextmanager
+def superseding(out: Path | None, *, inputs: Sequence[Path | None] = ()) -> Iterator[None]:
+    """Make sure that an earlier result in `out` does not outlive the block, however that ends.
+
+    It goes at once, unless it is among `inputs`, as when a run is its own next baseline.
+    """
+    if out is None or not ResultFolder(out).is_ours():
+        yield
+        return
+    folder, earlier = ResultFolder(out), (out / RESULT).stat()
+    if not any(path and (out / RESULT).resolve().is_relative_to(path.resolve()) for path in inputs):
+        folder.clear()
+    try:
+        yield
+    finally:
+        if (out / RESULT).exists() and (out / RESULT).stat().st_mtime_ns == earlier.st_mtime_ns:
+            folder.clear()
 
 
 def render(overview: Overview, folder: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
 import traceback
 from types import ModuleType
@@ -10,7 +11,10 @@ from types import ModuleType
 from fa_ci.records.events import WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.problems import TABLES_VARIABLE
+from fa_ci.records.suites import PYTEST_PLUGIN
 from fa_ci.records.targets import Emulation
+from fa_ci.records.variables import HIDDEN_VARIABLE, SUITE_VARIABLE
+from fa_ci.worker.startup import checkouts, children
 from fa_ci.worker.startup.hooks import after_import
 
 
@@ -26,6 +30,7 @@ def _patch(after: str, patcher: str, emulation: Emulation, function: str = "inst
 
 
 def start(emulation: Emulation) -> None:
+    after_import("subprocess", children.install)
     if emulation.target:
         _patch("torch", "emulation.tensors", emulation)
         _patch("torch", "emulation.extensions", emulation)
@@ -41,6 +46,20 @@ def start(emulation: Emulation) -> None:
         _patch("triton", "emulation.interpreter", emulation)
 
 
+def after_site() -> None:
+    """Called once Python has read every `.pth` file, and so knows of every editable install."""
+    if hidden := os.environ.get(HIDDEN_VARIABLE):
+        checkouts.hide(**json.loads(hidden))
+
+
+def _keep_the_pytest_plugin() -> None:
+    """Put it back if the command has set PYTEST_PLUGINS for itself."""
+    named = filter(None, os.environ.get("PYTEST_PLUGINS", "").split(","))
+    os.environ["PYTEST_PLUGINS"] = ",".join(dict.fromkeys([PYTEST_PLUGIN, *named]))
+
+
+if os.environ.get(SUITE_VARIABLE):
+    _keep_the_pytest_plugin()
 if current := Emulation.current():
     start(current)
 if os.environ.get(TABLES_VARIABLE):

@@ -12,6 +12,7 @@ def test_a_plan_is_carried_out_and_a_missing_job_fails_its_report(project, tmp_p
     done = project.fa_ci(f"report {tmp_path}/jobs --plan {tmp_path}/plan")
     assert done.code == 1
     assert "mine on cuda12.8: no result arrived" in done.last_line
+    assert project.fa_ci(f"report {tmp_path}/jobs --plan {tmp_path}/plan/plan.json").stdout == done.stdout
     assert project.fa_ci(f"report {tmp_path}/absent --plan {tmp_path}/plan").code == 1
     assert project.fa_ci(f"report {tmp_path}/jobs {tmp_path}/absent").code == 2
     assert project.write({"summary.md": "mine"}).fa_ci(f"report {tmp_path}/jobs --out .").code == 2

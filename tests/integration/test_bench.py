@@ -95,3 +95,39 @@ def test_the_microbenchmark_takes_turns_with_the_base_and_finds_its_slowdown(pro
     assert [change["slowdown"] for change in done.result["changes"]] == pytest.approx([0.1, 0.1], abs=0.003)
     times = [each for each in done.result["benchmarks"] if each["metric"] == "forward time"]
     assert [len(each["base_samples"]) for each in times] == [40, 40]  # measured again, with twice the turns
+
+
+def row(name, value, unit="ms"):
+    return f"""echo '{{"id": "{name}", "value": {value}, "unit": "{unit}"}}'\n"""
+
+
+@pytest.mark.parametrize("value", ["nan", "NaN", "0", "null", '"fast"'])
+def test_a_value_that_is_no_measurement_fails(project, value):
+    bench = {"run": "sh bench.sh", "parser": "json"}
+    project.configure(tests={}, benches={"b": bench}).write({"bench.sh": row("small", 1) + row("large", value)})
+    done = project.run("--stage bench", "cpu")
+    assert done.code == 1
+    assert "large" in done.result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("large", "reason"),
+    [(row("large", 10_000, "us"), ""), ("", "the base has this case"), (row("large", 10, "GB/s"), "GB/s")],
+)
+def test_a_case_that_cannot_be_compared_fails_in_turns_and_is_named_with_a_baseline(project, large, reason):
+    project.configure(tests={}, benches={"b": {"run": "sh bench.sh", "parser": "json"}})
+    project.commit({"bench.sh": row("small", 1) + row("large", 10)})
+    base = project.run("--stage bench", "cpu")
+    in_turns = project.write({"bench.sh": row("small", 1) + large}).run("--stage bench --against main", "cpu")
+    assert in_turns.code == (1 if reason else 0)
+    assert reason in in_turns.result["reason"]
+    stored = project.run(f"--stage bench --baseline {base.folder}", "cpu")
+    assert stored.code == 0
+    assert any("large" in note for note in stored.result["left_out"]) == bool(reason)
+
+
+def test_comparing_nothing_fails(project):
+    project.configure(tests={}, benches={"b": {"run": "sh bench.sh", "parser": "json"}}).commit({"bench.sh": "exit 1"})
+    done = project.write({"bench.sh": row("small", 1)}).run("--stage bench --against main", "cpu")
+    assert done.code == 1
+    assert "no time was compared" in done.result["reason"]

@@ -73,4 +73,10 @@ for trio in [*trios, (good[:1], good, good)]:
         print(type(error).__name__)
 """
     printed = in_torch(torch_python, "-c", script).decode().split()
-    assert printed == ["None", "WrongError", "ArithmeticError", "ArithmeticError", "ArithmeticError", "WrongError"]
+    assert printed == ["None", "WrongError", *["UselessReferenceError"] * 3, "WrongError"]
+
+
+def test_a_reference_that_is_not_finite_is_no_fault_of_the_package(conform):
+    done = conform("--case dense:q=4,k=4,scale=inf")
+    assert done.code == 3
+    assert "fa-ci cannot judge" in done.last_line

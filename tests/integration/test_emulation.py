@@ -54,3 +54,8 @@ def test_the_bundled_kernels_pass(project):
 @pytest.mark.parametrize("triton", ["3.2", "3.6", "3.9"])
 def test_the_bundled_kernels_pass_on_other_releases(project, triton):
     assert project.run(f"--triton {triton} --stage test").code == 0
+
+
+def test_triton_can_be_imported_before_torch(project):
+    project.write({"test_it.py": "import triton\nimport torch\ndef test_it(): assert torch.cuda.is_available()\n"})
+    assert project.configure().run().statuses == {"test_it": "passed"}

@@ -10,7 +10,8 @@ import pytest
 
 from fa_ci.engines.docker.client import transfer
 from fa_ci.errors import InfrastructureError
-from fa_ci.execution.log import Log, Redactor
+from fa_ci.execution.log import Log
+from fa_ci.records.secrets import Redactor
 from tests.support.engine import LOCAL, in_docker
 from tests.support.helpers import make_wheel
 from tests.support.network import serving

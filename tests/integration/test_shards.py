@@ -1,6 +1,9 @@
 """Splitting a run, and joining it again."""
 
 import json
+import random
+
+import pytest
 
 from tests.support.helpers import PASSING
 
@@ -27,3 +30,42 @@ def test_a_sharded_run_covers_every_suite_and_follows_recorded_durations(project
     alone = project.fa_ci(f"report {parts[0].folder}")
     assert alone.code == 1
     assert "no result of shard 2/2" in alone.last_line
+
+
+@pytest.mark.parametrize("change", ["files", "configurations"])
+def test_shards_of_different_trees_or_settings_do_not_merge(project, tmp_path, change):
+    project.write({"inner/test_a.py": PASSING, "inner/test_b.py": PASSING})
+    first = project.configure(source={"path": "inner"}).run("--shard 1/2")
+    if change == "files":
+        project.write({"inner/kernel.py": ""})
+    else:
+        project.configure(source={"path": "inner"}, env={"FAST": "1"})
+    merged = project.fa_ci(f"report {first.folder} {project.run('--shard 2/2').folder}")
+    assert merged.code == 1
+    assert f"the shards ran different {change}" in merged.last_line
+
+
+_BODIES = ["pass"] * 8 + ["pytest.skip()", "pytest.skip()", "assert 0", "os.abort()"]
+_COMMANDS = [
+    "pytest",
+    "pytest -x",
+    "pytest test_a.py && pytest test_b.py",
+    "pytest test_a.py; pytest test_a.py test_b.py",
+    "pytest test_a.py && pytest test_b.py -k test_2",
+    "pytest test_b.py -k test_2; pytest test_a.py",
+    {"run": "sh wrapper.sh", "junit": "out.xml"},
+]
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_a_sharded_run_gives_the_verdict_of_a_whole_one(project, seed):
+    chance = random.Random(seed)
+    for file in ("test_a.py", "test_b.py"):
+        tests = [f"def test_{number}(): {chance.choice(_BODIES)}" for number in range(chance.randint(1, 3))]
+        project.write({file: "\n".join(["import os, pytest", *tests])})
+    project.write({"wrapper.sh": "pytest --junitxml out.xml"})
+    whole = project.configure(tests={"unit": _COMMANDS[seed % len(_COMMANDS)]}).run()
+    count = chance.randint(2, 3)
+    folders = [str(project.run(f"--shard {index + 1}/{count}").folder) for index in range(count)]
+    merged = project.fa_ci(f"report {' '.join(folders)}")
+    assert merged.code == whole.code, whole.output + merged.output

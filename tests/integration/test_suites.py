@@ -77,4 +77,4 @@ def test_another_runner_reports_through_junit(project):
     }
     done = project.configure(tests=suites).run()
     assert done.statuses == {"a": "passed", "b": "failed"}
-    assert "stale: no test ran" in done.last_line
+    assert "stale: the command did not write stale.xml" in done.last_line

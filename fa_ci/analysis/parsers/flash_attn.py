@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from fa_ci.records.result import Benchmark
 
-_NUMBER = r"\d+(?:\.\d+)?"
+_NUMBER = r"(?:\d+(?:\.\d+)?|nan|inf)"
 _HEADING = re.compile(r"### (.*) ###")
 _LINE = re.compile(rf"(.+?) (fwd|bwd): ({_NUMBER}) ?ms, ({_NUMBER}) TFLOPS.*")
 _TITLE = re.compile(r"(FWD|BWD) \(ms / TFLOPS.*")

@@ -14,22 +14,43 @@ from fa_ci.records.text import clip
 
 MAX_DEPTH = 100
 MAX_BYTES = 256 << 20
+_SUITES = ("testsuites", "testsuite")
 _STATUSES: dict[str, CaseStatus] = {"failure": "failed", "error": "failed", "skipped": "skipped"}
 
 
 def read(file: Path) -> Iterator[Case]:
+    """Yield the tests, and one more for each suite that has a failure outside them."""
     if file.stat().st_size > MAX_BYTES:
         raise PackageError(f"{file.name} is larger than the limit of {MAX_BYTES:,} bytes.")
     try:
-        depth = 0
+        depth, failed = 0, 0
+        failed_at_start: dict[Element, int] = {}
         for event, element in defusedxml.ElementTree.iterparse(file, ("start", "end")):
             if (depth := depth + (1 if event == "start" else -1)) > MAX_DEPTH:
                 raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
             if event == "end" and element.tag == "testcase":
-                yield _case(element)
+                case = _case(element)
+                if case.status == "failed":
+                    failed += 1
+                yield case
                 element.clear()
+            elif event == "start" and element.tag in _SUITES:
+                failed_at_start[element] = failed
+            elif element.tag in _SUITES and (own := _failure_of_suite(element, failed - failed_at_start.pop(element))):
+                failed += 1
+                yield own
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise PackageError(f"{file.name} is no JUnit report that fa-ci can read: {error}.") from None
+
+
+def _failure_of_suite(suite: Element, failed_tests: int) -> Case | None:
+    name = suite.get("name") or "the suite"
+    for child in suite:
+        if child.tag in ("error", "failure"):
+            return Case(name, "failed", message=clip(f"{child.get('message', '')}\n\n{child.text or ''}".strip()))
+    if not failed_tests and any(suite.get(count, "0").strip("0. ") for count in ("errors", "failures")):
+        return Case(name, "failed", message="the suite counts errors or failures, and names no test that has one")
+    return None
 
 
 def _case(element: Element) -> Case:

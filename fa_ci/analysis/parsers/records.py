@@ -32,6 +32,9 @@ def parse(text: str, stated_unit: str | None = None) -> Iterator[Benchmark]:
         try:
             value, at = decoder.raw_decode(text, start.end())
         except (ValueError, RecursionError):
+            line = text[start.end() :].partition("\n")[0]
+            if re.search(r'"(value|samples)"\s*:', line) or re.fullmatch(r'\{\s*"(id|name)"[^}]*', line):
+                raise ValueError(f"this row is not valid JSON: {line[:120]}") from None
             at = start.end() + 1
             continue
         rows = value.get("benchmarks", [value]) if isinstance(value, dict) else value

@@ -48,6 +48,7 @@ def _cells(header: str, rows: list[str]) -> tuple[list[str], list[list[str]]]:
 def _table(title: str, names: list[str], rows: list[list[str]], hint: Hint | None) -> Iterator[Benchmark]:
     keys = hint.keys if hint else _count_keys(names, rows)
     along = next((at for at in reversed(range(keys)) if _LENGTH.search(names[at])), None)
+    never_filled = {name for at, name in enumerate(names) if not any(_number(row[at]) > 0 for row in rows)}
     for row in rows:
         # Whole numbers print as 16.0 or 16, depending on the other columns.
         values = [re.sub(r"^(-?\d+)\.0+$", r"\1", cell) for cell in row[:keys]]
@@ -56,7 +57,8 @@ def _table(title: str, names: list[str], rows: list[list[str]], hint: Hint | Non
         chart = " ".join([title, *(word for at, word in enumerate(words) if at != along)]) if length else ""
         for name, cell in zip(names[keys:], row[keys:], strict=True):
             backend, unit = _backend_and_unit(name, hint)
-            if name != "Diff" and (value := _number(cell)) is not None:
+            if name != "Diff" and name not in never_filled:
+                value = _number(cell)
                 higher = bool(units.higher_is_better(unit))
                 case = " ".join([title, *words]).strip()
                 yield Benchmark(
@@ -99,8 +101,8 @@ def _backend_and_unit(name: str, hint: Hint | None) -> tuple[str, str]:
     return name, own or next(filter(None, map(units.find, labels)), "")
 
 
-def _number(cell: str) -> float | None:
+def _number(cell: str) -> float:
     try:
-        return float(cell) if math.isfinite(float(cell)) else None
+        return float(cell)
     except ValueError:
-        return None
+        return math.nan

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -91,6 +93,18 @@ class DockerEngine(Engine):
         remove_orphans(client.connect(), cache)
 
     @classmethod
+    def hand_back(cls, folder: Path, cache: Cache) -> None:
+        """Any container does that as it ends, so one is started in one of this cache's images."""
+        api = client.connect()
+        for record in (cache.root / IMAGES).glob("*"):
+            if image := record.suffix != ".lock" and client.image_id(api, record.read_text()):
+                spec = ContainerSpec(
+                    image=image, user="0", options={"network_mode": "none"}, writable={"/folder": folder}
+                )
+                with Container(api, spec, cache):
+                    return
+
+    @classmethod
     def stored_images(cls) -> DockerImages:
         return DockerImages(client.connect())
 
@@ -104,7 +118,11 @@ class DockerEngine(Engine):
         assert platform_env.image_id
         readable = {str(self._worker): self._worker}
         variables = options.variables(self._platform, gpus)
+        host_options = options.host_options(self._platform, gpus)
         if self._platform.container.user not in ("root", "0"):
+            # The folders stay the caller's, and the container's user reaches them as a member of their group.
+            groups = {str(_open_to_its_group(folder)) for folder in (*folders, self._worker)}
+            host_options["group_add"] = sorted({*host_options.get("group_add", ()), *groups})
             variables |= {"HOME": "/tmp", "USER": "fa-ci"}  # a bare id has no home and no name
         if downloads:
             settings = pip_settings.for_container()
@@ -115,8 +133,19 @@ class DockerEngine(Engine):
         return ContainerSpec(
             image=platform_env.image_id,  # by id, because two builds can race for one tag
             user=self._platform.container.user,
-            options=options.host_options(self._platform, gpus),
+            options=host_options,
             writable={str(folder): folder for folder in folders},
             readable=readable,
             variables=variables,
         )
+
+
+def _open_to_its_group(folder: Path) -> int:
+    """Give the folder's group what its owner may do in it, and return that group."""
+    for parent, _, files in os.walk(folder):
+        for path in (parent, *(os.path.join(parent, name) for name in files)):
+            with suppress(OSError):  # another run's container is using it
+                mode = os.lstat(path).st_mode
+                if not stat.S_ISLNK(mode):
+                    os.chmod(path, stat.S_IMODE(mode) | (mode & stat.S_IRWXU) >> 3)
+    return folder.stat().st_gid

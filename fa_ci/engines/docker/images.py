@@ -18,7 +18,7 @@ from fa_ci.config.platforms import Platform
 from fa_ci.engines.docker import options
 from fa_ci.engines.docker.client import asking, follow, image_id, transfer
 from fa_ci.engines.docker.container import LABEL, Container, ContainerSpec
-from fa_ci.environments import pip_settings, requirements, triton_wheels
+from fa_ci.environments import moving_targets, pip_settings, requirements, triton_wheels
 from fa_ci.environments.layers import LAYOUT, Installer
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
 from fa_ci.errors import InfrastructureError, UsageError
@@ -47,7 +47,7 @@ class Images:
     def ensure(self, log: Log) -> PlatformEnv:
         base_id = image_id(self._api, self._base) or self.pull(self._base, log)
         commit = triton_wheels.resolve(self._platform.triton, self._cache, log)
-        key = self._key(base_id, commit)
+        key = self._key(base_id, commit, log)
         tag = f"fa-ci:{key}"
         self._hold(tag)
         with self._cache.lock(IMAGES, digest(tag)):
@@ -74,7 +74,7 @@ class Images:
         If it is there already, nothing is pulled or built.
         """
         base = image_id(self._api, self._base) or self._remote_digest(self._base) or self.pull(self._base, log)
-        tag = self._key(base, triton_wheels.resolve(self._platform.triton, self._cache, log))
+        tag = self._key(base, triton_wheels.resolve(self._platform.triton, self._cache, log), log)
         if found := self._remote_digest(f"{repository}:{tag}"):
             log.line(f"{repository}:{tag} is there already")
             return f"{repository}@{found}"
@@ -121,14 +121,13 @@ class Images:
             raise InfrastructureError(f"the push to {repository} ended with no digest. Check the registry.")
         return name
 
-    def _key(self, base_id: str, commit: str | None) -> str:
+    def _key(self, base_id: str, commit: str | None, log: Log) -> str:
+        requires = moving_targets.resolve(self._platform.requires, self._cache, log)
         folder = bundled("images")
         recipe = trees.fingerprint(folder, trees.source_files(folder))
         tools = (requirements.TOOLS, requirements.TORCH_RELEASE, _without_credentials(requirements.torch_index()))
         platform = self._platform
-        return digest(
-            LAYOUT, base_id, recipe, tools, platform.vendor, platform.triton.release, commit, platform.requires
-        )
+        return digest(LAYOUT, base_id, recipe, tools, platform.vendor, platform.triton.release, commit, requires)
 
     def _survey(self, image: str, log: Log) -> Survey:
         def record(folder: Path) -> None:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from fa_ci.engines.base import Engine, Purpose
-from fa_ci.environments import requirements, triton_wheels
+from fa_ci.environments import moving_targets, requirements, triton_wheels
 from fa_ci.environments.layers import LAYOUT, Installer, layer
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
 from fa_ci.errors import InfrastructureError, UsageError
@@ -67,7 +67,8 @@ class HostEngine(Engine):
             below = PyEnv(digest(LAYOUT, found.executable, found.fingerprint), found.executable, found.path)
             if found.torch is None and not self._native:
                 below = self._with_torch(installer, below)
-            key = digest(below.key, self._release, commit, self._native, self._platform.requires)
+            requires = moving_targets.resolve(self._platform.requires, self._cache, log)
+            key = digest(below.key, self._release, commit, self._native, requires)
             built = not self._cache.has("envs", key)
             triton = self._triton_folder(commit or self._release, found)
             folder = self._cache.ensure(

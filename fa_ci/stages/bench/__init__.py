@@ -9,7 +9,7 @@ from fa_ci.errors import PackageError
 from fa_ci.machine import capacity, clocks
 from fa_ci.planning.job import Job
 from fa_ci.records.problems import FLOP_RULE
-from fa_ci.records.result import Benchmark, Change, Gap
+from fa_ci.records.result import Benchmark, Change, Gap, Result
 from fa_ci.reports import speeds, wording
 from fa_ci.runs.context import Skip, VerifiedRun
 from fa_ci.runs.placement import Placement
@@ -42,6 +42,8 @@ def run(run: VerifiedRun) -> str:
             if has_only_peers and not result.shard and not problems and not _faults(run):
                 problems.append("microbenchmark: the package supports none of its cases")
         _judge(run, timed)
+    if run.job.against and not result.changes and not result.shard:  # for shards, the merge says so
+        problems.append("no time was compared with the base's")
     if problems := [*problems, *_faults(run), *speeds.slowdowns(result.changes)]:
         raise PackageError("; ".join(problems))
     measured = len({(each.id, each.backend) for each in result.benchmarks})
@@ -107,7 +109,7 @@ def _measured(run: VerifiedRun, source: Source, only: Collection[str] | None = N
 
 def _faults(run: VerifiedRun) -> list[str]:
     faults = [gap for gap in run.result.gaps if gap.blocks]
-    first = [f"microbenchmark: {gap.backend} on {gap.id}: {gap.message}" for gap in faults[:1]]
+    first = [f"{gap.backend} on {gap.id}: {gap.message}" for gap in faults[:1]]
     return [*first, f"{len(faults) - 1} more"] if len(faults) > 1 else first
 
 
@@ -116,6 +118,18 @@ def _changes(run: VerifiedRun, benchmarks: list[Benchmark]) -> list[Change]:
         return speed.judge(speed.in_turns(benchmarks), run.result.min_effect)
     pairs = speed.stored(run.baseline, replace(run.result, benchmarks=benchmarks)) if run.baseline else []
     return speed.judge(pairs, run.result.min_effect)
+
+
+def _name_the_vanished(run: VerifiedRun, baseline: Result, sources: list[Source]) -> None:
+    def is_ours(benchmark: Benchmark) -> bool:
+        """Leave out what another shard measures."""
+        return not run.result.shard or any(source.measures(benchmark.id) for source in sources)
+
+    gone = speed.not_comparable([each for each in baseline.benchmarks if is_ours(each)], run.result.benchmarks)
+    for benchmark, reason in gone[: wording.MAX_NOTES]:
+        run.leave_out(f"{benchmark.id}, {benchmark.metric}, was not compared: {reason}.")
+    if len(gone) > wording.MAX_NOTES:
+        run.leave_out(f"Nor were {len(gone) - wording.MAX_NOTES:,} more of the baseline's cases.")
 
 
 def _judge(run: VerifiedRun, timed: list[tuple[Source, list[Benchmark]]]) -> None:
@@ -129,8 +143,10 @@ def _judge(run: VerifiedRun, timed: list[tuple[Source, list[Benchmark]]]) -> Non
     first = _changes(run, result.benchmarks)
     if (run.job.against or run.baseline) and not first:
         run.leave_out("No time was compared: the base has none of these benchmarks.")
-    if run.baseline and first and not run.job.against:
-        result.compared_with = f"the run of {run.baseline.started}"
+    if run.baseline and not run.job.against:
+        _name_the_vanished(run, run.baseline, [source for source, _ in timed])
+        if first:
+            result.compared_with = f"the run of {run.baseline.started}"
     suspects = {speed.key(change) for change in first if speed.is_suspect(change, result.min_effect)}
     again: list[Benchmark] = []
     for source, benchmarks in timed:

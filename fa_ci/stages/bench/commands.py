@@ -1,5 +1,6 @@
 """One of the package's own benchmark commands: run, repeated, and parsed."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator
@@ -40,6 +41,7 @@ class BenchCommand:
 
         A command cannot be asked for some cases, so `only` runs all again, twice as often.
         """
+        self.run.warn_of_lost_exit_codes(f"The benchmark {self.name}", self.bench.run)
         base = self.base if self.bench.parser else None
         repeat = max(self.bench.repeat, LEAST_TURNS if base else 1) * (2 if only else 1)
         heads: list[Rows] = []
@@ -54,9 +56,20 @@ class BenchCommand:
                         bases.append(self._once(base, keep=False))
                     except PackageError as error:
                         self.run.leave_out(f"The base could not be timed: {error}")
-        for key, row in {key: row for rows in heads for key, row in rows.items()}.items():
-            samples = _by_run(heads, key) if repeat > 1 else row.samples
-            yield replace(row, samples=samples, base_samples=_by_run(bases, key))
+        measured = {key: row for rows in heads for key, row in rows.items()}
+        for key, row in measured.items():
+            if not all(key in rows and _is_a_measurement(rows[key]) for rows in heads):
+                if not row.derived:
+                    yield _gap(row, "a value is missing, zero or not a number, so its measurement failed")
+                continue
+            samples = [statistics.median(rows[key].samples) for rows in heads] if repeat > 1 else row.samples
+            yield replace(row, samples=samples, base_samples=_by_process(bases, row))
+        of_base = {key: row for rows in bases for key, row in rows.items() if _is_a_measurement(row)}
+        for row, reason in speed.not_comparable(list(of_base.values()), list(measured.values())):
+            yield _gap(row, reason)
+
+    def measures(self, case: str) -> bool:
+        return case.startswith(f"{self.name}: ")
 
     def _once(self, run: VerifiedRun, *, keep: bool) -> Rows:
         events: list[Event] = []
@@ -85,10 +98,10 @@ class BenchCommand:
         rows: Rows = {}
         seen: dict[Hashable, int] = defaultdict(int)
         for row in map(self._as_stated, parsed):
-            seen[key := speed.key(row)] += 1
+            seen[key := speed.case_of(row)] += 1
             if seen[key] > 1:  # a table can leave out what tells two rows apart
                 row.id += f" #{seen[key]}"
-            rows[speed.key(row)] = row
+            rows[speed.case_of(row)] = row
         return rows
 
     def _parse(self, text: str, events: list[Event]) -> list[Benchmark]:
@@ -106,6 +119,15 @@ class BenchCommand:
         return row
 
 
-def _by_run(runs: list[Rows], key: Hashable) -> list[float]:
+def _is_a_measurement(row: Benchmark) -> bool:
+    return all(math.isfinite(sample) and (sample > 0 or row.derived) for sample in row.samples)
+
+
+def _gap(row: Benchmark, message: str) -> Gap:
+    return Gap(id=row.id, backend=row.backend, status="error", message=message, peer=row.peer)
+
+
+def _by_process(runs: list[Rows], like: Benchmark) -> list[float]:
     """Return one sample for each process, because processes differ more than the samples within one."""
-    return [statistics.median(rows[key].samples) for rows in runs if key in rows]
+    rows = [row for rows in runs if (row := rows.get(speed.case_of(like))) and _is_a_measurement(row)]
+    return [statistics.median(samples) for row in rows if (samples := speed.in_unit_of(like, row))]

@@ -42,9 +42,22 @@ class Microbenchmark:
                 run.progress.update(f"{number} of {len(problems)}: {problem.id}")
                 ready, gaps = self._check(head, problem, [OWN, *peers])
                 yield from gaps
+                if base:
+                    yield from self._vanished(base, problem, ready.get(OWN))
                 for direction in ("forward", "backward"):
                     able = {name: reply for name, reply in ready.items() if direction in reply.seconds}
                     yield from self._time(head, base, problem, direction, able, TURNS * (2 if only else 1))
+
+    def measures(self, case: str) -> bool:
+        return any(problem.id == case for problem in self.problems)
+
+    def _vanished(self, base: Timer, problem: Problem, ours: Ready | None) -> Iterator[Gap]:
+        theirs = base.ask(Prepare(problem, OWN), Ready)
+        for direction in theirs.seconds if isinstance(theirs, Ready) else ():
+            if ours is None or direction not in ours.seconds:
+                yield self._gap(
+                    problem, OWN, Refusal("error", f"the base has its {direction} pass, and this run does not")
+                )
 
     def _peers(self, timer: Timer) -> list[str]:
         reply = timer.ask(ListPeers(), Peers)

@@ -12,16 +12,17 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import torch
 
 from fa_ci.records.conformance import FUNCTIONS, Spec
-from fa_ci.records.events import Collected, Finished, Shrunk, Started
+from fa_ci.records.events import Collected, Finished, Shrunk, Started, WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
 from fa_ci.worker.conformance import catalogue, memory, shrinking
+from fa_ci.worker.conformance.bounds import UselessReferenceError
 from fa_ci.worker.conformance.judge import DeviceLostError, Judge
 
 BATCH = 6  # cases that one process claims at a time
@@ -78,6 +79,13 @@ def running(spec: Spec, timeout: float) -> Iterator[None]:
     faulthandler.cancel_dump_traceback_later()
 
 
+def failure(judge: Callable[[Spec], tuple[str, str]], spec: Spec) -> str | None:
+    with contextlib.suppress(UselessReferenceError):
+        status, message = judge(spec)
+        return message if status == "failed" else None
+    return None
+
+
 def main() -> int:
     arguments = parse()
     faulthandler.enable()
@@ -97,7 +105,11 @@ def main() -> int:
             continue
         start = time.monotonic()
         with running(spec, orders.timeout):
-            status, message = judge(spec)
+            try:
+                status, message = judge(spec)
+            except UselessReferenceError as error:
+                status, message = "skipped", str(error)
+                emit(WorkerFault(f"fa-ci cannot judge {spec.id}: {error}."))
         finished = Finished(id=spec.id, status=status, seconds=time.monotonic() - start, message=message)
         if message.startswith(CANNOT_EMULATE):
             finished.needs_gpu = message.removeprefix(CANNOT_EMULATE).strip()
@@ -111,8 +123,7 @@ def main() -> int:
         if status == "failed" and shrink_seconds > 0:
             start = time.monotonic()
             with running(spec, orders.timeout):  # the failure is on record, should a smaller case crash
-                failure = lambda each: judge(each)[1] if judge(each)[0] == "failed" else None  # noqa: E731
-                smallest = shrinking.shrink(spec, failure, start + SHRINK_SECONDS)
+                smallest = shrinking.shrink(spec, functools.partial(failure, judge), start + SHRINK_SECONDS)
             emit(finished)
             if smallest:
                 emit(Shrunk(id=spec.id, smallest=smallest[0].id, message=smallest[1]))

@@ -21,6 +21,10 @@ class WrongError(Exception):
     """The implementation gave a wrong answer."""
 
 
+class UselessReferenceError(ArithmeticError):
+    """fa-ci's own reference cannot judge the case, which is no fault of the implementation."""
+
+
 def check(
     name: str,
     actual: torch.Tensor,
@@ -30,7 +34,7 @@ def check(
     noise: torch.Tensor | None = None,
 ) -> None:
     if not (exact.isfinite().all() and plain.isfinite().all()):
-        raise ArithmeticError(f"the reference's {name} is not finite, so nothing can be judged by it")
+        raise UselessReferenceError(f"the reference's {name} is not finite, so nothing can be judged by it")
     if actual.shape != exact.shape:
         raise WrongError(f"{name} has the shape {tuple(actual.shape)}, not {tuple(exact.shape)}")
     if exact.numel() == 0:

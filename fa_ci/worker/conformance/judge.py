@@ -14,7 +14,7 @@ from fa_ci.records.result import CaseStatus
 from fa_ci.records.suites import CANNOT_EMULATE
 from fa_ci.records.text import clip
 from fa_ci.worker.conformance import bounds, dropout, inputs, reference
-from fa_ci.worker.conformance.bounds import WrongError
+from fa_ci.worker.conformance.bounds import UselessReferenceError, WrongError
 from fa_ci.worker.conformance.calls import Answer, Call
 from fa_ci.worker.conformance.memory import NoRoomError
 from fa_ci.worker.conformance.reference import Reference
@@ -47,7 +47,7 @@ class Judge:
             return "skipped", str(error)
         except WrongError as error:
             return "failed", str(error)
-        except DeviceLostError:
+        except (DeviceLostError, UselessReferenceError):
             raise
         except Exception as error:
             if gap := gaps.behind(error):

@@ -12,30 +12,47 @@ from typing import Any
 
 import pytest
 
-from fa_ci.records.events import Collected, Finished, Started, StoppedEarly
+from fa_ci.records.events import Collected, Finished, PytestEnded, PytestStarted, Started, StoppedEarly
 from fa_ci.records.messages import emit
 from fa_ci.records.result import CaseStatus
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation
 from fa_ci.records.text import clip
 from fa_ci.worker.emulation import gaps, pytest_gaps
+from fa_ci.worker.reporting.pytest_calls import Call
 from fa_ci.worker.tracebacks import failures
 
-_OWNER = "FA_CI_SUITE_OWNER"
+_CALL_VARIABLE = "FA_CI_PYTEST_CALL"
 _STDERR = os.dup(2)  # before pytest captures it
 
 
+_CALL = pytest.StashKey[Call]()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Say that pytest has started, before a `conftest.py` can stop it."""
+    orders, asked = SuiteOrders.current(), early_config.known_args_namespace
+    is_inside_another = bool(os.environ.get(_CALL_VARIABLE))  # a test has started it, or it is a worker of xdist
+    if orders is None or is_inside_another or asked.help or asked.version or asked.markers:
+        return
+    call = early_config.stash[_CALL] = Call.take_the_next(Path(orders.calls))
+    os.environ[_CALL_VARIABLE] = str(call.number)
+    early_config.add_cleanup(lambda: os.environ.update({_CALL_VARIABLE: ""}))
+    emit(PytestStarted(call.number))
+
+
 def pytest_configure(config: pytest.Config) -> None:
-    orders = SuiteOrders.current()
+    orders, call = SuiteOrders.current(), config.stash.get(_CALL, None)
     is_xdist_worker = hasattr(config, "workerinput")
-    if orders is None or (os.environ.get(_OWNER) and not is_xdist_worker):
-        return  # a pytest that one of the tests started
-    os.environ[_OWNER] = str(os.getpid())
-    config.add_cleanup(lambda: os.environ.update({_OWNER: ""}))
-    config.pluginmanager.register(Selector(config, orders))
+    if orders and is_xdist_worker:
+        call = Call(Path(orders.calls), int(os.environ[_CALL_VARIABLE]))
+    if orders is None or call is None:
+        return
+    config.pluginmanager.register(Selector(config, orders, call))
     config.pluginmanager.register(Explainer())
     if not is_xdist_worker:
-        config.pluginmanager.register(Reporter(config, orders))
+        config.pluginmanager.register(Reporter(config, orders, call))
     emulation = Emulation.current()
     if emulation and emulation.mode == "compile":
         config.pluginmanager.register(pytest_gaps.EarlyStops())
@@ -61,11 +78,15 @@ class Explainer:
 
 
 class _Plugin:
-    def __init__(self, config: pytest.Config, orders: SuiteOrders) -> None:
+    def __init__(self, config: pytest.Config, orders: SuiteOrders, call: Call) -> None:
         self.config = config
         self.orders = orders
+        self.call = call
 
     def name(self, nodeid: str) -> str:
+        return self.call.distinct(self.from_the_root(nodeid))
+
+    def from_the_root(self, nodeid: str) -> str:
         """Return the id as seen from the source's root, wherever pytest put its own."""
         file, separator, rest = nodeid.partition("::")
         path = self.config.rootpath / file
@@ -81,10 +102,14 @@ class Selector(_Plugin):
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Pass over a file that could not be imported before a restart. It would keep all others from running."""
-        return True if self.name(str(collection_path)) in self.orders.done else None
+        if self.name(str(collection_path)) not in self.orders.done:
+            return None
+        self.call.note([self.from_the_root(str(collection_path))])
+        return True
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        self.call.note(self.from_the_root(item.nodeid) for item in items)
         chosen = self.orders.select([self.name(item.nodeid) for item in items])
         self.config.hook.pytest_deselected(items=[item for item in items if self.name(item.nodeid) not in chosen])
         items[:] = [item for item in items if self.name(item.nodeid) in chosen]
@@ -102,14 +127,17 @@ class Selector(_Plugin):
 
 
 class Reporter(_Plugin):
-    def __init__(self, config: pytest.Config, orders: SuiteOrders) -> None:
-        super().__init__(config, orders)
+    def __init__(self, config: pytest.Config, orders: SuiteOrders, call: Call) -> None:
+        super().__init__(config, orders, call)
         self.reports: dict[str, list[pytest.TestReport]] = {}
         self.started: dict[str, float] = {}
         self.has_met_a_gap = False
+        self.rerun: dict[str, pytest.TestReport] = {}  # the first failure of each test that a plugin tries again
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
+            if report.failed:
+                self.call.note([self.from_the_root(report.nodeid)])
             self.finish(report.nodeid, "failed" if report.failed else "skipped", 0, report)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -132,18 +160,26 @@ class Reporter(_Plugin):
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         reports = self.reports.pop(nodeid, [])
+        for report in reports:
+            if str(report.outcome) == "rerun":
+                self.rerun.setdefault(nodeid, report)
         failed = [report for report in reports if report.failed]
         met_a_gap = any(hasattr(report, "needs_gpu") for report in reports)
         ran = any(report.when == "call" and report.passed for report in reports) and not met_a_gap
         seconds = sum(report.duration for report in reports)
         if failed:
             self.finish(nodeid, "failed", seconds, failed[0])
+        elif nodeid in self.rerun:
+            if ran:  # else the next try is still to come
+                self.finish(nodeid, "failed", seconds, self.rerun[nodeid], passed_on_rerun=True)
         elif ran:
             self.finish(nodeid, "passed", seconds, None)
         else:
             self.finish(nodeid, "skipped", seconds, next((report for report in reports if report.skipped), None))
 
-    def finish(self, nodeid: str, status: CaseStatus, seconds: float, telling: Any) -> None:
+    def finish(
+        self, nodeid: str, status: CaseStatus, seconds: float, telling: Any, *, passed_on_rerun: bool = False
+    ) -> None:
         """Report a test's end. `telling` is the report that says why it did not pass."""
         needs_gpu = getattr(telling, "needs_gpu", "")
         self.has_met_a_gap |= bool(needs_gpu) or hasattr(telling, "stopped_early")
@@ -157,15 +193,17 @@ class Reporter(_Plugin):
                 message=_message(telling) if telling else "",
                 source=getattr(telling, "source", ""),
                 needs_gpu=needs_gpu,
+                passed_on_rerun=passed_on_rerun,
             )
         )
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # In a shard, a retry or a restart, the first of `pytest a && pytest b` can have nothing left to run.
         # So can one whose only file needs a GPU to be imported.
-        has_excuse = self.orders.leaves_out_tests or self.has_met_a_gap
+        has_excuse = (self.orders.leaves_out_tests and self.call.has_collected) or self.has_met_a_gap
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and has_excuse:
             session.exitstatus = pytest.ExitCode.OK
+        emit(PytestEnded(self.call.number, int(session.exitstatus)))
 
 
 def _message(report: Any) -> str:

@@ -1,4 +1,4 @@
-"""Installed as `sitecustomize`: starts emulation in a Python that is none of fa-ci's layers."""
+"""Installed as `sitecustomize`: starts the worker in every Python, also one that is none of fa-ci's layers."""
 
 import importlib
 import importlib.machinery
@@ -16,5 +16,5 @@ def _run_the_hidden_sitecustomize() -> None:
 
 if __name__ == "sitecustomize":
     if sys.hexversion >= 0x030A0000:  # a command may start helpers on any Python
-        importlib.import_module("fa_ci.worker.boot")
+        importlib.import_module("fa_ci.worker.boot").after_site()
     _run_the_hidden_sitecustomize()

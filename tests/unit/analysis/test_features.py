@@ -1,4 +1,4 @@
-from fa_ci.analysis.features import by_feature
+from fa_ci.analysis.features import by_feature, missing
 from fa_ci.records.result import Case
 from fa_ci.worker.conformance import catalogue
 
@@ -24,3 +24,8 @@ def test_a_fault_of_one_layout_in_the_backward_pass_is_put_down_to_the_layout():
         for each in specs
     ]
     assert [each.name for each in by_feature(cases) if each.status != "passed"] == ["strided"]
+
+
+def test_a_required_feature_for_which_no_case_ran_is_missing():
+    cases = [Case("a", "passed", features=["causal"]), Case("b", "skipped", features=["softcap"])]
+    assert missing(cases, ["causal", "softcap", "alibi"]) == ["softcap", "alibi"]

@@ -3,7 +3,8 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fa_ci.execution.log import Log, Redactor
+from fa_ci.execution.log import Log
+from fa_ci.records.secrets import Redactor
 
 
 @given(st.lists(st.integers(0, 60)))

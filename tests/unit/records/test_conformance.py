@@ -8,3 +8,8 @@ def test_ids_are_unique_and_hold_the_whole_case():
     assert len({case.id for case in cases}) == len(cases)
     assert {feature for case in cases for feature in case.features()} == set(FEATURES)
     assert set(catalogue.cases("flash-attn", "quick")) < set(cases)
+
+
+def test_a_switch_that_is_set_to_zero_is_off():
+    assert not Spec.parse("dense:q=4,k=4,causal=0").causal
+    assert Spec.parse("dense:q=4,k=4,causal=1").causal

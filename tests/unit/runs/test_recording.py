@@ -1,8 +1,8 @@
 import pytest
 
 from fa_ci.errors import InfrastructureError, Interrupted, PackageError
-from fa_ci.execution.log import Redactor
 from fa_ci.records.result import STAGES, Result
+from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.recording import Recording
 from fa_ci.store import result_folder

@@ -6,7 +6,8 @@ import pytest
 
 from fa_ci.environments.python_env import PyEnv
 from fa_ci.execution.host_session import HostSession
-from fa_ci.execution.log import Log, Redactor
+from fa_ci.execution.log import Log
+from fa_ci.records.secrets import Redactor
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.runs import suites
 from fa_ci.runs.launcher import Launcher

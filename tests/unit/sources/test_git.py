@@ -1,7 +1,8 @@
 import pytest
 
 from fa_ci.errors import InfrastructureError
-from fa_ci.execution.log import Log, Redactor
+from fa_ci.execution.log import Log
+from fa_ci.records.secrets import Redactor
 from fa_ci.sources.git import Repository
 from fa_ci.store.cache import Cache
 from tests.support.network import serving

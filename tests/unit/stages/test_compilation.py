@@ -2,8 +2,9 @@ import pytest
 
 from fa_ci.config.load import load
 from fa_ci.errors import PackageError, UsageError
-from fa_ci.execution.log import Log, Redactor
+from fa_ci.execution.log import Log
 from fa_ci.records.result import Incomplete, Kernel, Result
+from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
 from fa_ci.stages.compilation import Compilation, refuse_unknown
 

@@ -42,4 +42,5 @@ def keep_jit_functions(jit_module: Any, emulation: Emulation) -> None:
 
 def install(triton: ModuleType, emulation: Emulation) -> None:
     if importlib.util.find_spec("triton.runtime") is not None:  # else it cannot launch anything
+        importlib.import_module("torch")  # first, because what follows its import needs some of the same modules
         importlib.import_module(f"{__name__}.launches").install(emulation)
