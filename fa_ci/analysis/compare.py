@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fa_ci.analysis import speed
-from fa_ci.records.result import BROKEN, Case, Change, Kernel, Result, Stage
+from fa_ci.analysis import findings, speed
+from fa_ci.records.result import BROKEN, Case, Change, Finding, Kernel, Result, Stage
 from fa_ci.records.targets import vendor_of
 
 T = TypeVar("T")
@@ -52,9 +52,13 @@ class Comparison:
     times: list[Change]
 
     @property
+    def new_findings(self) -> list[Finding]:
+        return [each for each in self.head.findings if not findings.is_among(each, self.base.findings)]
+
+    @property
     def regressions(self) -> int:
         changes: list[KernelChange | CaseChange] = [*self.tests, *(c for each in self.kernels.values() for c in each)]
-        found = sum(change.is_regression for change in changes)
+        found = sum(change.is_regression for change in changes) + sum(each.blocks for each in self.new_findings)
         # A slowdown is judged here anew, whatever the run itself made of it.
         was_slower = any(change.verdict == "slower" for change in self.head.changes)
         failed = [stage.name for stage in self.head.stages if stage.status == "failed"]

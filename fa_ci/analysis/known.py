@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from fa_ci.analysis import causes
+from fa_ci.analysis import causes, findings
 from fa_ci.config.known_failures import KnownFailure
-from fa_ci.records.result import BROKEN, Case, Incomplete, Kernel, Result
+from fa_ci.records.result import BROKEN, Case, Finding, Incomplete, Kernel, Result
 
-Failure = Case | Kernel | Incomplete
+Failure = Case | Kernel | Incomplete | Finding
 
 
 def failures(result: Result) -> list[Failure]:
@@ -16,6 +16,7 @@ def failures(result: Result) -> list[Failure]:
         *(kernel for kernel in result.kernels if kernel.status != "fits" and not kernel.tolerated),
         *(stop for stop in result.incomplete if not stop.tolerated),
         *(case for case in result.tests if case.status in BROKEN),
+        *result.findings,
     ]
 
 
@@ -25,6 +26,9 @@ def entry_for(failure: Failure, result: Result, reason: str) -> KnownFailure:
     if isinstance(failure, Case):
         fields |= {"device": result.device, "arch": _arch_of_tests(result), "suite": failure.suite, "test": failure.id}
         fields["fails"] = causes.describe(failure.status, failure.message)
+    elif isinstance(failure, Finding):
+        fields |= {"tier": result.tier, "kernel": failure.kernel, "finding": failure.kind}
+        fields["fails"] = findings.describe(failure)
     elif isinstance(failure, Kernel):
         settings = " ".join(f"{name}={value}" for name, value in failure.settings.items())
         fields |= {"stage": "compile", "tier": result.tier, "arch": failure.arch, "kernel": failure.name}
@@ -63,7 +67,7 @@ class KnownFailures:
         return [
             entry
             for entry in self._by_name.get(found.test or found.kernel, ())
-            if (entry.kernel, entry.test) == (found.kernel, found.test)
+            if (entry.kernel, entry.test, entry.finding) == (found.kernel, found.test, found.finding)
             and (entry.kernel or entry.stage == found.stage)
             and all(getattr(entry, key) in (None, getattr(found, key)) for key in ("arch", "suite", "settings"))
         ]
@@ -89,13 +93,21 @@ class KnownFailures:
         gone = [entry for case in passed for entry in self.about(case)]
         still_failing = {entry for failure in failures(result) for entry in self.about(failure)}
         for entries in self._by_name.values():
-            gone += [entry for entry in entries if entry not in still_failing and self._was_compiled(entry)]
+            gone += [entry for entry in entries if entry not in still_failing and self._was_tried(entry)]
         return gone
+
+    def _was_tried(self, entry: KnownFailure) -> bool:
+        result = self._result
+        if entry.tier == "full" and result.tier != "full":
+            return False
+        if entry.finding:  # one shard's tests cannot say that another's no longer meet it
+            return not result.shard and any(each.ran and each.kernel == entry.kernel for each in result.coverage)
+        return self._was_compiled(entry)
 
     def _was_compiled(self, entry: KnownFailure) -> bool:
         """Say whether the compile stage would have met the entry. An overflow's cure changes its settings."""
         result = self._result
-        if not (entry.kernel or entry.stage == "compile") or (entry.tier == "full" and result.tier != "full"):
+        if not (entry.kernel or entry.stage == "compile"):
             return False
         if any(stop.arch == entry.arch and entry.kernel for stop in result.incomplete):
             return False

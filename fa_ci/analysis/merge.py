@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from fa_ci.analysis import features
+from fa_ci.analysis import features, findings
 from fa_ci.analysis.verdict import judge
 from fa_ci.errors import UsageError
 from fa_ci.records.result import BROKEN, CHECK_STAGES, IN_TURNS, SAME_IN_ALL_SHARDS, STAGES, Case, Result, Stage
@@ -44,6 +44,8 @@ def _join(shards: list[Result]) -> Result:
         seconds=max(each.seconds for each in shards),
         left_out=list(dict.fromkeys(first.left_out)),
         lost=list(dict.fromkeys(first.lost)),
+        findings=findings.joined(first.findings),
+        coverage=findings.joined_coverage(first.coverage),
         tests=_tests(first.tests),
     )
     whole.stages = [_stage(name, shards, whole) for name in STAGES if any(s.name == name for s in first.stages)]

@@ -28,6 +28,7 @@ from fa_ci.cli import (
     prune,
     report,
     run,
+    sanitize,
     shell,
     streams,
     upgrade,
@@ -52,6 +53,7 @@ def cli() -> None:
 for command in (
     run.run,
     check.check,
+    sanitize.sanitize,
     conform.conform,
     upgrade.upgrade,
     bisect.bisect,

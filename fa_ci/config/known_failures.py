@@ -8,6 +8,7 @@ from pydantic import model_validator
 from fa_ci.config import load, nodes
 from fa_ci.config.fields import Model, matching
 from fa_ci.config.packages import Tier
+from fa_ci.records.findings import KINDS
 from fa_ci.records.result import Device
 
 MAX_BYTES = 16 << 20
@@ -26,6 +27,7 @@ class KnownFailure(Model):
     suite: str | None = None
     test: str | None = None
     kernel: str | None = None
+    finding: str | None = None  # the kind of a finding of the sanitizer
     settings: str | None = None
     fails: Annotated[str, matching(r".*\S.*", "how it fails")]
     reason: Annotated[str, matching(r".*\S.*", "a reason")]
@@ -34,10 +36,14 @@ class KnownFailure(Model):
     def _names_one_thing(self) -> "KnownFailure":
         if (self.test is None) == (self.kernel is None):
             raise ValueError("give either `test` or `kernel`")
+        if self.finding and self.finding not in KINDS:
+            raise ValueError(f"`finding` is one of {', '.join(KINDS)}")
         return self
 
     @property
     def name(self) -> str:
+        if self.finding:
+            return f"{self.kernel}: {self.fails}"
         if self.kernel:
             return " ".join(filter(None, [self.kernel, self.settings, self.arch and f"on {self.arch}"]))
         return f"{self.test}, while compiling" if self.stage == "compile" else str(self.test)

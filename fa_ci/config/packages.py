@@ -141,6 +141,7 @@ class Package(Model):
     compile: Many[Command] = ()  # the word `tests` stands for the test suites
     tests: dict[Name, Suite] = Field(default_factory=dict)
     flaky: Literal["block", "allow"] = "block"
+    sanitize: bool = True
     known_failures: Path | None = None
     benches: dict[Name, Bench] = Field(default_factory=dict)
     grids: Many[str] = ()

@@ -1,7 +1,7 @@
 """`fa-ci conform`: the conformance suite on a module of the caller's Python environment."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import probing
 from fa_ci.runs.context import Skip
+from fa_ci.runs.findings import Collector
 from fa_ci.runs.launcher import Launcher
 from fa_ci.runs.recording import Recording
 from fa_ci.runs.standalone import Standalone, blank_result
@@ -63,10 +64,12 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
     def run_suite(log: Log) -> str:
         if emulation:
             result.left_out.append(test.emulation_note(where.target))
-        tracker = Tracker(SUITE, result.tests, log, progress)
+        collector = Collector(result, log.redact)
+        tracker = Tracker(SUITE, result.tests, log, progress, collector)
+        sanitized = emulation and replace(emulation, sanitize=True, tier=suite.tier)
         orders = SuiteOrders(str(launchers[0].cwd), suite.timeout)
-        outcome = suite.run(launchers[0], emulation, lambda case: f"{command} --case {case}", tracker, orders)
-        if problem := suite.problem(tracker, outcome):
+        outcome = suite.run(launchers[0], sanitized, lambda case: f"{command} --case {case}", tracker, orders)
+        if problem := "; ".join(filter(None, [suite.problem(tracker, outcome), collector.problem()])):
             raise PackageError(problem)
         if not any(case.was_checked for case in result.tests):
             raise Skip("no case can run without a GPU")

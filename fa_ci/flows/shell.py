@@ -35,4 +35,4 @@ def open_shell(config: Config, job: Job, argv: Sequence[str], progress: Progress
             installed = install.leave_unbuilt(prepared)
         words = [*shell('exec "$@"'), "sh", *argv] if argv else shell(_ANY_SHELL)
         launcher = installed.launcher
-        return launcher.session.interact(launcher.command(words, placement.emulation()))
+        return launcher.session.interact(launcher.command(words, run.emulation_of_tests))

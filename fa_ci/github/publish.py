@@ -7,7 +7,7 @@ from itertools import islice
 from fa_ci.github import commands
 from fa_ci.records.result import Result
 from fa_ci.reports import failures, markdown, wording
-from fa_ci.reports.failures import Finding
+from fa_ci.reports.failures import Entry
 
 MAX_ANNOTATIONS = 10  # of each level in one step; GitHub drops the rest
 
@@ -34,19 +34,19 @@ def annotate(results: Sequence[Result]) -> None:
 
 
 def _errors(result: Result) -> Iterator[Annotation]:
-    blocking = [finding for finding in failures.of(result) if finding.blocks]
-    yield from (_of_finding(finding, result) for finding in blocking)
+    blocking = [entry for entry in failures.of(result) if entry.blocks]
+    yield from (_of_entry(entry, result) for entry in blocking)
     if result.verdict != "passed" and not blocking:
         lines = [result.reason, *(stage.advice for stage in result.stages)]
         yield Annotation(wording.subject(result), "\n".join(filter(None, lines)))
 
 
 def _warnings(result: Result) -> Iterator[Annotation]:
-    yield from (_of_finding(finding, result) for finding in failures.unknown(result) if not finding.blocks)
+    yield from (_of_entry(entry, result) for entry in failures.unknown(result) if not entry.blocks)
     if notes := wording.known_failures(result):
         yield Annotation(wording.subject(result), "\n".join(notes))
 
 
-def _of_finding(finding: Finding, result: Result) -> Annotation:
-    lines = [finding.title, finding.text, finding.advice, finding.repeat]
-    return Annotation(wording.subject(result), "\n".join(filter(None, lines)), finding.place)
+def _of_entry(entry: Entry, result: Result) -> Annotation:
+    lines = [entry.title, entry.text, entry.advice, entry.repeat]
+    return Annotation(wording.subject(result), "\n".join(filter(None, lines)), entry.place)

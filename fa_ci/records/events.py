@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from fa_ci.records.findings import Layout
 from fa_ci.records.messages import Message
-from fa_ci.records.result import CaseStatus, Kernel
+from fa_ci.records.result import CaseStatus, Finding, Kernel
 
 
 @dataclass
@@ -118,6 +119,44 @@ class StoppedEarly(Event):
 @dataclass
 class Raised(Event):
     """A program ended on an exception that is the package's fault."""
+
+
+# From the sanitizer.
+
+
+@dataclass
+class Found(Event):
+    """A launch has a fault."""
+
+    finding: Finding
+
+    def __post_init__(self) -> None:
+        if isinstance(self.finding, dict):  # as it comes from JSON
+            self.finding = Finding(**self.finding)
+
+
+@dataclass
+class Reached(Event):
+    """A kernel has run. The last two fields are those of `Coverage`."""
+
+    kernel: str
+    source: str
+    configurations: int
+    checked: list[int]
+
+
+@dataclass
+class LaunchedOnGpu(Event):
+    """A kernel is about to run under compute-sanitizer, which knows addresses and no names."""
+
+    kernel: str
+    file: str
+    test: str
+    log_size: int  # how much the tool had written by then
+    tensors: list[Layout]
+
+    def __post_init__(self) -> None:
+        self.tensors = [Layout(**each) if isinstance(each, dict) else each for each in self.tensors]
 
 
 # From benchmarks.

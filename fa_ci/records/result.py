@@ -19,6 +19,7 @@ Device = Literal["gpu", "cpu", "emulated"]
 StageStatus = Literal["passed", "failed", "error", "skipped"]
 CaseStatus = Literal["passed", "failed", "crashed", "timeout", "unsupported", "skipped", "not-run"]
 Triage = Literal["new", "flaky", "already-broken"]
+Severity = Literal["error", "warning"]
 KernelStatus = Literal["fits", "overflows", "error"]
 
 BROKEN: tuple[CaseStatus, ...] = ("failed", "crashed", "timeout")
@@ -223,6 +224,40 @@ class Incomplete:
 
 
 @dataclass
+class Finding:
+    """A fault of memory or of a launch. `message` and `test` are those of the first time that it was met."""
+
+    kind: str  # a name in `records.findings.KINDS`
+    severity: Severity
+    kernel: str
+    source: str  # file:line
+    message: str
+    test: str = ""
+    count: int = 1  # of launches
+    argument: str = ""
+    statement: str = ""  # the code at `source`
+    excused: bool = False  # the baseline has it too
+    known: str = ""  # as in `Case`
+    known_as: str = ""
+
+    @property
+    def blocks(self) -> bool:
+        return self.severity == "error" and not self.excused and not self.known
+
+
+@dataclass
+class Coverage:
+    """How far a run got with one of the package's kernels."""
+
+    kernel: str
+    source: str  # file:line
+    compiled: bool = False
+    ran: bool = False
+    configurations: int = 0  # of its autotuner
+    checked: list[int] = field(default_factory=list)  # the positions of those whose values were checked
+
+
+@dataclass
 class Result:
     format: int
     verdict: Verdict
@@ -261,6 +296,8 @@ class Result:
     now_passing: list[str] = field(default_factory=list)  # the known failures that failed no more
     settings_digest: str = ""  # of the platform's and the package's configuration
     lost: list[str] = field(default_factory=list)  # the tests that passed in the baseline, and now skip or are gone
+    findings: list[Finding] = field(default_factory=list)
+    coverage: list[Coverage] = field(default_factory=list)
 
     @property
     def machine(self) -> str:

@@ -49,6 +49,8 @@ class Emulation:
     mode: Mode
     target: Target | None
     vendor_version: str | None = None  # of the platform's ROCm or CUDA
+    sanitize: bool = False
+    tier: str = "quick"
 
     def variables(self) -> dict[str, str]:
         variables = {EMULATION_VARIABLE: json.dumps(asdict(self)), "CUDA_VISIBLE_DEVICES": ""}

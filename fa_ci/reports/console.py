@@ -74,12 +74,12 @@ def show_table(console: Console, table: Table, max_rows: int | None = MAX_ROWS) 
 
 
 def _failures(console: Console, result: Result) -> None:
-    findings = failures.unknown(result)
-    for each in findings[:MAX_FAILURES]:
+    entries = failures.unknown(result)
+    for each in entries[:MAX_FAILURES]:
         lines = [each.text, each.advice, each.repeat and f"Repeat: {each.repeat}"]
         section(console, each.title, "\n".join(filter(None, lines)))
-    if len(findings) > MAX_FAILURES:
-        console.print(f"\nand {wording.plural(len(findings) - MAX_FAILURES, 'more cause')} in report.html")
+    if len(entries) > MAX_FAILURES:
+        console.print(f"\nand {wording.plural(len(entries) - MAX_FAILURES, 'more cause')} in report.html")
     for stage in wording.unexplained(result):
         section(console, f"End of the {stage.name} log", stage.log_tail)
         if stage.advice:

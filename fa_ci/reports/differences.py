@@ -6,7 +6,7 @@ from rich.console import Console
 
 from fa_ci.analysis.compare import FIGURES, Comparison, KernelChange
 from fa_ci.reports import console as console_report
-from fa_ci.reports import kernels, markdown, speeds, wording
+from fa_ci.reports import findings, kernels, markdown, speeds, wording
 from fa_ci.reports.table import Table
 
 VENDORS = {"rocm": "AMD", "cuda": "NVIDIA"}
@@ -16,7 +16,7 @@ _LABELS = {"shared_bytes": "shared", "tensor_memory_columns": "tensor memory"}
 def show(console: Console, comparison: Comparison) -> None:
     for table in _tables(comparison):
         console_report.show_table(console, table, max_rows=200)
-    for title, text in _new_findings(comparison)[: console_report.MAX_FAILURES]:
+    for title, text in _news(comparison)[: console_report.MAX_FAILURES]:
         console_report.section(console, title, text)
     console_report.section(console, "Summary", "\n".join(_summary(comparison)))
 
@@ -24,14 +24,16 @@ def show(console: Console, comparison: Comparison) -> None:
 def as_markdown(comparison: Comparison) -> list[str]:
     parts = [f"## {markdown.text(wording.subject(comparison.head))}"]
     parts.append(markdown.bullets(list(_summary(comparison))))
-    for title, text in _new_findings(comparison)[: markdown.MAX_FAILURES]:
+    for title, text in _news(comparison)[: markdown.MAX_FAILURES]:
         parts.append(f"### {markdown.text(title)}\n\n{markdown.block(text)}")
     return [*parts, *map(markdown.table, _tables(comparison))]
 
 
-def _new_findings(comparison: Comparison) -> list[tuple[str, str]]:
+def _news(comparison: Comparison) -> list[tuple[str, str]]:
     new = [change.kernel for each in comparison.kernels.values() for change in each if change.is_regression]
-    return [(f"New: {kernels.finding(kernel)}", kernels.details(kernel)) for kernel in new]
+    news = [(f"New: {kernels.headline(kernel)}", kernels.details(kernel)) for kernel in new]
+    found = sorted(comparison.new_findings, key=lambda finding: not finding.blocks)
+    return news + [(f"New {each.severity}: {findings.headline(each)}", findings.details(each)) for each in found]
 
 
 def _summary(comparison: Comparison) -> Iterator[str]:

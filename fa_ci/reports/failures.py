@@ -1,18 +1,18 @@
-"""A run's failures as every report lists them: one finding for each cause, however many tests share it."""
+"""A run's failures as every report lists them: one entry for each cause, however many tests share it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fa_ci.analysis import causes
-from fa_ci.records.result import Case, Incomplete, Kernel, Result
-from fa_ci.reports import kernels, wording
+from fa_ci.records.result import Case, Finding, Incomplete, Kernel, Result
+from fa_ci.reports import findings, kernels, wording
 
 MAX_NAMES = 5
 MAX_LINES = 12
 
 
 @dataclass(frozen=True)
-class Finding:
+class Entry:
     title: str
     text: str
     place: str = ""  # file:line, or a file
@@ -23,17 +23,19 @@ class Finding:
     is_known: bool = False
 
 
-def of(result: Result) -> list[Finding]:
-    """Return the findings, with those that block first."""
+def of(result: Result, *, brief: bool = False) -> list[Entry]:
+    """Return the entries, with those that block first."""
     found = [_of_kernels(group) for group in _alike(result.kernels)]
     found += [_of_stops(group) for group in _stopped_alike(result.incomplete)]
+    found += [_of_finding(each) for each in result.findings if each.severity == "error"]
     found += [_of_tests(group) for group in sorted(causes.group(wording.broken(result)), key=len, reverse=True)]
-    return sorted(found, key=lambda finding: (not finding.blocks, finding.is_known))
+    found += _of_warnings([each for each in result.findings if each.severity == "warning"], brief=brief)
+    return sorted(found, key=lambda entry: (not entry.blocks, entry.is_known))
 
 
-def unknown(result: Result) -> list[Finding]:
+def unknown(result: Result) -> list[Entry]:
     """Leave out the known failures, which short reports only count."""
-    return [finding for finding in of(result) if not finding.is_known]
+    return [entry for entry in of(result, brief=True) if not entry.is_known]
 
 
 def _alike(compiled: Sequence[Kernel]) -> list[list[Kernel]]:
@@ -46,14 +48,42 @@ def _alike(compiled: Sequence[Kernel]) -> list[list[Kernel]]:
     return list(groups.values())
 
 
-def _of_kernels(group: Sequence[Kernel]) -> Finding:
+def _of_kernels(group: Sequence[Kernel]) -> Entry:
     worst = kernels.worst(group)
     lines = [kernels.details(worst), *_standing(worst)]
     if len(group) > 1:
         lines.append(f"This is the worst of {len(group):,} such configurations.")
-    return Finding(
-        kernels.finding(worst), "\n".join(lines), place=worst.source, blocks=worst.blocks, is_known=bool(worst.known)
+    return Entry(
+        kernels.headline(worst), "\n".join(lines), place=worst.source, blocks=worst.blocks, is_known=bool(worst.known)
     )
+
+
+def _of_finding(finding: Finding) -> Entry:
+    note = "already-broken, excused" if finding.excused else ""
+    standing = wording.with_note(finding.severity, "known" if finding.known else note)
+    return Entry(
+        title=f"{standing}: {findings.headline(finding)}",
+        text="\n".join([findings.details(finding), *_standing(finding)]),
+        place=finding.source,
+        advice=findings.advice(finding),
+        blocks=finding.blocks,
+        is_known=bool(finding.known),
+    )
+
+
+def _of_warnings(warnings: Sequence[Finding], *, brief: bool) -> list[Entry]:
+    """In brief, the first of each kind is shown, and the others are listed under it."""
+    if not brief:
+        return [_of_finding(each) for each in warnings]
+    by_kind: dict[object, list[Finding]] = {}
+    for warning in warnings:
+        by_kind.setdefault((warning.kind, bool(warning.known)), []).append(warning)
+    entries = []
+    for group in by_kind.values():
+        first = _of_finding(group[0])
+        others = _listed([f"{each.kernel}, at {each.source}" for each in group])
+        entries.append(replace(first, text="\n".join([first.text, *others])))
+    return entries
 
 
 def _stopped_alike(stops: Sequence[Incomplete]) -> list[list[Incomplete]]:
@@ -64,23 +94,23 @@ def _stopped_alike(stops: Sequence[Incomplete]) -> list[list[Incomplete]]:
     return list(groups.values())
 
 
-def _of_stops(group: Sequence[Incomplete]) -> Finding:
+def _of_stops(group: Sequence[Incomplete]) -> Entry:
     first = group[0]
     archs = ", ".join(dict.fromkeys(stop.arch for stop in group))
     names = list(dict.fromkeys(stop.what for stop in group))
     lines = [_cause(first.message), *_standing(first), "Launches after this point were not seen.", *_listed(names)]
     title = f"incomplete on {archs}: {names[0] if len(names) == 1 else wording.plural(len(names), 'test')}"
-    return Finding(title, "\n".join(lines), blocks=first.blocks, is_known=bool(first.known))
+    return Entry(title, "\n".join(lines), blocks=first.blocks, is_known=bool(first.known))
 
 
-def _of_tests(group: Sequence[Case]) -> Finding:
+def _of_tests(group: Sequence[Case]) -> Entry:
     first = group[0]
     lines = [_cause(first.message)]
     if first.source and first.source not in lines[0]:
         lines.append(f"at {first.source}")
     lines += [*_standing(first), *_listed([case.id for case in group])]
     file = first.id.partition("::")[0]
-    return Finding(
+    return Entry(
         title=f"{wording.failure(first)}: {first.id if len(group) == 1 else f'{len(group):,} tests, for one cause'}",
         text="\n".join(lines),
         place=first.source or (file if file.endswith(".py") else ""),
@@ -98,7 +128,7 @@ def _cause(message: str) -> str:
     return "\n".join(lines if len(lines) <= MAX_LINES else [*lines[: MAX_LINES - 2], "...", lines[-1]])
 
 
-def _standing(failure: Case | Kernel | Incomplete) -> list[str]:
+def _standing(failure: Case | Kernel | Incomplete | Finding) -> list[str]:
     if failure.known:
         return [f"It is a known failure: {failure.known}"]
     if failure.known_as:

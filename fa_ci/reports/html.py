@@ -29,7 +29,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     modules = {"charts": charts, "kernels": kernels, "speeds": speeds, "tables": tables, "wording": wording}
-    helpers = {"fullest": _fullest, "moved_first": _moved_first, "test_rows": _test_rows, "findings_of": failures.of}
+    helpers = {"fullest": _fullest, "moved_first": _moved_first, "test_rows": _test_rows, "entries_of": failures.of}
     environment.globals |= {**modules, **helpers, "limits": LIMITS, "stages": STAGES}
     return environment.get_template("report.html")
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from fa_ci.records.result import Case, Result
-from fa_ci.reports import wording
+from fa_ci.analysis.findings import describe
+from fa_ci.records.result import Case, Finding, Result
+from fa_ci.reports import findings, wording
 
 _TAGS = {"failed": "failure", "crashed": "error", "timeout": "error", "error": "error", "passed": None}
 
@@ -20,6 +21,8 @@ def render(*results: Result) -> str:
         # The stages and the verdict are cases too: a run that fails with no failed test must not look green.
         steps = [(stage.name, stage.status, stage.seconds, stage.reason) for stage in result.stages]
         _add_suite(root, result, "stages", [*steps, ("verdict", result.verdict, 0.0, result.reason)])
+        if result.findings:
+            _add_suite(root, result, "findings", [_as_case(finding) for finding in result.findings])
         for name, cases in suites.items():
             _add_suite(
                 root,
@@ -33,6 +36,11 @@ def render(*results: Result) -> str:
     for total in ("tests", "failures", "errors", "skipped"):
         root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def _as_case(finding: Finding) -> tuple[str, str, float, str]:
+    status = "failed" if finding.blocks else "tolerated"
+    return f"{finding.kernel}: {describe(finding)}", status, 0.0, findings.details(finding)
 
 
 def _add_suite(root: Element, result: Result, name: str, cases: Sequence[tuple[str, str, float, str]]) -> None:

@@ -14,7 +14,7 @@ def settings(values: Mapping[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
-def finding(kernel: Kernel) -> str:
+def headline(kernel: Kernel) -> str:
     verb = "does not compile: " if kernel.status == "error" else ""
     return f"{kernel.name} on {kernel.arch} with Triton {kernel.triton} {verb}{wording.first_line(kernel.message, 200)}"
 

@@ -69,14 +69,14 @@ def parts(overview: Overview, *, brief: bool = False) -> list[str]:
             found += [
                 f"## {result.verdict.upper()}: {text(wording.subject(result))}\n\n{text(wording.outcome(result))}"
             ]
-        found += _findings(result)
+        found += _failures_and_notes(result)
         found += (
             map(table, speeds.changes(result.changes, result.compared_with, brief=True)) if brief else _details(result)
         )
     return found
 
 
-def _findings(result: Result) -> list[str]:
+def _failures_and_notes(result: Result) -> list[str]:
     found = _failures(result)
     for title, notes in (("Known failures", wording.known_failures(result)), ("Left out", wording.left_out(result))):
         if notes:
@@ -95,13 +95,13 @@ def _details(result: Result) -> list[str]:
 
 
 def _failures(result: Result) -> list[str]:
-    findings = failures.unknown(result)
+    entries = failures.unknown(result)
     found = []
-    for each in findings[:MAX_FAILURES]:
+    for each in entries[:MAX_FAILURES]:
         lines = [f"### {text(each.title)}", block(each.text), text(each.advice), each.repeat and block(each.repeat)]
         found.append("\n\n".join(filter(None, lines)))
-    if len(findings) > MAX_FAILURES:
-        found.append(f"And {wording.plural(len(findings) - MAX_FAILURES, 'more cause')} in report.html.")
+    if len(entries) > MAX_FAILURES:
+        found.append(f"And {wording.plural(len(entries) - MAX_FAILURES, 'more cause')} in report.html.")
     for stage in wording.unexplained(result):
         found.append(f"### End of the {stage.name} log\n\n{block(stage.log_tail)}\n\n{text(stage.advice)}".strip())
     return found

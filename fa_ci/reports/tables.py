@@ -2,12 +2,13 @@
 
 from fa_ci.analysis.features import by_feature
 from fa_ci.records.result import Kernel, Result
-from fa_ci.reports import kernels, speeds, wording
+from fa_ci.reports import findings, kernels, speeds, wording
 from fa_ci.reports.table import Table
 
 
 def of(result: Result, *, brief: bool = False) -> list[Table]:
-    return compiled(result, brief=brief) + features(result, brief=brief) + speeds.tables(result, brief=True)
+    found = compiled(result, brief=brief) + features(result, brief=brief)
+    return found + ([] if brief else coverage(result)) + speeds.tables(result, brief=True)
 
 
 def for_summary(result: Result) -> list[Table]:
@@ -16,17 +17,21 @@ def for_summary(result: Result) -> list[Table]:
         Table(_title_of_target(group), *kernels.worst_rows(group))
         for group in kernels.by_target(result.kernels).values()
     ]
-    return stages(result) + worst + features(result, brief=True) + speeds.tables(result, brief=True)
+    return stages(result) + worst + coverage(result) + features(result, brief=True) + speeds.tables(result, brief=True)
 
 
 def everything(result: Result) -> list[Table]:
     found = compiled(result, brief=False) + features(result, brief=False) + speeds.tables(result, brief=False)
-    return stages(result) + found + environment(result)
+    return stages(result) + coverage(result) + found + environment(result)
 
 
 def stages(result: Result) -> list[Table]:
     rows = [[stage.name, stage.status, f"{stage.seconds:.1f}", stage.reason] for stage in result.stages]
     return [Table("Stages", ["stage", "status", "seconds", "detail"], rows)] if rows else []
+
+
+def coverage(result: Result) -> list[Table]:
+    return [findings.coverage_table(result.coverage)] if result.coverage else []
 
 
 def environment(result: Result) -> list[Table]:

@@ -108,9 +108,15 @@ def outcome(result: Result) -> str:
         return first_line(result.reason, 600) + known_count([result])
     parts = []
     parts += [stage.reason for stage in result.stages if stage.name == "compile" and stage.status == "passed"]
+    if result.command == "sanitize":
+        parts += [stage.reason for stage in result.stages if stage.name == "test"]
     if result.tests:
         parts.append(f"tests: {counts(Counter(case.status for case in result.tests))}{excuses(result.tests)}")
     parts += [f"bench: {stage.reason}" for stage in result.stages if stage.name == "bench" and stage.status == "passed"]
+    if warnings := sum(each.severity == "warning" and not each.known for each in result.findings):
+        parts.append(plural(warnings, "warning"))
+    if excused := sum(each.severity == "error" and each.excused for each in result.findings):
+        parts.append(f"{plural(excused, 'finding')} excused")
     if skipped := [stage.name for stage in result.stages if stage.status == "skipped" and stage.name in CHECK_STAGES]:
         parts.append(f"skipped: {', '.join(skipped)}")
     return ("; ".join(parts) or "nothing was skipped") + known_count([result])
@@ -124,6 +130,7 @@ def left_out(result: Result) -> list[str]:
         others
         + result.left_out
         + _lost(result)
+        + _uncovered(result)
         + _not_emulated(result)
         + _stopped_early(result)
         + _only_compiled(result)
@@ -136,6 +143,21 @@ def _lost(result: Result) -> list[str]:
     if not result.lost:
         return []
     return [f"{plural(len(result.lost), 'test')} passed in the baseline and did not run now: {_some(result.lost)}."]
+
+
+def _uncovered(result: Result) -> list[str]:
+    if result.shard:
+        return []  # other shards run other kernels
+    notes, total = [], plural(len(result.coverage), "kernel")
+    if only_compiled := [each.kernel for each in result.coverage if each.compiled and not each.ran]:
+        notes.append(f"{len(only_compiled):,} of {total} compiled, and never run for values: {_some(only_compiled)}.")
+    if unreached := [each.kernel for each in result.coverage if not each.compiled and not each.ran]:
+        notes.append(f"{len(unreached):,} of {total} never reached: {_some(unreached)}.")
+    checked = sum(len(each.checked) for each in result.coverage)
+    if checked < (tuned := sum(each.configurations for each in result.coverage)):
+        more = " The full tier tries all that the autotuners keep." if result.tier == "quick" else ""
+        notes.append(f"{checked:,} of {tuned:,} autotune configurations had their values checked.{more}")
+    return notes
 
 
 def _not_emulated(result: Result) -> list[str]:
@@ -198,6 +220,8 @@ def unexplained(result: Result) -> list[Stage]:
         "compile": any(kernel.blocks for kernel in result.kernels)
         or any(stop.blocks and not stop.what.startswith("`") for stop in result.incomplete),  # a test, not a command
     }
+    if any(finding.blocks for finding in result.findings):
+        explained["compile"] = explained["test"] = True
     explained["bench"] = any(each.verdict == "slower" for each in result.changes) or any(
         g.status == "wrong" for g in result.gaps
     )

@@ -1,18 +1,20 @@
 """What a stage is given. Each set-up stage returns the run that it got, with what it made added."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from fa_ci.analysis.findings import is_among
 from fa_ci.analysis.known import KnownFailures
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
 from fa_ci.execution.commands import loses_exit_codes
 from fa_ci.execution.log import Log
 from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
-from fa_ci.records.result import Result
+from fa_ci.records.result import Finding, Result
+from fa_ci.records.targets import Emulation
 from fa_ci.records.variables import HIDDEN_VARIABLE
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.launcher import Launcher, kernel_cache
@@ -44,6 +46,19 @@ class Run:
     def leave_out(self, note: str) -> None:
         if note not in self.result.left_out:
             self.result.left_out.append(note)
+
+    @property
+    def emulation_of_tests(self) -> Emulation | None:
+        emulation = self.placement.emulation()
+        return emulation and replace(emulation, sanitize=self.job.package.sanitize, tier=self.job.request.tier)
+
+    def excuse(self, findings: Iterable[Finding]) -> None:
+        """Mark the findings that are known, or that the baseline has too."""
+        request = self.job.request
+        for finding in findings:
+            self.known.mark(finding)
+            if self.baseline and request.baseline_excuses and not request.strict and not finding.known:
+                finding.excused = is_among(finding, self.baseline.findings)
 
     def warn_of_lost_exit_codes(self, what: str, command: str) -> None:
         if loses_exit_codes(command):

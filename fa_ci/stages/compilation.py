@@ -23,6 +23,7 @@ from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import suites
 from fa_ci.runs.context import Skip, VerifiedRun
+from fa_ci.runs.findings import Collector
 from fa_ci.runs.launcher import Launcher
 from fa_ci.runs.placement import Placement
 from fa_ci.stages import test
@@ -45,10 +46,11 @@ def run(run: VerifiedRun) -> str:
         raise Skip("other shards have all the architectures")
     for text in run.job.package.compile:
         run.warn_of_lost_exit_codes("A command under `compile`", text)
-    compilation = Compilation(run.result, run.log, run.progress, run.placement.vendor_version)
+    compilation = Compilation(run.result, run.log, run.progress, run.placement.vendor_version, run.job.package.sanitize)
     compilation.run(run.launcher, triton, targets, [shell(text) for text in texts])
     for failure in known.failures(run.result):
         run.known.mark(failure)
+    run.excuse(run.result.findings)
     return compilation.conclude()
 
 
@@ -85,10 +87,14 @@ class Compilation:
     log: Log
     progress: Progress
     vendor_version: str | None = None
+    sanitize: bool = True
     _skipped: dict[str, set[str]] = field(default_factory=dict)  # the tests that skipped, by architecture
     _seen: dict[tuple[str, str, str], Kernel] = field(default_factory=dict)
     _silent: list[str] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        self._collector = Collector(self.result, self.log.redact)
 
     def run(self, launcher: Launcher, triton: str, targets: Sequence[Target], argvs: Sequence[Sequence[str]]) -> None:
         """Start a process for each target and command, because programs choose their vendor's branch at import."""
@@ -104,12 +110,14 @@ class Compilation:
             skipped = wording.plural(len(tests), "test")
             result.left_out.append(f"{skipped} skipped while compiling for {arch}. Their launches were not seen.")
         blocking = [kernel for kernel in result.kernels if kernel.blocks]
-        problems = [kernel_wording.finding(kernel) for kernel in blocking[:1]]
+        problems = [kernel_wording.headline(kernel) for kernel in blocking[:1]]
         if len(blocking) > 1:
             problems.append(f"{len(blocking) - 1} more")
         if stopped := next((each for each in result.incomplete if each.blocks), None):
             cause = wording.first_line(stopped.message, 200)
             problems.append(f"incomplete: {stopped.what} stopped early on {stopped.arch}: {cause}")
+        if of_a_launch := self._collector.problem():
+            problems.append(of_a_launch)
         if self._silent:
             problems.append(f"no Triton kernel was launched on {', '.join(sorted(set(self._silent)))}")
         if problems:
@@ -126,13 +134,14 @@ class Compilation:
 
         def on_event(event: Event) -> None:
             events.append(event)
+            self._collector(event)
             if isinstance(event, Compiled):
                 self._add(event.key, replace(event.kernel, triton=triton))
 
         with self.log.apart(f"{target.arch}, Triton {triton}") as log:
             tracker = suites.Tracker("", [], log, None, on_event)
             orders = SuiteOrders(str(launcher.cwd), TEST_SECONDS)
-            emulation = Emulation("compile", target, self.vendor_version)
+            emulation = Emulation("compile", target, self.vendor_version, self.sanitize)
             outcome = suites.supervise(launcher, argv, emulation, tracker, orders)
         command = f"`{wording.first_line(as_typed(argv), 80)}`"
         expected = {stop.what or command: stop.why for stop in of_kind(StoppedEarly, events)}

@@ -56,6 +56,7 @@ class Conformance:
         def on_other(event: Event) -> None:
             if isinstance(event, Shrunk):
                 smallest[event.id] = event
+            tracker.on_other(event)
 
         def work(name: int) -> Outcome:
             with tracker.log.apart(f"process {name}") as log:

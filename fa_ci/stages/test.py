@@ -5,22 +5,24 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from fa_ci.analysis import diagnose, triage
+from fa_ci.analysis import diagnose, findings, triage
 from fa_ci.config.packages import Suite
 from fa_ci.errors import PackageError, UnusableTritonError
 from fa_ci.execution.commands import Outcome, shell
 from fa_ci.planning.job import Job
 from fa_ci.records import shards
 from fa_ci.records.conformance import SUITE
-from fa_ci.records.result import BROKEN, Case, Device, Environment
+from fa_ci.records.result import BROKEN, Case, Coverage, Device, Environment
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Target
 from fa_ci.reports import wording
 from fa_ci.runs import other_runners, suites
 from fa_ci.runs.context import Skip, VerifiedRun
+from fa_ci.runs.findings import Collector
 from fa_ci.runs.placement import Placement
 from fa_ci.runs.retries import Retries
 from fa_ci.runs.suites import Tracker
+from fa_ci.sources import kernels
 from fa_ci.stages.conformance import Conformance
 
 
@@ -41,16 +43,22 @@ def run(run: VerifiedRun) -> str:
         result.splits = {name: [] for name in commands}
         if package.api:
             result.splits[SUITE] = []
+    collector = Collector(result, run.log.redact)
     trackers = {
-        name: _tracker(run, name) for name in commands if name not in whole or name in run.job.shard.deal(whole)
+        name: _tracker(run, name, collector)
+        for name in commands
+        if name not in whole or name in run.job.shard.deal(whole)
     }
     problems = {
         name: _run_suite(run, tracker, commands[name], is_whole=name in whole) for name, tracker in trackers.items()
     }
     if package.api:
-        trackers[SUITE] = _tracker(run, SUITE)
+        trackers[SUITE] = _tracker(run, SUITE, collector)
         problems[SUITE] = _run_conformance(run, trackers[SUITE])
     problems["against the baseline"] = _note_lost_tests(run, trackers, of_other_shards=set(whole) - trackers.keys())
+    run.excuse(collector.met)
+    problems["the sanitizer"] = collector.problem()
+    _complete_coverage(run)
     for case in wording.broken(result):
         case.advice = diagnose.advice(case.message)
     if any(problems.values()):
@@ -120,8 +128,21 @@ def _orders(run: VerifiedRun, suite: str, timeout: float) -> SuiteOrders:
     return SuiteOrders(str(run.launcher.cwd), timeout, shard=shard.index - 1, loads=loads, durations=durations)
 
 
-def _tracker(run: VerifiedRun, suite: str) -> Tracker:
-    return Tracker(suite, run.result.tests, run.log, run.progress, splits=run.result.splits.get(suite))
+def _tracker(run: VerifiedRun, suite: str, collector: Collector) -> Tracker:
+    return Tracker(suite, run.result.tests, run.log, run.progress, collector, splits=run.result.splits.get(suite))
+
+
+def _complete_coverage(run: VerifiedRun) -> None:
+    """Add the kernels that did not run. Only the sanitizer sees which did."""
+    package, result = run.job.package, run.result
+    if run.placement.device == "gpu":
+        return
+    if not package.sanitize:
+        run.leave_out("Memory and launches were not checked: the package has `sanitize: false`.")
+        return
+    compiled = [Coverage(each.name, each.source, compiled=True) for each in result.kernels if each.source]
+    defined = kernels.defined_in(run.installed.copy, package.module)
+    result.coverage = findings.joined_coverage([*result.coverage, *compiled, *defined])
 
 
 def _note_lost_tests(run: VerifiedRun, trackers: dict[str, Tracker], of_other_shards: set[str]) -> str | None:
@@ -148,7 +169,7 @@ def _run_conformance(run: VerifiedRun, tracker: Tracker) -> str | None:
     )
     again = f"{run.job.request.command('shell')} -- python -m fa_ci.worker.conformance {package.module} --case"
     orders = _orders(run, SUITE, suite.timeout)
-    attempt = partial(suite.run, run.launcher, run.placement.emulation(), lambda case: f"{again} {case}")
+    attempt = partial(suite.run, run.launcher, run.emulation_of_tests, lambda case: f"{again} {case}")
     outcome = attempt(tracker, orders)
     Retries(run, tracker, orders, attempt).sort_new_failures()
     return suite.problem(tracker, outcome)
@@ -187,7 +208,7 @@ def _attempt(run: VerifiedRun, suite: Suite, command: str, tracker: Tracker, ord
     copy = run.installed.copy
     report = other_runners.Report(copy / suite.junit, copy) if suite.junit else None
     variables = {shards.SHARD_VARIABLE: str(run.job.shard)}
-    outcome = suites.supervise(run.launcher, shell(command), run.placement.emulation(), tracker, orders, variables)
+    outcome = suites.supervise(run.launcher, shell(command), run.emulation_of_tests, tracker, orders, variables)
     if report:
         tracker.lacks_its_report = not report.read_into(tracker)
     return outcome

@@ -13,7 +13,7 @@ from fa_ci.records.messages import emit
 from fa_ci.records.problems import TABLES_VARIABLE
 from fa_ci.records.suites import PYTEST_PLUGIN
 from fa_ci.records.targets import Emulation
-from fa_ci.records.variables import HIDDEN_VARIABLE, SUITE_VARIABLE
+from fa_ci.records.variables import GPU_LOGS_VARIABLE, HIDDEN_VARIABLE, SUITE_VARIABLE
 from fa_ci.worker.startup import checkouts, children
 from fa_ci.worker.startup.hooks import after_import
 
@@ -44,6 +44,9 @@ def start(emulation: Emulation) -> None:
         os.environ["TRITON_INTERPRET"] = "1"
         _patch("triton.runtime.jit", "emulation.interpreter", emulation, "keep_jit_functions")
         _patch("triton", "emulation.interpreter", emulation)
+    if emulation.sanitize and emulation.mode == "interpret":
+        _patch("torch", "emulation.sanitizer.torch_calls", emulation)
+        _patch("triton", "emulation.sanitizer", emulation)
 
 
 def after_site() -> None:
@@ -62,6 +65,8 @@ if os.environ.get(SUITE_VARIABLE):
     _keep_the_pytest_plugin()
 if current := Emulation.current():
     start(current)
+if os.environ.get(GPU_LOGS_VARIABLE):
+    after_import("triton.runtime.jit", lambda jit: importlib.import_module("fa_ci.worker.gpu_launches").install(jit))
 if os.environ.get(TABLES_VARIABLE):
     after_import(
         "triton.testing",

@@ -24,6 +24,7 @@ from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
 from fa_ci.worker.conformance import catalogue, memory, shrinking
 from fa_ci.worker.conformance.bounds import UselessReferenceError
 from fa_ci.worker.conformance.judge import DeviceLostError, Judge
+from fa_ci.worker.emulation.sanitizer import reporting
 
 BATCH = 6  # cases that one process claims at a time
 SHRINK_SECONDS = 6  # for one failure
@@ -69,6 +70,7 @@ def claimed(specs: list[Spec], claims: Path | None, name: str) -> Iterator[Spec]
 def running(spec: Spec, timeout: float) -> Iterator[None]:
     emit(Started(spec.id, time.time()))
     faulthandler.dump_traceback_later(timeout, exit=True)
+    reporting.start_test(spec.id)
     try:
         yield
     except DeviceLostError as error:
@@ -76,6 +78,7 @@ def running(spec: Spec, timeout: float) -> Iterator[None]:
         emit(Finished(id=spec.id, status="crashed", seconds=0, message=f"the GPU faulted: {error}"))
         emit(Started(spec.id, time.time()))  # leaving with a case open asks the host for a new process
         os._exit(1)
+    reporting.end_test()
     faulthandler.cancel_dump_traceback_later()
 
 

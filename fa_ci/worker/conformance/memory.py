@@ -9,7 +9,9 @@ from typing import Any
 
 import torch
 
+from fa_ci.records.targets import Emulation
 from fa_ci.worker.conformance.bounds import WrongError
+from fa_ci.worker.emulation.sanitizer import storages
 
 GUARD = 1024  # elements before and after each tensor
 _WRAP = 1 << 31
@@ -18,6 +20,11 @@ _HUGE_LANE = 1 << 20  # elements of the shared buffer that one tensor's small st
 
 class NoRoomError(Exception):
     """The machine cannot hold this case. That says nothing about the implementation."""
+
+
+def _is_sanitized() -> bool:
+    emulation = Emulation.current()
+    return bool(emulation and emulation.sanitize and emulation.target)
 
 
 def _bits(tensor: torch.Tensor) -> torch.Tensor:
@@ -43,6 +50,9 @@ class Arena:
         view = buffer.as_strided(values.shape, strides, GUARD + (layout == "odd"))
         (view[:1] if layout == "shared" else view).copy_(values[:1] if layout == "shared" else values)
         self._watched.append((name, buffer, buffer.clone()))
+        if _is_sanitized():
+            size = view.element_size()
+            storages.GUARDED.put(buffer.untyped_storage(), (view.storage_offset() * size, span * size))
         return view
 
     def _place_huge(self, name: str, values: torch.Tensor, axis: int) -> torch.Tensor:
@@ -94,6 +104,9 @@ def poison_fresh_memory() -> None:
     """Make `torch.empty` return NaN. An output that a kernel leaves unwritten then holds NaN, and not the right answer
     of an earlier call.
     """
+
+    if _is_sanitized():
+        return  # the sanitizer's own poison is a NaN too
 
     def poisoning(allocate: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
         @functools.wraps(allocate)

@@ -32,6 +32,9 @@ def on_cpu(device: Any) -> Any:
 
 class CudaIsCpu(TorchFunctionMode):
     default_is_gpu = False  # after `torch.set_default_device("cuda")`
+    # The sanitizer replaces these two.
+    before_each_call: Any = staticmethod(lambda name, args, kwargs: None)
+    after_each_call: Any = staticmethod(lambda name, args, kwargs, result, caller: None)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -43,13 +46,15 @@ class CudaIsCpu(TorchFunctionMode):
             return _call(func, name, args, kwargs)
         if name in _READS:
             unwritten.note_read()
-        result = _call(func, name, args, kwargs)
+        self.before_each_call(name, args, kwargs)
+        result, caller = _call(func, name, args, kwargs), sys._getframe(1)
         if name == "__set__" and func.__self__.__name__ == "data":  # how a module moves its parameters
             host_memory.put(args[0], host_memory.memory_of(args[1]))
         elif name == "is_pinned":
             return host_memory.memory_of(args[0]) == "pinned"
         elif isinstance(result, (torch.Tensor, tuple, list)) and name != "tolist":
-            return _placed(result, name, args, kwargs, by_package=is_package(sys._getframe(1)))
+            result = _placed(result, name, args, kwargs, by_package=is_package(caller))
+        self.after_each_call(name, args, kwargs, result, caller)
         return result
 
 

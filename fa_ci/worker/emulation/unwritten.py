@@ -44,6 +44,10 @@ def note_read() -> None:
             _state.reads[id(frame), frame.f_code] = line
 
 
+def may_have_been_read() -> bool:
+    return bool(_state.reads)
+
+
 def forget_reads() -> None:
     _state.reads.clear()
 

@@ -19,6 +19,7 @@ from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation
 from fa_ci.records.text import clip
 from fa_ci.worker.emulation import gaps, pytest_gaps
+from fa_ci.worker.emulation.sanitizer import reporting
 from fa_ci.worker.reporting.pytest_calls import Call
 from fa_ci.worker.tracebacks import failures
 
@@ -122,7 +123,11 @@ class Selector(_Plugin):
 
     pytest_runtest_teardown = pytest_runtest_setup  # pytest cancels the watchdog after a failure
 
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        reporting.start_test(self.name(nodeid))
+
     def pytest_runtest_logfinish(self) -> None:
+        reporting.end_test()
         faulthandler.cancel_dump_traceback_later()
 
 

@@ -12,6 +12,7 @@ from fa_ci.records import variables
 
 _HANDED_ON = (
     *(variables.EVENTS_VARIABLE, variables.WORKER_VARIABLE, variables.EMULATION_VARIABLE, "FA_CI_GAP_LOG"),
+    variables.TEST_VARIABLE,
     *("TRITON_INTERPRET", "TRITON_CACHE_DIR", "CUDA_VISIBLE_DEVICES"),
 )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import os
 import sys
@@ -38,15 +39,20 @@ def short_path(file: str) -> str:
 
 
 def belongs_to_package(frame: FrameType) -> bool:
-    file = frame.f_code.co_filename
-    if file.startswith((_WORKER, "<")):
-        return False
-    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+    return _is_the_packages(frame.f_code.co_filename, str(frame.f_globals.get("__name__")))
+
+
+@functools.cache
+def _is_the_packages(file: str, module: str) -> bool:
+    return not file.startswith((_WORKER, "<")) and module.partition(".")[0] not in _LIBRARIES
 
 
 def of_caller() -> Place | None:
     """Return the package's line that led to the current call."""
-    return _first_of_package(traceback.walk_stack(sys._getframe()))
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not belongs_to_package(frame):
+        frame = frame.f_back
+    return Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
 def of_error(error: BaseException) -> Place | None:

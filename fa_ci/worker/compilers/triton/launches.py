@@ -23,7 +23,7 @@ from fa_ci.records.events import Compiled, WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.result import Kernel
 from fa_ci.records.targets import Emulation, Target
-from fa_ci.worker.compilers.triton import figures, isolation, nearest
+from fa_ci.worker.compilers.triton import checks, figures, isolation, nearest
 from fa_ci.worker.emulation import unwritten
 from fa_ci.worker.tracebacks import failures, places
 
@@ -170,12 +170,14 @@ def _launch(arguments: dict[str, Any]) -> str:
     return " ".join(dict.fromkeys(described))
 
 
-def _patch_jit(compiler: Compiler, jit_function: Any) -> None:
+def _patch_jit(compiler: Compiler, jit_function: Any, *, sanitize: bool) -> None:
     def run(self: Any, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
         attempt = compiler.attempt(self, args, kwargs)
         if warmup and attempt.kernel:  # not a launch: a program can compile to see what fits
             attempt.kernel.fa_ci_attempt = attempt
         else:
+            if sanitize and compiler.fits(attempt):
+                checks.check_launch(compiler.target, self, attempt.kernel, attempt.arguments, grid)
             compiler.launch(attempt)
         return attempt.kernel
 
@@ -234,6 +236,6 @@ def install(triton: ModuleType, emulation: Emulation) -> None:
     )
     jit_function = importlib.import_module("triton.runtime.jit").JITFunction
     compiler = Compiler(emulation.target, triton.__version__, jit_function.run)
-    _patch_jit(compiler, jit_function)
+    _patch_jit(compiler, jit_function, sanitize=emulation.sanitize)
     _patch_compiled(compiler, compiling.CompiledKernel)
     _patch_autotuner(compiler, importlib.import_module("triton.runtime.autotuner").Autotuner)

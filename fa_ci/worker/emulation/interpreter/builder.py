@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from fa_ci.records.targets import Target
 from fa_ci.worker.emulation import gaps
 from fa_ci.worker.emulation.interpreter.arithmetic import Arithmetic
 from fa_ci.worker.emulation.interpreter.dots import Dots
+from fa_ci.worker.emulation.interpreter.floats import Array
 from fa_ci.worker.emulation.interpreter.libdevice import Libdevice
 from fa_ci.worker.emulation.interpreter.memory import Memory
 
@@ -21,6 +23,15 @@ class _NoResults:
 
 class Builder(Arithmetic, Dots, Libdevice, Memory):
     target: Target | None = None
+
+    def note_branch(self, condition: Any) -> None:
+        """This and the next two tell the sanitizer of what does not pass through a builder."""
+
+    def note_loop(self, bounds: Sequence[Any], index: Any) -> None:
+        """Called once with no index, and then with each."""
+
+    def note_combination(self, inputs: Sequence[Any], results: Sequence[Any], spread: Callable[[Array], Array]) -> None:
+        """`spread` takes a mask of the inputs' lanes, and gives the lanes of a result that depend on them."""
 
     def create_inline_asm(self, assembly: str, *rest: Any) -> Any:
         if assembly.startswith(_SCHEDULING_HINTS):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -33,6 +34,10 @@ from fa_ci.worker.emulation.interpreter.builder import BUILDER
 
 _ONE_LAUNCH_AT_A_TIME = threading.RLock()  # the builder holds the current program's id
 _PARTS_OF_A_BINARY = ("asm", "metadata", "n_regs", "n_spills", "run", "function", "kernel", "hash", "_init_handles")
+BENCH_FOR_REAL = Autotuner._bench
+
+# The sanitizer replaces this. It gets the kernel, its arguments as given and as converted, and the grid.
+around_each_launch: Callable[..., Any] = lambda *launch: contextlib.nullcontext(lambda: None)  # noqa: E731
 
 
 class NoBinary:
@@ -90,15 +95,19 @@ def _launch(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> 
         _set_options(kernel, options)
         ALLOCATIONS.forget()
         values = {each.name: arguments.convert(each, bound.arguments[each.name]) for each in kernel.params}
-        _run_grid(functools.partial(rewriting.runnable(kernel), **values), *[*sizes, 1, 1][:3])
+        sizes = [*sizes, 1, 1][:3]
+        with around_each_launch(kernel, bound.arguments, values, sizes) as start_program:
+            _run_grid(start_program, functools.partial(rewriting.runnable(kernel), **values), *sizes)
+        ALLOCATIONS.forget()
     return NoBinary()
 
 
-def _run_grid(program: Callable[[], object], width: int, height: int, depth: int) -> None:
+def _run_grid(start: Callable[[], None], program: Callable[[], object], width: int, height: int, depth: int) -> None:
     BUILDER.set_grid_dim(width, height, depth)
     try:
         for z, y, x in itertools.product(range(depth), range(height), range(width)):  # the order that a GPU starts in
             BUILDER.set_grid_idx(x, y, z)
+            start()
             program()
     finally:
         BUILDER.grid_idx = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import triton.language as tl
 
 from fa_ci.worker.emulation import gaps
 from fa_ci.worker.emulation.interpreter import handles
+from fa_ci.worker.emulation.interpreter.builder import BUILDER
 from fa_ci.worker.emulation.interpreter.floats import Array
 from fa_ci.worker.emulation.interpreter.statements import BlockAsConditionError, assigned, unwrap
 
@@ -40,7 +41,7 @@ def reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: Any = False, **hid
         arrays = _combine(combine_fn, evens, odds, dtypes)
     if not keep_dims:
         arrays = [array.squeeze(axis) for array in arrays]
-    return tuple(map(handles.tensor, arrays, dtypes))
+    return _noted(input, tuple(map(handles.tensor, arrays, dtypes)), lambda lanes: np.asarray(lanes.any(axis)))
 
 
 def associative_scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = False, **hidden: Any) -> Any:
@@ -54,7 +55,18 @@ def associative_scan(input: Any, axis: Any, combine_fn: Any, reverse: Any = Fals
     else:
         arrays = _scan_by_doubling(combine_fn, arrays, dtypes)
     arrays = [np.ascontiguousarray(np.moveaxis(array[::direction], 0, axis)) for array in arrays]
-    return tuple(map(handles.tensor, arrays, dtypes))
+
+    def spread(lanes: Array) -> Array:
+        in_order = np.flip(lanes, axis) if reverse else lanes
+        reached = np.logical_or.accumulate(in_order, axis)
+        return np.flip(reached, axis) if reverse else reached
+
+    return _noted(input, tuple(map(handles.tensor, arrays, dtypes)), spread)
+
+
+def _noted(inputs: Sequence[Any], results: Any, spread: Callable[[Array], Array]) -> Any:
+    BUILDER.note_combination([each.handle for each in inputs], [each.handle for each in results], spread)
+    return results
 
 
 def _scan_by_doubling(function: Any, arrays: list[Array], dtypes: Sequence[Any]) -> list[Array]:

@@ -47,6 +47,7 @@ def condition(value: Any) -> bool:
         return bool(value)
     if value.handle.data.size != 1:
         raise BlockAsConditionError
+    BUILDER.note_branch(value.handle)
     return bool(handles.numbers_of(value.handle).item())
 
 
@@ -124,8 +125,16 @@ def loop_range(arg1: Any, arg2: Any = None, step: Any = None, *hints: Any, **nam
     if stride < 0 and isinstance(given[2], tl.tensor):
         return iter(())  # the compiler counts down only where it can see that the step is negative
     dtype = max((bound.dtype for bound in bounds), key=lambda each: (each.int_bitwidth, each.is_int_unsigned()))
+    return _indices(range(start, stop, stride), dtype, [bound.handle for bound in bounds])
+
+
+def _indices(numbers: range, dtype: Any, bounds: list[Any]) -> Iterator[Any]:
     stored_type = handles.numpy_type(dtype)
-    return (handles.tensor(np.array(index, stored_type), dtype) for index in range(start, stop, stride))
+    BUILDER.note_loop(bounds, None)
+    for number in numbers:
+        index = handles.tensor(np.array(number, stored_type), dtype)
+        BUILDER.note_loop(bounds, index.handle)
+        yield index
 
 
 def _bounds(first: Any, second: Any, step: Any) -> tuple[Any, Any, Any]:

@@ -1,0 +1,38 @@
+"""Launches that the target's driver, or Triton's launcher, would refuse."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+
+from fa_ci.records.targets import Target
+
+_CUDA_GRID = (2**31 - 1, 65_535, 65_535)
+_HIP_THREADS = 2**32 - 1  # along one axis
+
+NO_ALLOCATOR = (
+    "It makes a tensor descriptor, for which Triton needs memory at the launch, and no allocator is set. "
+    "Call `triton.set_allocator` first."
+)
+
+
+def refusal_of_grid(target: Target, grid: Sequence[int], num_warps: int) -> str | None:
+    if min(grid, default=1) <= 0:
+        return None  # Triton skips such a launch
+    for axis, size in enumerate(grid[:3]):
+        if target.vendor == "cuda" and size > _CUDA_GRID[axis]:
+            advice = "Put the large count on axis 0." if axis else "Give each program more work."
+            return f"Axis {axis} of the grid {tuple(grid)} is past CUDA's limit of {_CUDA_GRID[axis]:,}. {advice}"
+        threads = size * (num_warps * target.warp_size if axis == 0 else 1)
+        if target.vendor == "rocm" and threads > _HIP_THREADS:
+            return (
+                f"Axis {axis} of the grid {tuple(grid)} has {threads:,} threads, which is past HIP's limit of "
+                f"{_HIP_THREADS:,}. Give each program more work."
+            )
+    return None
+
+
+def has_no_allocator() -> bool:
+    allocator = importlib.import_module("triton.runtime._allocation")._allocator
+    current = allocator.get() if hasattr(allocator, "get") else allocator  # newer releases keep one for each thread
+    return type(current).__name__ == "NullAllocator"

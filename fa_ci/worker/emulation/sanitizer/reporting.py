@@ -1,0 +1,70 @@
+"""Tells the host of findings, and of which kernels have run."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fa_ci.records.events import Found, Reached
+from fa_ci.records.findings import Kind
+from fa_ci.records.messages import emit
+from fa_ci.records.result import Finding, Severity
+from fa_ci.records.variables import TEST_VARIABLE
+from fa_ci.worker.tracebacks.places import Place
+
+before_a_test_ends: list[Callable[[], None]] = []
+_printed: set[object] = set()
+_reached: set[object] = set()
+
+
+def report(
+    kind: Kind,
+    kernel: str,
+    place: Place | None,
+    message: str,
+    *,
+    argument: str = "",
+    severity: Severity | None = None,
+    count: int = 1,
+) -> None:
+    finding = Finding(
+        kind=kind.name,
+        severity=severity or kind.severity,
+        kernel=kernel,
+        source=str(place or ""),
+        message=message,
+        test=os.environ.get(TEST_VARIABLE, ""),
+        count=count,
+        argument=argument,
+        statement=place.code if place else "",
+    )
+    emit(Found(finding))
+    if (kind, kernel, place) not in _printed:  # for the log, and for a shell, where no host is listening
+        _printed.add((kind, kernel, place))
+        print(f"fa-ci: {finding.severity}: {kernel} {kind.title}, at {place}. {message}", file=sys.stderr)
+
+
+def definition_of(kernel: Any) -> Place:
+    code = kernel.fn.__code__
+    return Place(code.co_filename, code.co_firstlineno)
+
+
+def reached(kernel: Any, configurations: int = 0, checked: Sequence[int] = ()) -> None:
+    """Say that a kernel has run. An autotuned one also says which of its configurations have."""
+    key = (kernel.fn.__code__, configurations, tuple(checked))
+    if key not in _reached:
+        _reached.add(key)
+        source = str(definition_of(kernel))
+        emit(Reached(kernel=kernel.__name__, source=source, configurations=configurations, checked=list(checked)))
+
+
+def start_test(name: str) -> None:
+    os.environ[TEST_VARIABLE] = name  # so that its child processes know it too
+
+
+def end_test() -> None:
+    for settle in before_a_test_ends:
+        settle()
+    os.environ.pop(TEST_VARIABLE, None)
