@@ -2,6 +2,7 @@
 
 import linecache
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ _OPTIONS = {
     "destroy-on-device-error": "kernel",  # so that the later tests still run
     "print-limit": MOST_REPORTS,
 }
+_OWN_FAULT = re.compile(r".*(Device not supported|Internal Sanitizer Error|Failed to initialize).*")
 _PADDING = 4096  # bytes after each allocation, so that an overrun does not land in the next one
 
 
@@ -54,9 +56,10 @@ def run(launcher: Launcher, tool: str, argv: Sequence[str], tracker: Tracker, or
     outcome = suites.supervise(launcher, command, None, replace(tracker, on_other=on_other), orders, variables)
     log = "".join(file.read_text("latin-1") for file in sorted(logs.iterdir(), key=lambda file: file.stat().st_mtime))
     tracker.log.line(log)
-    if "SUMMARY:" not in log or "Device not supported" in log or "Internal Sanitizer Error" in log:
-        cause = next((line.strip("= ") for line in log.splitlines() if "rror" in line), "it wrote no summary")
-        raise InfrastructureError(f"compute-sanitizer could not check the command: {cause}")
+    if fault := _OWN_FAULT.search(log):
+        raise InfrastructureError(f"compute-sanitizer could not check the command: {fault[0].strip('= ')}")
+    if launches and not outcome.code and "SUMMARY:" not in log:
+        raise InfrastructureError("compute-sanitizer wrote no summary, so it may have checked nothing. See test.log.")
     for finding in parser.parse(log, launches):
         file, _, line = finding.source.rpartition(":")
         statement = linecache.getline(str(launcher.cwd / file), int(line)).strip() if file else ""

@@ -125,7 +125,7 @@ def main() -> int:
             failed = True
         if status == "failed" and shrink_seconds > 0:
             start = time.monotonic()
-            with running(spec, orders.timeout):  # the failure is on record, should a smaller case crash
+            with reporting.muted(), running(spec, orders.timeout):  # the failure is on record, should one crash
                 smallest = shrinking.shrink(spec, functools.partial(failure, judge), start + SHRINK_SECONDS)
             emit(finished)
             if smallest:

@@ -19,6 +19,8 @@ _values: dict[tuple[Any, str], set[int]] = defaultdict(set)
 
 
 def note(kernel: Any, arguments: Mapping[str, Any]) -> None:
+    if reporting.is_muted():
+        return
     for parameter in kernel.params:
         value = arguments.get(parameter.name) if parameter.is_constexpr else None
         if type(value) is not int or _OF_A_MODEL.search(parameter.name):
@@ -44,12 +46,11 @@ def _odd_ones(values: Collection[int]) -> list[int]:
 
 def _followed(value: int, arguments: Mapping[str, Any]) -> str | None:
     """Return the tensor of which `value` is a size, a stride, or a count of tiles."""
-    for name, tensor in arguments.items():
-        if not hasattr(tensor, "stride") or not hasattr(tensor, "numel"):
-            continue
-        tiles = {-(-size // tile) for size in (*tensor.shape, tensor.numel()) for tile in _TILES}
-        # The two innermost strides of a tensor of heads follow the model.
-        strides = tensor.stride()[:-3] if tensor.dim() > 2 and tensor.is_floating_point() else tensor.stride()
-        if value in tiles or value in strides:
-            return name
+    tensors = {name: each for name, each in arguments.items() if hasattr(each, "stride") and hasattr(each, "numel")}
+    for tile in _TILES:
+        for name, tensor in tensors.items():
+            # The inner strides of a tensor of heads follow the model.
+            strides = tensor.stride()[:-3] if tensor.dim() > 2 and tensor.is_floating_point() else tensor.stride()
+            if value in strides or any(value == -(-size // tile) for size in (*tensor.shape, tensor.numel())):
+                return name
     return None

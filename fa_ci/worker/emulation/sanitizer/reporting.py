@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from fa_ci.records.events import Found, Reached
@@ -15,6 +17,7 @@ from fa_ci.records.variables import TEST_VARIABLE
 from fa_ci.worker.tracebacks.places import Place
 
 before_a_test_ends: list[Callable[[], None]] = []
+_is_muted = ContextVar("is_muted", default=False)
 _printed: set[object] = set()
 _reached: set[object] = set()
 
@@ -29,6 +32,8 @@ def report(
     severity: Severity | None = None,
     count: int = 1,
 ) -> None:
+    if is_muted():
+        return
     finding = Finding(
         kind=kind.name,
         severity=severity or kind.severity,
@@ -44,6 +49,20 @@ def report(
     if (kind, kernel, place) not in _printed:  # for the log, and for a shell, where no host is listening
         _printed.add((kind, kernel, place))
         print(f"fa-ci: {finding.severity}: {kernel} {kind.title}, at {place}. {message}", file=sys.stderr)
+
+
+def is_muted() -> bool:
+    return _is_muted.get()
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Report nothing of the launches that fa-ci makes up, which can differ from run to run."""
+    token = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(token)
 
 
 def definition_of(kernel: Any) -> Place:
