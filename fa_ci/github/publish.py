@@ -42,7 +42,7 @@ def _errors(result: Result) -> Iterator[Annotation]:
 
 
 def _warnings(result: Result) -> Iterator[Annotation]:
-    yield from (_of_entry(entry, result) for entry in failures.unknown(result) if not entry.blocks)
+    yield from (_of_entry(entry, result) for entry in failures.of(result) if not entry.blocks and not entry.is_known)
     if notes := wording.known_failures(result):
         yield Annotation(wording.subject(result), "\n".join(notes))
 

@@ -59,3 +59,9 @@ def test_the_bundled_kernels_pass_on_other_releases(project, triton):
 def test_triton_can_be_imported_before_torch(project):
     project.write({"test_it.py": "import triton\nimport torch\ndef test_it(): assert torch.cuda.is_available()\n"})
     assert project.configure().run().statuses == {"test_it": "passed"}
+
+
+def test_without_the_sanitizer_a_stray_access_raises(project):
+    project.add("small_kernels.py", "emulated_checks.py")
+    done = project.configure(tests={"unit": "pytest emulated_checks.py -k stray"}, sanitize=False).run()
+    assert done.code == 0, done.output

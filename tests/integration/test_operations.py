@@ -34,3 +34,6 @@ def test_published_functions_get_the_verdicts_of_an_h100(project):
     done = project.run("--arch sm_90 --stage test", "cuda13.0")
     found = {case["id"]: case["status"] for case in done.result["tests"]}
     assert found == json.loads((OUTPUTS / "published-h100.json").read_text())["verdicts"], done.output
+    # SageAttention's causal loop runs to the end of the query's tile, and loads a scale for keys that do not exist.
+    errors = {each["statement"] for each in done.result["findings"] if each["severity"] == "error"}
+    assert errors == {"k_scale = tl.load(K_scale_ptr)"}

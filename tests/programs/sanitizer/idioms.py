@@ -67,7 +67,7 @@ def compact(X, COUNT, OUT, LARGEST):
 def test_a_counter_that_hands_out_slots():
     x, count, out = rand(20), ints(0), empty(20)
     compact[(20,)](x, count, out, zeros(1))
-    assert torch.equal(out[: count.item()], x[x > 0])
+    assert torch.equal(out[: count.item()].sort().values, x[x > 0].sort().values)
 
 
 @triton.jit
