@@ -27,9 +27,9 @@ def of(result: Result, *, brief: bool = False) -> list[Entry]:
     """Return the entries, with those that block first."""
     found = [_of_kernels(group) for group in _alike(result.kernels)]
     found += [_of_stops(group) for group in _stopped_alike(result.incomplete)]
-    found += [_of_finding(each) for each in result.findings if each.severity == "error"]
+    found += _of_findings([each for each in result.findings if each.severity == "error"], brief=brief)
     found += [_of_tests(group) for group in sorted(causes.group(wording.broken(result)), key=len, reverse=True)]
-    found += _of_warnings([each for each in result.findings if each.severity == "warning"], brief=brief)
+    found += _of_findings([each for each in result.findings if each.severity == "warning"], brief=brief)
     return sorted(found, key=lambda entry: (not entry.blocks, entry.is_known))
 
 
@@ -71,17 +71,18 @@ def _of_finding(finding: Finding) -> Entry:
     )
 
 
-def _of_warnings(warnings: Sequence[Finding], *, brief: bool) -> list[Entry]:
-    """In brief, the first of each kind is shown, and the others are listed under it."""
+def _of_findings(found: Sequence[Finding], *, brief: bool) -> list[Entry]:
+    """In brief, a kernel's errors of one kind are listed under the first. So are all warnings of one kind."""
     if not brief:
-        return [_of_finding(each) for each in warnings]
-    by_kind: dict[object, list[Finding]] = {}
-    for warning in warnings:
-        by_kind.setdefault((warning.kind, bool(warning.known)), []).append(warning)
+        return [_of_finding(each) for each in found]
+    groups: dict[object, list[Finding]] = {}
+    for each in found:
+        kernel = each.kernel if each.severity == "error" else None
+        groups.setdefault((each.kind, kernel, bool(each.known), each.excused), []).append(each)
     entries = []
-    for group in by_kind.values():
+    for group in groups.values():
         first = _of_finding(group[0])
-        others = _listed([f"{each.kernel}, at {each.source}" for each in group])
+        others = _listed([f"{wording.with_note(each.kernel, each.argument)}, at {each.source}" for each in group])
         entries.append(replace(first, text="\n".join([first.text, *others])))
     return entries
 

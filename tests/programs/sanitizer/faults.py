@@ -72,13 +72,24 @@ def test_race_of_a_load_with_an_earlier_store(faulty):
 def clear_and_add(TOTAL, CLEARS: tl.constexpr):
     if CLEARS and tl.program_id(0) == 0:
         tl.store(TOTAL, 0.0)
-    if tl.program_id(0) > 0:
-        tl.atomic_add(TOTAL, 1.0)
+    tl.atomic_add(TOTAL, 1.0)
 
 
 @twins
 def test_race_of_an_atomic_with_the_clearing_of_its_total(faulty):
     clear_and_add[(4,)](rand(1), faulty)
+
+
+@triton.jit
+def between_atomics(X, DQ, DK, group):
+    tl.atomic_add(DQ, 1.0)
+    tl.store(DK + tl.program_id(0) // group, tl.load(X + tl.program_id(0)))
+    tl.atomic_add(DQ, 1.0)
+
+
+@twins
+def test_race_between_atomics_that_wait_for_nothing(faulty):
+    between_atomics[(4,)](rand(4), zeros(1), zeros(4), 2 if faulty else 1)
 
 
 @triton.jit

@@ -71,6 +71,22 @@ def test_a_counter_that_hands_out_slots():
 
 
 @triton.jit
+def last_one_divides(X, TOTALS, COUNT, OUT):
+    i = tl.arange(0, 64)
+    tl.atomic_add(TOTALS + tl.program_id(0) % 2 * 64 + i, tl.load(X + tl.program_id(0) * 64 + i))
+    is_last = tl.atomic_add(COUNT, 1) == 5
+    both = tl.arange(0, 128)
+    tl.store(OUT + both, tl.load(TOTALS + both, is_last) / 3, is_last)
+    tl.store(TOTALS + both, 0.0, is_last)
+
+
+def test_the_last_program_reads_and_clears_what_atomics_have_summed():
+    x, out = rand(3, 128), empty(128)
+    last_one_divides[(6,)](x, zeros(128), ints(0), out)
+    torch.testing.assert_close(out, x.mean(0))
+
+
+@triton.jit
 def append_and_read(NEW, CACHE, OUT):
     i = tl.arange(0, 16)
     tl.store(CACHE + i, tl.load(NEW + i))

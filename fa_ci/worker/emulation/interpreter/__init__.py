@@ -12,7 +12,8 @@ the interpreter's computes with numpy. fa-ci keeps both of those, and corrects w
     reductions   reductions and scans
     floats       bf16, TF32 and the fp8 formats, which numpy lacks
 
-This folder, `triton_driver` and `compilers.triton` hold all that fa-ci knows of Triton's private interfaces.
+This folder, `sanitizer`, `triton_driver` and `compilers.triton` hold all that fa-ci knows of Triton's
+private interfaces.
 """
 
 from __future__ import annotations

@@ -23,6 +23,7 @@ class _NoResults:
 
 class Builder(Arithmetic, Dots, Libdevice, Memory):
     target: Target | None = None
+    result_is_unused = False  # of the atomic that is being evaluated
 
     def note_branch(self, condition: Any) -> None:
         """This and the next two tell the sanitizer of what does not pass through a builder."""

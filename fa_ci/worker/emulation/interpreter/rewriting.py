@@ -102,6 +102,13 @@ class _Rewriter(ast.NodeTransformer):
             node.comparators = [_call("unwrap", node, node.comparators[0])]
         return node
 
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        is_an_atomic = isinstance(node.value, ast.Call) and re.search(r"\batomic_\w+$", ast.unparse(node.value.func))
+        self.generic_visit(node)
+        if is_an_atomic:
+            node.value = _call("unused_atomic", node, _deferred(node.value))
+        return node
+
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         self.generic_visit(node)
         return ast.copy_location(ast.Expr(_call("check", node, node.test, node.msg or ast.Constant(""))), node)

@@ -81,6 +81,15 @@ def negation(value: Any) -> Any:
     return value.__not__() if isinstance(value, tl.tensor) else not value
 
 
+def unused_atomic(perform: Callable[[], Any]) -> None:
+    """Evaluate an atomic whose result is thrown away. The program learns nothing from it, so it cannot be waiting."""
+    BUILDER.result_is_unused = True
+    try:
+        perform()
+    finally:
+        BUILDER.result_is_unused = False
+
+
 def check(test: Any, message: Any = "") -> None:
     """Evaluate `assert`, which is compiled in only for debugging."""
     if BUILDER.options.debug:

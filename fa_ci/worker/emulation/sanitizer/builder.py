@@ -46,7 +46,7 @@ class Sanitizing(Builder):
         for access in found.accesses:
             history = access.argument.allocation.history
             if is_volatile:
-                history.synchronize(number, access.offsets, stored_type.itemsize, only_looks=True)
+                history.synchronize(number, access.offsets, stored_type.itemsize, only_looks=True, waits=True)
             else:
                 self._note_race(history.read(number, access.offsets, stored_type.itemsize), access, "reads", place)
                 self.loads.add(access, place)
@@ -106,18 +106,19 @@ class Sanitizing(Builder):
 
     def _note_write(self, access: Access, changed: Array, itemsize: int, place: Any, *, is_atomic: bool) -> None:
         history, number = access.argument.allocation.history, self.launch.order.add(place, is_atomic=is_atomic)
+        conflict = history.write(number, access.offsets, itemsize, changed, "atomic" if is_atomic else "store")
+        self._note_race(conflict, access, "atomically updates" if is_atomic else "writes", place)
         if is_atomic:
-            history.synchronize(number, access.offsets, itemsize, only_looks=not changed.any())
-        verb = "atomically updates" if is_atomic else "writes"
-        self._note_race(history.write(number, access.offsets, itemsize, changed), access, verb, place)
+            waits = not self.result_is_unused
+            history.synchronize(number, access.offsets, itemsize, only_looks=not changed.any(), waits=waits)
 
     def _note_race(self, conflict: races.Conflict | None, access: Access, verb: str, place: Place | None) -> None:
         if conflict is None:
             return
         layout, other = access.argument.layout, conflict.other
-        if not conflict.other_writes:
+        if conflict.deed == "load":
             deed = "reads it"
-        elif other.is_atomic:
+        elif conflict.deed == "atomic":
             deed = "atomically updates it"
         else:
             deed = "writes it" if verb == "reads" else "writes another value to it"

@@ -9,8 +9,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import mmap
-import os
-from typing import Any
+import tempfile
+from typing import IO, Any
 
 import numpy as np
 
@@ -45,10 +45,11 @@ def _write(memory: Array) -> None:
 
 
 @functools.cache
-def _block_of_poison() -> int:
-    descriptor = os.memfd_create("fa-ci-poison")
-    os.write(descriptor, BYTES.tobytes() * (_BLOCK // 2))
-    return descriptor
+def _block_of_poison() -> IO[bytes]:
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(BYTES.tobytes() * (_BLOCK // 2))
+    file.flush()
+    return file
 
 
 def _map_over(address: int) -> None:
@@ -57,7 +58,7 @@ def _map_over(address: int) -> None:
     call.restype = ctypes.c_void_p
     flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
     place, size, readable = ctypes.c_void_p(address), ctypes.c_size_t(_BLOCK), mmap.PROT_READ | mmap.PROT_WRITE
-    if call(place, size, readable, flags, _block_of_poison(), ctypes.c_long(0)) != address:
+    if call(place, size, readable, flags, _block_of_poison().fileno(), ctypes.c_long(0)) != address:
         raise OSError(ctypes.get_errno(), "fa-ci cannot poison a large tensor")
 
 

@@ -59,13 +59,13 @@ def before(name: str, args: Any, kwargs: dict[str, Any]) -> None:
         for tensor in filter(storages.is_plain, host_memory.tensors_in([*args, *kwargs.values()])):
             if suspect := SUSPECTS.by_storage.get(tensor.untyped_storage()):
                 suspect.is_used_by_torch = True
-            if name in _LOOKS:
+            if name in _LOOKS and not kwargs.get("equal_nan"):  # that is how to compare memory with its own copy
                 _look_at(tensor)
 
 
 def _poison(tensor: Any) -> None:
     with storages.unseen():
-        if storages.is_plain(tensor) and tensor.dtype != torch.bool and host_memory.memory_of(tensor) == "gpu":
+        if storages.is_plain(tensor) and tensor.dtype != torch.bool:
             poison.fill(tensor.untyped_storage())
             if place := places.of_caller():
                 poison.ALLOCATED_AT.put(tensor.untyped_storage(), place)
