@@ -114,6 +114,7 @@ def _quick(bases: list[Spec]) -> Iterator[Spec]:
     yield from (replace(CACHE, **option) for option in [{}, *OPTIONS, *LENGTHS["kvcache"]])
     yield replace(CACHE, **busy, new=3, rotary=32, slots=True, leftpad=True, group=3, positional=True)
     yield replace(CACHE, k=(254, 300), page=256, new=3, causal=True, splits=2)
+    yield replace(CACHE, q=(1, 1), k=(30, 75))  # the last tile of the last sequence runs past the whole cache
     yield from (replace(CACHE, k=(30, 30), lengths=lengths) for lengths in ("int", "none"))
 
 
