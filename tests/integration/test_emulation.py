@@ -64,6 +64,8 @@ def test_triton_can_be_imported_before_torch(project):
 def test_without_the_sanitizer_a_stray_access_raises(project):
     project.add("small_kernels.py", "emulated_checks.py")
     done = project.configure(
-        tests={"unit": "pytest emulated_checks.py -k 'stray or past_the_end'"}, sanitize=False
+        tests={"unit": "pytest emulated_checks.py -k 'stray or past_the_end'"},
+        env={"EXPECTED": "hip gfx90a"},
+        sanitize=False,
     ).run()
     assert done.code == 0, done.output
