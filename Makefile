@@ -63,8 +63,8 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@
 
-$(OLD_TORCH)/.installed:
-	$(FROM_CONDA_FORGE) $(abspath $(OLD_TORCH)) python=3.10 'pytorch=2.1.2=cpu_generic*' 'numpy<2' pip
+.cache/torch-%/.installed:
+	$(FROM_CONDA_FORGE) $(abspath $(@D)) python=3.10 'pytorch=$*=cpu_generic*' 'numpy<2' pip
 	@touch $@
 
 $(TOOLS)/.installed:

@@ -43,6 +43,17 @@ peaks:
   NVIDIA H200: {tflops: 989, gb_per_s: 4800}
   NVIDIA H200 NVL: {tflops: 835, gb_per_s: 4800}
   NVIDIA B200: {tflops: 2250, gb_per_s: 8000}
+  NVIDIA H20: {tflops: 148, gb_per_s: 4000}
+  NVIDIA H20-3e: {tflops: 148, gb_per_s: 4800}
+  GH200: {tflops: 989, gb_per_s: 4000}
+  GH200 144G: {tflops: 989, gb_per_s: 4900}
+  GB200: {tflops: 2500, gb_per_s: 8000}
+  NVIDIA B300: {tflops: 2250, gb_per_s: 8000}
+  GB300: {tflops: 2500, gb_per_s: 8000}
+  MI250: {tflops: 181, gb_per_s: 1638}      # of one die, which is what a program sees as a GPU
+  MI250X: {tflops: 191.5, gb_per_s: 1638}
+  MI350X: {tflops: 2300, gb_per_s: 8000}
+  MI355X: {tflops: 2500, gb_per_s: 8000}
   MI210: {tflops: 181, gb_per_s: 1638}
   MI300X: {tflops: 1307, gb_per_s: 5300}
   MI325X: {tflops: 1307, gb_per_s: 6000}

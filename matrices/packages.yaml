@@ -127,6 +127,20 @@ packages:
     requires: [einops, "nvidia-cutlass-dsl>=4.6.2"]
     install: pip install ./flash_attn/cute
     env: {PYTHONPATH: .}
+    compile: &cute-forward-and-backward |
+      python -c '
+      import torch
+      from flash_attn.cute import flash_attn_func
+      for dim in (64, 128):
+          q, k, v = torch.randn(3, 1, 1024, 4, dim, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+          flash_attn_func(q, k, v, causal=True)[0].backward(torch.randn_like(q))'
+
+  flash-attn-4:
+    description: The published FlashAttention-4, in CuTe DSL
+    source: {pypi: flash-attn-4==4.0.0b43}
+    requires: [apache-tvm-ffi, einops, nvidia-cutlass-dsl==4.9.0, quack-kernels==0.6.5, torch-c-dlpack-ext]
+    module: flash_attn.cute
+    compile: *cute-forward-and-backward
 
   sdpa-flash:
     description: PyTorch's flash back end

@@ -3,6 +3,7 @@
 #   first_triton   the first release that knows the architecture; older ones abort or guess
 #   last_triton    the last one that does, where it has been dropped
 #   device_name, processors, memory_gib   what emulated code is told about the device
+# The limits are those of LLVM's AMDGPU features (`AddressableLocalMemorySize`) and of CuTe DSL's `SMEM_CAPACITY_MAP`.
 version: 1
 targets:
   gfx908:
@@ -17,8 +18,16 @@ targets:
     {products: [rx6800, rx6900xt, w6800, v620], device_name: AMD Radeon PRO W6800, processors: 30, memory_gib: 32, shared_bytes: 65536, warp_size: 32, last_triton: 3.8.0}
   gfx1100:
     {products: [rx7900xt, rx7900xtx, w7800, w7900], device_name: AMD Radeon RX 7900 XTX, processors: 48, memory_gib: 24, shared_bytes: 65536, warp_size: 32}
+  gfx1101:
+    {products: [rx7700xt, rx7800xt, w7700, v710], device_name: AMD Radeon RX 7800 XT, processors: 30, memory_gib: 16, shared_bytes: 65536, warp_size: 32}
+  gfx1151:
+    {products: [radeon8060s, strixhalo], device_name: AMD Radeon 8060S Graphics, processors: 20, memory_gib: 64, shared_bytes: 65536, warp_size: 32}
+  gfx1200:
+    {products: [rx9060, rx9060xt], device_name: AMD Radeon RX 9060 XT, processors: 16, memory_gib: 16, shared_bytes: 65536, warp_size: 32, first_triton: 3.2.0}
   gfx1201:
     {products: [rx9070, rx9070xt, r9700], device_name: AMD Radeon RX 9070 XT, processors: 32, memory_gib: 16, shared_bytes: 65536, warp_size: 32, first_triton: 3.2.0}
+  gfx1250:
+    {products: [mi455x], device_name: AMD Instinct MI455X, processors: 256, memory_gib: 432, shared_bytes: 327680, warp_size: 32, first_triton: 3.6.0}
   sm_75:
     {products: [t4], device_name: Tesla T4, processors: 40, memory_gib: 16, shared_bytes: 65536, warp_size: 32}
   sm_80:
@@ -28,8 +37,12 @@ targets:
   sm_89:
     {products: [l4, l40, l40s, rtx4090], device_name: NVIDIA L40S, processors: 142, memory_gib: 48, shared_bytes: 101376, warp_size: 32}
   sm_90:
-    {products: [h100, h200, gh200], device_name: NVIDIA H100, processors: 132, memory_gib: 80, shared_bytes: 232448, warp_size: 32}
+    {products: [h100, h200, gh200, h20], device_name: NVIDIA H100, processors: 132, memory_gib: 80, shared_bytes: 232448, warp_size: 32}
   sm_100:
     {products: [b200, gb200], device_name: NVIDIA B200, processors: 148, memory_gib: 180, shared_bytes: 232448, warp_size: 32, tensor_memory_columns: 512, first_triton: 3.3.0}
+  sm_103:
+    {products: [b300, gb300], device_name: NVIDIA B300, processors: 148, memory_gib: 270, shared_bytes: 232448, warp_size: 32, tensor_memory_columns: 512, first_triton: 3.5.1}
   sm_120:
     {products: [rtx5090, rtxpro6000], device_name: NVIDIA GeForce RTX 5090, processors: 170, memory_gib: 32, shared_bytes: 101376, warp_size: 32, first_triton: 3.3.0}
+  sm_121:
+    {products: [gb10, dgxspark], device_name: NVIDIA GB10, processors: 48, memory_gib: 128, shared_bytes: 101376, warp_size: 32, first_triton: 3.5.1}

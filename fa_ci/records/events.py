@@ -109,6 +109,15 @@ class Compiled(Event):
 
 
 @dataclass
+class Compiling(Event):
+    """Several configurations of a kernel are being compiled at once."""
+
+    kernel: str
+    done: int
+    total: int
+
+
+@dataclass
 class StoppedEarly(Event):
     """A test or a program stopped, for a reason that is no fault of the package's."""
 
@@ -117,8 +126,43 @@ class StoppedEarly(Event):
 
 
 @dataclass
+class Unseen(Event):
+    """The program has kernels that fa-ci could not see."""
+
+    what: str
+    why: str
+    is_harmless: bool = False  # a GPU would get no kernel from it either
+
+
+@dataclass
 class Raised(Event):
     """A program ended on an exception that is the package's fault."""
+
+
+# From the reader of compiled extensions.
+
+
+@dataclass
+class BinaryKernel:
+    signature: str
+    arch: str
+    registers: int
+    spills: int
+    static_shared_bytes: int
+
+
+@dataclass
+class LibraryRead(Event):
+    """A library holds machine code and PTX for these architectures."""
+
+    path: str
+    code: list[str] = field(default_factory=list)
+    ptx: list[str] = field(default_factory=list)
+    kernels: list[BinaryKernel] = field(default_factory=list)
+    error: str = ""
+
+    def __post_init__(self) -> None:
+        self.kernels = [BinaryKernel(**each) if isinstance(each, dict) else each for each in self.kernels]
 
 
 # From the sanitizer.

@@ -200,6 +200,14 @@ class Kernel:
     gluon: bool = False  # the interpreter cannot run it
     known: str = ""  # as in `Case`
     known_as: str = ""
+    compiler: str = "triton"  # or `inductor` or `cute`, or `nvcc` or `hipcc` for an extension
+    fix_by: str = ""  # the argument that takes `fix`, such as FlexAttention's `kernel_options`
+    retried: bool = False  # it is tolerated because Inductor tries it again with one stage, which fits
+
+    @property
+    def is_prebuilt(self) -> bool:
+        """Say whether it was read out of an extension. Then `shared_bytes` is only the static part."""
+        return self.compiler in ("nvcc", "hipcc")
 
     @property
     def blocks(self) -> bool:
@@ -208,7 +216,7 @@ class Kernel:
 
 @dataclass
 class Incomplete:
-    """A program or a test that stopped early while its launches were being compiled."""
+    """A program or a test that stopped early while its launches were being compiled, or a part that was not seen."""
 
     what: str
     arch: str
@@ -217,6 +225,7 @@ class Incomplete:
     tolerated: bool = False  # it stopped because no kernel ran, which is no fault of the package's
     known: str = ""  # as in `Case`
     known_as: str = ""
+    unseen: bool = False  # it did not stop: it is a compiled region or a process whose kernels fa-ci could not see
 
     @property
     def blocks(self) -> bool:

@@ -51,6 +51,7 @@ class Emulation:
     vendor_version: str | None = None  # of the platform's ROCm or CUDA
     sanitize: bool = False
     tier: str = "quick"
+    compilers: int = 1  # how many may run at once
 
     def variables(self) -> dict[str, str]:
         variables = {EMULATION_VARIABLE: json.dumps(asdict(self)), "CUDA_VISIBLE_DEVICES": ""}

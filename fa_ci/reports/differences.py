@@ -65,7 +65,15 @@ def _summary(comparison: Comparison) -> Iterator[str]:
 def _tables(comparison: Comparison) -> Iterator[Table]:
     for vendor, changes in comparison.kernels.items():
         worst_first = sorted(changes, key=lambda change: not change.is_regression)
-        rows = [[c.kernel.arch, c.kernel.name, c.kernel.launch, _kernel_change(c)] for c in worst_first]
+        rows = [
+            [
+                change.kernel.arch,
+                change.kernel.name,
+                wording.first_line(change.kernel.launch, 80),
+                _kernel_change(change),
+            ]
+            for change in worst_first
+        ]
         if rows:
             yield Table(f"Kernels on {VENDORS[vendor]}", ["arch", "kernel", "launch", "change"], rows)
     if comparison.tests:

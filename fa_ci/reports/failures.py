@@ -99,8 +99,10 @@ def _of_stops(group: Sequence[Incomplete]) -> Entry:
     first = group[0]
     archs = ", ".join(dict.fromkeys(stop.arch for stop in group))
     names = list(dict.fromkeys(stop.what for stop in group))
-    lines = [_cause(first.message), *_standing(first), "Launches after this point were not seen.", *_listed(names)]
-    title = f"incomplete on {archs}: {names[0] if len(names) == 1 else wording.plural(len(names), 'test')}"
+    lost = "Its kernels were not seen." if first.unseen else "Launches after this point were not seen."
+    lines = [_cause(first.message), *_standing(first), lost, *_listed(names)]
+    several = wording.plural(len(names), "part" if first.unseen else "test")
+    title = f"incomplete on {archs}: {names[0] if len(names) == 1 else several}"
     return Entry(title, "\n".join(lines), blocks=first.blocks, is_known=bool(first.known))
 
 

@@ -1,5 +1,6 @@
 """Compiled kernels in words and table cells."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,26 +15,54 @@ def settings(values: Mapping[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in values.items())
 
 
+def fix(kernel: Kernel) -> str:
+    """Return the settings that fit, in the form in which the user can pass them."""
+    if not kernel.fix_by:
+        return settings(kernel.fix)
+    return f"{kernel.fix_by}={json.dumps({name: int(value) for name, value in kernel.fix.items()})}"
+
+
+def compiler(kernel: Kernel) -> str:
+    if kernel.is_prebuilt:
+        return kernel.compiler
+    return "CuTe DSL" if kernel.compiler == "cute" else f"Triton {kernel.triton}"
+
+
 def headline(kernel: Kernel) -> str:
     verb = "does not compile: " if kernel.status == "error" else ""
-    return f"{kernel.name} on {kernel.arch} with Triton {kernel.triton} {verb}{wording.first_line(kernel.message, 200)}"
+    if kernel.is_prebuilt:
+        return f"the extension {kernel.name} cannot run on {kernel.arch}: it {wording.first_line(kernel.message)}"
+    return f"{kernel.name} on {kernel.arch} with {compiler(kernel)} {verb}{wording.first_line(kernel.message, 200)}"
 
 
 def details(kernel: Kernel) -> str:
+    if kernel.is_prebuilt:
+        return "\n".join([f"at {kernel.source}", *kernel.message.splitlines()[1:]])
     lines = [f"at {kernel.source}, launched on {kernel.launch or 'no tensor'}", settings(kernel.settings)]
     if kernel.fix:
-        lines.append(f"Fits with {settings(kernel.fix)}: {kernel.fix_shared_bytes:,} bytes.")
-    elif kernel.status == "overflows":
+        lines.append(f"Fits with {fix(kernel)}: {kernel.fix_shared_bytes:,} bytes.")
+    elif kernel.status == "overflows" and kernel.compiler != "cute":
         lines.append("No setting with fewer stages or smaller tiles was found to fit.")
     return "\n".join([*lines, *kernel.message.splitlines()[1:]])
 
 
 def summary(kernels: Sequence[Kernel]) -> str:
+    parts = []
+    if compiled := [kernel for kernel in kernels if not kernel.is_prebuilt]:
+        parts.append(_summary_of_compiled(compiled))
+    if archs := dict.fromkeys(kernel.arch for kernel in kernels if kernel.is_prebuilt and kernel.status == "fits"):
+        parts.append(f"the extensions hold code for {', '.join(archs)}")
+    return "; ".join(parts) or "no extension holds code that can run"
+
+
+def _summary_of_compiled(kernels: Sequence[Kernel]) -> str:
     fitting = sum(kernel.status == "fits" for kernel in kernels)
     archs = ", ".join(dict.fromkeys(kernel.arch for kernel in kernels))
     text = f"{wording.plural(fitting, 'configuration')} {'fits' if fitting == 1 else 'fit'} on {archs}"
-    if skipped := sum(kernel.tolerated for kernel in kernels):
+    if skipped := sum(kernel.tolerated and not kernel.retried for kernel in kernels):
         text += f"; warning: {skipped} more do not, and an autotuner skips them"
+    if retried := sum(kernel.retried for kernel in kernels):
+        text += f"; warning: {retried} more do not, and Inductor retries them with one stage"
     return text
 
 
@@ -43,6 +72,8 @@ def worst(kernels: Sequence[Kernel]) -> Kernel:
 
 
 def status(kernel: Kernel) -> str:
+    if kernel.status == "fits" and (kernel.is_prebuilt or kernel.shared_bytes is None):
+        return "has code"
     if kernel.known:
         return f"{kernel.status} (known)"
     return f"{kernel.status} (warning)" if kernel.tolerated else kernel.status
@@ -55,7 +86,7 @@ def number(value: int | None) -> str:
 def by_target(kernels: Sequence[Kernel]) -> dict[tuple[str, str], list[Kernel]]:
     groups = defaultdict(list)
     for kernel in kernels:
-        groups[kernel.arch, kernel.triton].append(kernel)
+        groups[kernel.arch, compiler(kernel)].append(kernel)
     return groups
 
 
@@ -69,15 +100,16 @@ def rows(kernels: Sequence[Kernel]) -> tuple[list[str], list[list[str]]]:
     table = []
     for kernel in kernels:
         shown = {k: v for k, v in kernel.settings.items() if _ALWAYS_SHOWN.search(k) or len(values[kernel.name, k]) > 1}
-        spare = None if kernel.shared_bytes is None else kernel.limit_bytes - kernel.shared_bytes
+        spare = None if kernel.shared_bytes is None or kernel.is_prebuilt else kernel.limit_bytes - kernel.shared_bytes
         figures = [kernel.shared_bytes, spare]
         if has_tensor_memory:
             figures.append(kernel.tensor_memory_columns)
         verdict = status(kernel)
         if kernel.fix:
-            verdict += f"; fits with {settings(kernel.fix)}"
+            verdict += f"; fits with {fix(kernel)}"
         cells = map(number, [*figures, kernel.registers, kernel.spills])
-        table.append([kernel.name, kernel.source, settings(shown), *cells, verdict])
+        described = wording.first_line(kernel.launch, 80) if kernel.is_prebuilt else settings(shown)
+        table.append([kernel.name, kernel.source, described, *cells, verdict])
     memory = ["shared", "spare", "tmem"] if has_tensor_memory else ["shared", "spare"]
     return ["kernel", "source", "settings", *memory, "regs", "spills", "status"], table
 

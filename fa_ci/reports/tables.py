@@ -55,7 +55,9 @@ def features(result: Result, *, brief: bool) -> list[Table]:
 
 
 def _title_of_target(group: list[Kernel]) -> str:
-    return f"{group[0].arch}, Triton {group[0].triton}: {group[0].limit_bytes:,} bytes of shared memory"
+    first = group[0]
+    memory = "static shared memory only" if first.is_prebuilt else f"{first.limit_bytes:,} bytes of shared memory"
+    return f"{first.arch}, {kernels.compiler(first)}: {memory}"
 
 
 def compiled(result: Result, *, brief: bool) -> list[Table]:
@@ -63,13 +65,15 @@ def compiled(result: Result, *, brief: bool) -> list[Table]:
     if not brief:
         return [Table(_title_of_target(group), *kernels.rows(group)) for group in groups.values()]
     rows = []
-    for (arch, _), each in groups.items():
+    for (arch, compiler), each in groups.items():
         most = [
             max((getattr(k, name) for k in each if getattr(k, name) is not None), default=None)
             for name in ("shared_bytes", "spills")
         ]
         fitting = sum(kernel.status == "fits" for kernel in each)
-        rows.append([arch, f"{fitting} of {len(each)}", *map(kernels.number, (most[0], each[0].limit_bytes, most[1]))])
+        name = arch if compiler.startswith("Triton") else f"{arch}, {compiler}"
+        fit = "unknown" if each[0].is_prebuilt and fitting else f"{fitting} of {len(each)}"
+        rows.append([name, fit, *map(kernels.number, (most[0], each[0].limit_bytes, most[1]))])
     return (
         [Table("Compiled kernels", ["arch", "fit", "most shared bytes", "limit", "most spills"], rows)] if rows else []
     )

@@ -68,11 +68,11 @@ def known_failures(result: Result) -> list[str]:
     if len(reasons) > MAX_NOTES:
         lines.append(f"And those of {plural(len(reasons) - MAX_NOTES, 'more reason')}.")
     if result.now_passing:
-        lines.append(f"Now passing, which `fa-ci accept` takes off the list: {_some(result.now_passing)}.")
+        lines.append(f"Now passing, which `fa-ci accept` takes off the list: {some(result.now_passing)}.")
     return lines
 
 
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
     shown = ", ".join(names[:MAX_NAMES])
     return f"{shown} and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else shown
 
@@ -133,6 +133,8 @@ def left_out(result: Result) -> list[str]:
         + _uncovered(result)
         + _not_emulated(result)
         + _stopped_early(result)
+        + _gave_no_kernel(result)
+        + _retried(result)
         + _only_compiled(result)
         + _gaps(result)
         + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
@@ -142,7 +144,7 @@ def left_out(result: Result) -> list[str]:
 def _lost(result: Result) -> list[str]:
     if not result.lost:
         return []
-    return [f"{plural(len(result.lost), 'test')} passed in the baseline and did not run now: {_some(result.lost)}."]
+    return [f"{plural(len(result.lost), 'test')} passed in the baseline and did not run now: {some(result.lost)}."]
 
 
 def _uncovered(result: Result) -> list[str]:
@@ -150,9 +152,9 @@ def _uncovered(result: Result) -> list[str]:
         return []  # other shards run other kernels
     notes, total = [], plural(len(result.coverage), "kernel")
     if only_compiled := [each.kernel for each in result.coverage if each.compiled and not each.ran]:
-        notes.append(f"{len(only_compiled):,} of {total} compiled, and never run for values: {_some(only_compiled)}.")
+        notes.append(f"{len(only_compiled):,} of {total} compiled, and never run for values: {some(only_compiled)}.")
     if unreached := [each.kernel for each in result.coverage if not each.compiled and not each.ran]:
-        notes.append(f"{len(unreached):,} of {total} never reached: {_some(unreached)}.")
+        notes.append(f"{len(unreached):,} of {total} never reached: {some(unreached)}.")
     checked = sum(len(each.checked) for each in result.coverage)
     if checked < (tuned := sum(each.configurations for each in result.coverage)):
         more = " The full tier tries all that the autotuners keep." if result.tier == "quick" else ""
@@ -167,7 +169,7 @@ def _not_emulated(result: Result) -> list[str]:
             tests_by_gap[case.needs_gpu].append(case.id)
     return _at_most(
         [
-            f"{plural(len(tests), 'test')} unsupported, because {CANNOT_EMULATE} {gap}: {_some(tests)}."
+            f"{plural(len(tests), 'test')} unsupported, because {CANNOT_EMULATE} {gap}: {some(tests)}."
             for gap, tests in tests_by_gap.items()
         ]
     )
@@ -176,14 +178,29 @@ def _not_emulated(result: Result) -> list[str]:
 def _stopped_early(result: Result) -> list[str]:
     names_by_cause: dict[str, dict[str, None]] = defaultdict(dict)
     for stop in result.incomplete:
-        if stop.tolerated:
+        if stop.tolerated and not stop.unseen:
             names_by_cause[stop.message][stop.what] = None
     return _at_most(
         [
-            f"Warning: while compiling, {_some(list(names))} stopped early: {cause}. Later launches were not seen."
+            f"Warning: while compiling, {some(list(names))} stopped early: {cause}. Later launches were not seen."
             for cause, names in names_by_cause.items()
         ]
     )
+
+
+def _gave_no_kernel(result: Result) -> list[str]:
+    parts = (each for each in result.incomplete if each.tolerated and each.unseen)
+    return _at_most(list(dict.fromkeys(f"Not checked: {each.what}, because {each.message}." for each in parts)))
+
+
+def _retried(result: Result) -> list[str]:
+    notes = (
+        f"Warning: {each.name} at {each.source} {first_line(each.message)} on {each.arch}. "
+        "Inductor then retries it with one stage, which fits and is likely to be slower."
+        for each in result.kernels
+        if each.retried
+    )
+    return _at_most(list(dict.fromkeys(notes)))
 
 
 def _at_most(notes: list[str]) -> list[str]:

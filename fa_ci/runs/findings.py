@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from fa_ci.analysis import findings
-from fa_ci.records.events import Event, Found, Reached
+from fa_ci.records.events import Event, Found, Reached, Unseen
 from fa_ci.records.result import Coverage, Finding, Result
 from fa_ci.reports import findings as wording
 
@@ -21,6 +21,10 @@ class Collector:
         with self._lock:
             if isinstance(event, Found):
                 self._add(event.finding)
+            elif isinstance(event, Unseen) and not event.is_harmless:
+                note = self._redact(f"No kernel of {event.what} was run: {event.why}.")
+                if note not in self._result.left_out:
+                    self._result.left_out.append(note)
             elif isinstance(event, Reached):
                 part = Coverage(
                     kernel=event.kernel,

@@ -19,6 +19,8 @@ from fa_ci.records.variables import EVENTS_VARIABLE, WORKER_VARIABLE
 from fa_ci.store.cache import Cache, digest
 
 POLL_SECONDS = 0.2
+# The command keeps this shell's process, and so its signals and its exit code.
+_BESIDE_A_WATCHER = '("$0" -m fa_ci.worker.startup.escapes $$ </dev/null >/dev/null 2>&1 &); exec "$@"'
 
 
 def kernel_cache(cache: Cache, base: PlatformEnv) -> Path:
@@ -56,10 +58,11 @@ class Launcher:
 
     def command(self, argv: Sequence[str], emulation: Emulation | None, variables: Mapping[str, str] = {}) -> Command:
         own = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", "TRITON_CACHE_DIR": str(self.compiled / "runs")}
-        own["TORCHINDUCTOR_CACHE_DIR"] = str(self.compiled / "inductor")
+        own["TORCHINDUCTOR_CACHE_DIR"] = str(self.compiled / ("inductor-emulated" if emulation else "inductor"))
         given = own | dict(self.variables) | dict(variables)
         if emulation and emulation.mode == "compile":  # its AMD kernels are not linked, so no GPU may ever load them
             given["TRITON_CACHE_DIR"] = str(self.compiled / "checks")
+            argv = ["/bin/sh", "-c", _BESIDE_A_WATCHER, self.env.python, *argv]
         python_path = [str(self.worker), *map(str, self.import_from), *filter(None, [given.get("PYTHONPATH")])]
         path = [os.path.dirname(self.env.python), given["PATH"]] if "PATH" in given else [self.env.path]
         given |= {"PATH": ":".join(path), "PYTHONPATH": ":".join(python_path), WORKER_VARIABLE: str(self.worker)}

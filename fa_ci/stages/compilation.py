@@ -1,5 +1,6 @@
 """The compile stage: the package's launches, compiled for each architecture and never run."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,9 @@ from fa_ci.errors import PackageError, UsageError
 from fa_ci.execution import failures
 from fa_ci.execution.commands import Outcome, as_typed, shell
 from fa_ci.execution.log import Log
+from fa_ci.machine import capacity
 from fa_ci.planning.job import Job
-from fa_ci.records.events import Compiled, Event, Raised, StoppedEarly, of_kind
+from fa_ci.records.events import Compiled, Compiling, Event, Raised, StoppedEarly, Unseen, of_kind
 from fa_ci.records.result import Case, Incomplete, Kernel, Result
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation, Target
@@ -26,28 +28,35 @@ from fa_ci.runs.context import Skip, VerifiedRun
 from fa_ci.runs.findings import Collector
 from fa_ci.runs.launcher import Launcher
 from fa_ci.runs.placement import Placement
-from fa_ci.stages import test
+from fa_ci.stages import extensions, test
 
 TEST_SECONDS = 3600  # one test can compile hundreds of configurations
+BYTES_PER_COMPILER = 1 << 30
 
 
 def run(run: VerifiedRun) -> str:
-    texts = commands(run.job)
-    if not texts:
+    texts, libraries = commands(run.job), extensions.find(run)
+    if not texts and not libraries:
         raise Skip("the package names nothing under `compile`")
     if not run.placement.targets:
         raise Skip("there is no GPU architecture to compile for")
     triton = run.result.environment.triton
-    if triton is None:
+    if texts and triton:
+        refuse_unknown(run.placement.targets, triton)
+    elif texts and libraries:
+        run.leave_out("The commands under `compile` did not run: there is no Triton here.")
+    elif texts:
         raise Skip("there is no Triton here")
-    refuse_unknown(run.placement.targets, triton)
     targets = run.job.shard.deal(run.placement.targets)
     if not targets:
         raise Skip("other shards have all the architectures")
     for text in run.job.package.compile:
         run.warn_of_lost_exit_codes("A command under `compile`", text)
     compilation = Compilation(run.result, run.log, run.progress, run.placement.vendor_version, run.job.package.sanitize)
-    compilation.run(run.launcher, triton, targets, [shell(text) for text in texts])
+    if libraries:
+        run.result.kernels += [replace(each, triton=triton or "") for each in extensions.check(run, libraries, targets)]
+    if texts and triton:
+        compilation.run(run.launcher, triton, targets, [shell(text) for text in texts])
     for failure in known.failures(run.result):
         run.known.mark(failure)
     run.excuse(run.result.findings)
@@ -99,7 +108,12 @@ class Compilation:
     def run(self, launcher: Launcher, triton: str, targets: Sequence[Target], argvs: Sequence[Sequence[str]]) -> None:
         """Start a process for each target and command, because programs choose their vendor's branch at import."""
         first = len(self.result.kernels)
-        jobs = [partial(self._one, launcher, triton, target, argv) for argv in argvs for target in targets]
+        # The commands end at different times, so each may take more than its share of the cores.
+        compilers = math.ceil(capacity.jobs(BYTES_PER_COMPILER) / math.sqrt(len(targets) * len(argvs)))
+        emulations = [
+            Emulation("compile", target, self.vendor_version, self.sanitize, compilers=compilers) for target in targets
+        ]
+        jobs = [partial(self._one, launcher, triton, emulation, argv) for argv in argvs for emulation in emulations]
         suites.in_parallel(len(os.sched_getaffinity(0)), jobs)
         order = [target.arch for target in targets]
         self.result.kernels[first:] = sorted(self.result.kernels[first:], key=lambda kernel: order.index(kernel.arch))
@@ -115,7 +129,8 @@ class Compilation:
             problems.append(f"{len(blocking) - 1} more")
         if stopped := next((each for each in result.incomplete if each.blocks), None):
             cause = wording.first_line(stopped.message, 200)
-            problems.append(f"incomplete: {stopped.what} stopped early on {stopped.arch}: {cause}")
+            happened = "was not seen" if stopped.unseen else "stopped early"
+            problems.append(f"incomplete: {stopped.what} {happened} on {stopped.arch}: {cause}")
         if of_a_launch := self._collector.problem():
             problems.append(of_a_launch)
         if self._silent:
@@ -123,25 +138,31 @@ class Compilation:
         if problems:
             raise PackageError("; ".join(problems))
         parts = [kernel_wording.summary(result.kernels)]
-        if early := {each.what for each in result.incomplete if each.tolerated}:
+        if early := {each.what for each in result.incomplete if each.tolerated and not each.unseen}:
             parts.append(f"warning: {len(early):,} stopped early")
+        if empty := {each.what for each in result.incomplete if each.tolerated and each.unseen}:
+            parts.append(f"incomplete: {wording.plural(len(empty), 'part')} not checked")
         if self._skipped:
             parts.append(f"{wording.plural(len(set().union(*self._skipped.values())), 'test')} skipped")
         return "; ".join(parts)
 
-    def _one(self, launcher: Launcher, triton: str, target: Target, argv: Sequence[str]) -> None:
+    def _one(self, launcher: Launcher, triton: str, emulation: Emulation, argv: Sequence[str]) -> None:
+        target = emulation.target
+        assert target
         events: list[Event] = []
 
         def on_event(event: Event) -> None:
             events.append(event)
-            self._collector(event)
             if isinstance(event, Compiled):
                 self._add(event.key, replace(event.kernel, triton=triton))
+            elif isinstance(event, Compiling):
+                self.progress.update(f"{event.kernel} for {target.arch}: {event.done} of {event.total} configurations")
+            elif not isinstance(event, Unseen):
+                self._collector(event)
 
         with self.log.apart(f"{target.arch}, Triton {triton}") as log:
             tracker = suites.Tracker("", [], log, None, on_event)
             orders = SuiteOrders(str(launcher.cwd), TEST_SECONDS)
-            emulation = Emulation("compile", target, self.vendor_version, self.sanitize)
             outcome = suites.supervise(launcher, argv, emulation, tracker, orders)
         command = f"`{wording.first_line(as_typed(argv), 80)}`"
         expected = {stop.what or command: stop.why for stop in of_kind(StoppedEarly, events)}
@@ -158,6 +179,18 @@ class Compilation:
                     )
                     for what, why in stops.items()
                 ]
+            unseen = {(each.what, each.why): each for each in of_kind(Unseen, events)}
+            self.result.incomplete += [
+                Incomplete(
+                    what=redact(each.what),
+                    arch=target.arch,
+                    triton=triton,
+                    message=redact(each.why),
+                    tolerated=each.is_harmless,
+                    unseen=True,
+                )
+                for each in unseen.values()
+            ]
             if skipped:
                 self._skipped.setdefault(target.arch, set()).update(skipped)
             if not faults and not of_kind(Compiled, events):

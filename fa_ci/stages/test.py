@@ -140,7 +140,8 @@ def _complete_coverage(run: VerifiedRun) -> None:
     if not package.sanitize:
         run.leave_out("Memory and launches were not checked: the package has `sanitize: false`.")
         return
-    compiled = [Coverage(each.name, each.source, compiled=True) for each in result.kernels if each.source]
+    interpretable = [each for each in result.kernels if each.source and not each.is_prebuilt]
+    compiled = [Coverage(each.name, each.source, compiled=True) for each in interpretable]
     defined = kernels.defined_in(run.installed.copy, package.module)
     result.coverage = findings.joined_coverage([*result.coverage, *compiled, *defined])
 

@@ -14,7 +14,7 @@ from fa_ci.records.problems import TABLES_VARIABLE
 from fa_ci.records.suites import PYTEST_PLUGIN
 from fa_ci.records.targets import Emulation
 from fa_ci.records.variables import GPU_LOGS_VARIABLE, HIDDEN_VARIABLE, SUITE_VARIABLE
-from fa_ci.worker.startup import checkouts, children
+from fa_ci.worker.startup import checkouts, children, escapes
 from fa_ci.worker.startup.hooks import after_import
 
 
@@ -32,10 +32,15 @@ def _patch(after: str, patcher: str, emulation: Emulation, function: str = "inst
 def start(emulation: Emulation) -> None:
     after_import("subprocess", children.install)
     if emulation.target:
+        _patch("torch", "compilers.inductor", emulation)  # first, because the others can import Inductor's settings
         _patch("torch", "emulation.tensors", emulation)
         _patch("torch", "emulation.extensions", emulation)
+        _patch("cutlass.base_dsl.env_manager", "compilers.cute", emulation, "configure")
+        _patch("cutlass.base_dsl.dsl", "compilers.cute", emulation, "take_over_kernels")
+        _patch("cutlass.cute.runtime", "compilers.cute", emulation, "show_tensors_on_the_gpu")
     _patch("triton", "emulation.triton_driver", emulation)
     if emulation.mode == "compile":
+        escapes.mark_this_process()
         _patch("triton", "compilers.triton.launches", emulation)
         _patch("torch", "emulation.early_stops", emulation)
         for library in ("torch", "numpy.testing", "numpy", "triton.testing"):

@@ -6,7 +6,8 @@ import collections
 import contextlib
 import functools
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from types import FrameType, SimpleNamespace
 from typing import Any, NoReturn
 
@@ -17,10 +18,36 @@ from fa_ci.worker.emulation import gaps
 
 # Reported where no platform names a version, and the torch at hand is not built for the vendor.
 _DEFAULT_VERSIONS = {"rocm": "7.2", "cuda": "12.8"}
+_TRACING = ("torch._dynamo.device_interface", "torch._dynamo.variables.torch", "torch.utils._triton")
 
 
 def is_package(caller: FrameType) -> bool:
     return str(caller.f_globals.get("__name__")).partition(".")[0] not in ("torch", "triton")
+
+
+def _is_told(caller: FrameType) -> bool:
+    """Inductor's heuristics must hear of the target. Its passes over graphs must not: they would trace on CUDA."""
+    module = str(caller.f_globals.get("__name__"))
+    if module.startswith(_TRACING) or (_inductor.is_shown and module.startswith("torch.cuda")):
+        return True
+    return (module.startswith("torch._inductor") and "fx_passes" not in module) or is_package(caller)
+
+
+class _Inductor(threading.local):
+    is_shown = False
+
+
+_inductor = _Inductor()
+
+
+@contextlib.contextmanager
+def shown_to_inductor() -> Iterator[None]:
+    """Also tell the functions of `torch.cuda` itself, which Inductor asks and which ask each other."""
+    before, _inductor.is_shown = _inductor.is_shown, True
+    try:
+        yield
+    finally:
+        _inductor.is_shown = before
 
 
 class Stream(contextlib.nullcontext):  # type: ignore[type-arg]
@@ -144,7 +171,7 @@ def _for_package(name: str, fake: Any, owner: Any = torch.cuda) -> None:
 
     @functools.wraps(real)
     def either(*args: Any, **kwargs: Any) -> Any:
-        return (fake if is_package(sys._getframe(1)) else real)(*args, **kwargs)
+        return (fake if _is_told(sys._getframe(1)) else real)(*args, **kwargs)
 
     setattr(owner, name, either)
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import functools
 import importlib.machinery
 import inspect
-import mmap
-import struct
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import torch
 
+from fa_ci.records.elf import vendor_of_gpu_code
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.emulation import gaps, host_memory
 from fa_ci.worker.startup.hooks import after_import
@@ -22,8 +21,6 @@ TORCHS_NAMESPACES = frozenset(
 )
 OPERATORS_IN_PYTHON: set[str] = set()  # those whose CUDA kernel is a Python function, which can run here
 
-_SECTIONS_OF_GPU_CODE = (b".nv_fatbin\0", b".hip_fatbin\0")
-
 
 def install(_: ModuleType, emulation: Emulation) -> None:
     loader: Any = importlib.machinery.ExtensionFileLoader
@@ -31,21 +28,12 @@ def install(_: ModuleType, emulation: Emulation) -> None:
 
     def exec_module(self: Any, module: ModuleType) -> None:
         execute(self, module)
-        if module.__name__.partition(".")[0] not in ("torch", "triton") and holds_gpu_code(self.path):
+        if module.__name__.partition(".")[0] not in ("torch", "triton") and vendor_of_gpu_code(self.path):
             for name, function in inspect.getmembers(module, inspect.isbuiltin):
                 setattr(module, name, _guarded(function, f"{module.__name__}.{name}"))
 
     loader.exec_module = exec_module
     after_import("torch.utils.cpp_extension", _refuse_builds)
-
-
-def holds_gpu_code(path: str) -> bool:
-    """Look in the names of a 64-bit ELF file's sections. The file can be gigabytes long."""
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as elf:
-        (headers_at,) = struct.unpack_from("<Q", elf, 0x28)
-        header_size, _, index_of_names = struct.unpack_from("<HHH", elf, 0x3A)
-        start, size = struct.unpack_from("<QQ", elf, headers_at + header_size * index_of_names + 0x18)
-        return any(section in elf[start : start + size] for section in _SECTIONS_OF_GPU_CODE)
 
 
 def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:

@@ -28,9 +28,6 @@ _SIGNS = {
     r"|CUDA driver version is insufficient|NVML Shared Library Not Found": "a library that calls the GPU's driver",
     r"Could not run '([\w:.]+)' with arguments from the 'CPU' backend": "the operator {1}, which has no CPU kernel",
     r"\"(\w+_cpu\w*)\" not implemented for '(\w+)'": "the operator {1} on {2}, which the CPU lacks",
-    r"FlexAttention does not support backward on CPU|torch\.compile on CPU only supports inference": (
-        "FlexAttention's backward pass"
-    ),
     r"No viable backend for scaled_dot_product_attention": "a back end of SDPA that the CPU lacks",
     r"Attempting to deserialize object on a CUDA device": "torch.load onto the GPU",
     r"ProcessGroupNCCL is only supported with GPUs|Distributed package doesn't have NCCL": "NCCL",

@@ -44,7 +44,9 @@ def belongs_to_package(frame: FrameType) -> bool:
 
 @functools.cache
 def _is_the_packages(file: str, module: str) -> bool:
-    return not file.startswith((_WORKER, "<")) and module.partition(".")[0] not in _LIBRARIES
+    if file.startswith((_WORKER, "<")) or ".py:codegen(" in file:  # the last is code that torch has written
+        return False
+    return module.partition(".")[0] not in _LIBRARIES
 
 
 def of_caller() -> Place | None:

@@ -7,7 +7,8 @@ import torch
 
 
 def need_gpu(query: torch.Tensor) -> None:
-    if query.is_cpu:  # true under emulation too, where PyTorch would run quite another kernel
+    """Refuse an emulated GPU too, on which PyTorch would run its kernel for the CPU."""
+    if query.is_cpu or torch.cuda.get_device_name().endswith("(emulated)"):
         raise NotImplementedError("this back end needs a real GPU")
 
 

@@ -5,8 +5,6 @@ from typing import Any
 import torch
 from torch.nn.attention.flex_attention import flex_attention
 
-from torch_backends import need_gpu
-
 # Past its limit, torch would fall back to the eager reference without a word.
 for _limit in ("cache_size_limit", "accumulated_cache_size_limit"):
     setattr(torch._dynamo.config, _limit, 4096)
@@ -24,7 +22,8 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> torch.Tensor:
-    need_gpu(query)
+    if query.is_cpu:
+        raise NotImplementedError("on a CPU, FlexAttention is quite another kernel")
     if dropout_p or min(query.shape[-1], value.shape[-1]) < 16 or query.numel() == 0:
         raise NotImplementedError("FlexAttention has no dropout, no head dim under 16 and no empty input")
     mask: Any = None if attn_mask is None else attn_mask.expand(*query.shape[:3], key.shape[2])

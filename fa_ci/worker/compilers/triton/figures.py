@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import re
-import subprocess
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import triton
-
 from fa_ci.records.targets import Target
+from fa_ci.worker.compilers import cuobjdump
 
 MAX_THREADS = 1024
 
@@ -43,9 +39,8 @@ def read(kernel: Any, target: Target) -> Figures:
         registers, spills = (_number(rf"\.{name}:\s+(\d+)", assembly) for name in ("vgpr_count", "vgpr_spill_count"))
     else:
         assembly = kernel.asm["ptx"]
-        usage = _resource_usage(kernel.asm["cubin"])
-        registers, stack, local = (_number(rf"\b{name}:(\d+)", usage) for name in ("REG", "STACK", "LOCAL"))
-        spills = None if stack is None else (stack + (local or 0)) // 4
+        usages = cuobjdump.of_cubin(kernel.asm["cubin"], target.arch)
+        registers, spills = (usages[0].registers, usages[0].spills) if usages else (None, None)
     columns = getattr(kernel.metadata, "tmem_size", None) or 0 if target.tensor_memory_columns else None
     return Figures(kernel.metadata.shared, columns, registers, spills, _digest(assembly))
 
@@ -53,18 +48,6 @@ def read(kernel: Any, target: Target) -> Figures:
 def _number(pattern: str, text: str) -> int | None:
     found = re.search(pattern, text)
     return int(found[1]) if found else None
-
-
-def _resource_usage(cubin: bytes) -> str:
-    bundled = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(cubin)
-        file.flush()
-        try:
-            command = [str(bundled) if bundled.exists() else "cuobjdump", "-res-usage", file.name]
-            return subprocess.run(command, capture_output=True, text=True).stdout
-        except OSError:
-            return ""  # a vendor's build can come without it; the figures are then unknown
 
 
 def _digest(assembly: str) -> str:

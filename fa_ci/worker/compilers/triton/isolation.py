@@ -1,6 +1,6 @@
-"""Compiles in a forked child, so that a crash of the compiler is a finding and the program goes on.
+"""Compiles in forked children, so that a crash of the compiler is a finding, and so that all cores can work.
 
-The child leaves its work in Triton's cache, from where the parent loads it.
+A child leaves its work in Triton's cache, from where the parent loads it.
 """
 
 from __future__ import annotations
@@ -8,20 +8,26 @@ from __future__ import annotations
 import faulthandler
 import importlib
 import json
+import multiprocessing.connection
 import os
 import re
 import resource
 import signal
 import tempfile
+import threading
 import warnings
-from collections.abc import Callable
-from typing import IO, Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import IO, Any, NoReturn, TypeVar
 
-from fa_ci.records.events import WorkerFault
+from fa_ci.records.events import Compiling, WorkerFault
 from fa_ci.records.messages import emit
+from fa_ci.records.targets import Emulation
 from fa_ci.records.text import clip
 from fa_ci.worker.tracebacks import places
 from fa_ci.worker.tracebacks.failures import cause as cause_of
+
+T = TypeVar("T")
+Work = Callable[[], object]
 
 # The errors for which Triton's autotuner skips a configuration.
 _SKIPPABLE = ("CompileTimeAssertionFailure", "PTXASError", "OutOfResources")
@@ -33,18 +39,74 @@ class CompileError(Exception):
         self.skippable = skippable
 
 
-def isolated(compile_kernel: Callable[..., Any]) -> Callable[..., Any]:
-    failures: dict[str, tuple[str, bool]] = {}
+class _Postponed(BaseException):
+    """Leaves a call that needs the compiler. No handler of Triton's or torch's may take it for an error."""
 
+    def __init__(self, key: str, work: Work) -> None:
+        self.key, self.work = key, work
+
+
+class _State(threading.local):
+    postpones = False
+
+
+_state = _State()
+_outcomes: dict[str, CompileError | None] = {}  # of all that a child has compiled
+
+
+def isolated(compile_kernel: Callable[..., Any]) -> Callable[..., Any]:
     def compile_safely(source: Any, *args: Any, **kwargs: Any) -> Any:
+        def work() -> Any:
+            return compile_kernel(source, *args, **kwargs)
+
         key = f"{source if isinstance(source, str) else source.hash()}{args}{kwargs}"
-        if key not in failures and (failure := _in_child(lambda: compile_kernel(source, *args, **kwargs))):
-            failures[key] = failure
-        if key in failures:
-            raise CompileError(*failures[key])
-        return compile_kernel(source, *args, **kwargs)
+        if key not in _outcomes:
+            if _state.postpones:
+                raise _Postponed(key, work)
+            _outcomes[key] = _Child(work).wait()
+        if error := _outcomes[key]:
+            raise CompileError(str(error), error.skippable)
+        return work()
 
     return compile_safely
+
+
+def together(kernel: str, calls: Sequence[Callable[[], T]]) -> list[T]:
+    """Make calls that each compile one configuration of a kernel, with the compiler on all cores.
+
+    A call that needs the compiler is broken off there, and is made again once a child has done that work.
+    """
+    results: dict[int, T] = {}
+    postponed: dict[str, Work] = {}
+    outer, _state.postpones = _state.postpones, True
+    try:
+        for position, call in enumerate(calls):
+            try:
+                results[position] = call()
+            except _Postponed as compilation:
+                postponed[compilation.key] = compilation.work
+        _compile_all(kernel, postponed)
+        _state.postpones = False
+        return [results[position] if position in results else call() for position, call in enumerate(calls)]
+    finally:
+        _state.postpones = outer
+
+
+def _compile_all(kernel: str, works: Mapping[str, Work]) -> None:
+    emulation = Emulation.current()
+    assert emulation
+    waiting = list(works)
+    running: dict[int, tuple[str, _Child]] = {}
+    while waiting or running:
+        while waiting and len(running) < emulation.compilers:
+            key = waiting.pop(0)
+            child = _Child(works[key])
+            running[child.sentinel] = key, child
+        emit(Compiling(kernel, done=len(works) - len(waiting) - len(running), total=len(works)))
+        ended: Any = multiprocessing.connection.wait(list(running))
+        for sentinel in ended:
+            key, child = running.pop(sentinel)
+            _outcomes[key] = child.wait()
 
 
 def _hash_triton() -> None:
@@ -53,19 +115,29 @@ def _hash_triton() -> None:
         getattr(importlib.import_module(name), "triton_key", str)()
 
 
-def _in_child(work: Callable[[], object]) -> tuple[str, bool] | None:
-    """Return the failure, if any, and whether an autotuner would skip it."""
-    _hash_triton()
-    with tempfile.TemporaryFile("w+") as report, tempfile.TemporaryFile("w+", errors="replace") as output:
+class _Child:
+    def __init__(self, work: Work) -> None:
+        _hash_triton()
+        self._report = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._output = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        self.sentinel, held_by_the_child = os.pipe()  # it becomes readable when the child ends
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about threads, none of which the child needs
-            child = os.fork()
-        if child == 0:
-            _be_child(work, report, output)
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        report.seek(0)
-        output.seek(0)
-        written, printed = report.read(), clip(_without_ir(output.read()), 1500).strip()
+            self._pid = os.fork()
+        if self._pid == 0:
+            _be_child(work, self._report, self._output)
+        os.close(held_by_the_child)
+
+    def wait(self) -> CompileError | None:
+        code = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        os.close(self.sentinel)
+        with self._report as report, self._output as output:
+            report.seek(0)
+            output.seek(0)
+            return _failure(code, report.read(), clip(_without_ir(output.read()), 1500).strip())
+
+
+def _failure(code: int, written: str, printed: str) -> CompileError | None:
     if code == 0 and not written:
         return None
     ending = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
@@ -75,7 +147,7 @@ def _in_child(work: Callable[[], object]) -> tuple[str, bool] | None:
     says_no_cause = "PassManager::run failed" in message or code > 0
     if says_no_cause and (cause := re.search(r"(?:LLVM ERROR|error): (.*)", printed)):
         message = f"{cause[1]}\n{message}"
-    return f"{message}\n{printed}".strip(), skippable
+    return CompileError(f"{message}\n{printed}".strip(), skippable)
 
 
 def _without_ir(printed: str) -> str:
@@ -87,7 +159,7 @@ def _without_ir(printed: str) -> str:
     return "\n".join(telling) if "module attributes" in printed and telling else printed
 
 
-def _be_child(work: Callable[[], object], report: IO[str], output: IO[str]) -> NoReturn:
+def _be_child(work: Work, report: IO[str], output: IO[str]) -> NoReturn:
     try:
         faulthandler.disable()
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

@@ -6,26 +6,38 @@ it derives from them, nothing is pipelined and three stages report the memory of
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import hashlib
 import importlib
 import importlib.util
 import os
 import shutil
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from fa_ci.records.events import Compiled, WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.result import Kernel
 from fa_ci.records.targets import Emulation, Target
+from fa_ci.worker.compilers.arguments import describe_tensors
 from fa_ci.worker.compilers.triton import checks, figures, isolation, nearest
 from fa_ci.worker.emulation import unwritten
 from fa_ci.worker.tracebacks import failures, places
+
+T = TypeVar("T")
+
+# For Inductor, which compiles and loads its kernels itself. Each function gets the compiled kernel.
+after_each_compilation: list[Callable[[Any], None]] = []
+before_a_compiled_kernel_is_loaded: list[Callable[[Any], None]] = []
+_installed: list[Compiler] = []
+
+
+def compiler() -> Compiler:
+    return _installed[0]
 
 
 @dataclass
@@ -36,6 +48,14 @@ class Attempt:
     arguments: dict[str, Any] = field(default_factory=dict)
     kernel: Any = None
     error: Exception | None = None
+    # For a kernel that another compiler has generated.
+    name: str = ""
+    source: str = ""
+    compiler: str = "triton"
+    launched_on: tuple[Any, ...] = ()  # its arguments, which have no names worth showing
+    fix_by: str = ""  # as in `Kernel`
+    retried: bool = False  # its compiler tried it again with one stage, which fits
+    changed: Callable[[dict[str, int]], Attempt | None] | None = None  # compiles it with other settings
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -81,32 +101,41 @@ class Compiler:
     def fits(self, attempt: Attempt) -> bool:
         return attempt.kernel is not None and figures.excess(attempt.kernel, self.target) is None
 
-    def launch(self, attempt: Attempt) -> None:
+    def launch(self, *alternatives: Attempt) -> None:
+        """Report a launch, which can take any one of `alternatives`."""
         unwritten.note_launch()
         group = getattr(self.local, "group", None)
         if group is None:
-            self.report([attempt])
+            self.report(alternatives)
         else:
-            group.append(attempt)
+            group.extend(alternatives)
 
-    @contextlib.contextmanager
-    def autotuning(self) -> Iterator[list[Attempt]]:
-        outer = getattr(self.local, "group", None)
-        self.local.group = group = [] if outer is None else outer
-        try:
-            yield group
-        finally:
-            self.local.group = outer
-            if outer is None:
-                self.report(group)
+    def choose(self, name: str, choices: Sequence[T], compile_one: Callable[[T], Any]) -> tuple[T, Any]:
+        """Take an autotuner's place. Return the first choice that fits, and what `compile_one` returned for it."""
 
-    def report(self, alternatives: list[Attempt]) -> None:
+        def try_one(choice: T) -> tuple[T, Any, list[Attempt]]:
+            outer, self.local.group = getattr(self.local, "group", None), []
+            try:
+                return choice, compile_one(choice), self.local.group
+            finally:
+                self.local.group = outer
+
+        tried = isolation.together(name, [functools.partial(try_one, choice) for choice in choices])
+        self.launch(*(attempt for _, _, attempts in tried for attempt in attempts))
+        choice, returned, _ = next((each for each in tried if not each[2] or any(map(self.fits, each[2]))), tried[0])
+        return choice, returned
+
+    def report(self, alternatives: Sequence[Attempt]) -> None:
         one_fits = any(map(self.fits, alternatives))
         try:
             for attempt in alternatives:
                 skippable = attempt.error is None or getattr(attempt.error, "skippable", False)
                 tolerated = one_fits and skippable and not self.fits(attempt)
-                key = attempt.kernel.hash if attempt.kernel else f"{attempt.function}{attempt.settings}{attempt.error}"
+                key = (
+                    attempt.kernel.hash
+                    if attempt.kernel
+                    else f"{attempt.function or attempt.name}{attempt.settings}{attempt.error}"
+                )
                 if (key, tolerated) not in self.reported:
                     self.reported.add((key, tolerated))
                     emit(Compiled(key, self.describe(attempt, tolerated)))
@@ -116,20 +145,22 @@ class Compiler:
 
     def describe(self, attempt: Attempt, tolerated: bool) -> Kernel:
         target, kernel = self.target, attempt.kernel
-        function = attempt.function or getattr(kernel.src, "fn", None)
+        function = attempt.function or getattr(getattr(kernel, "src", None), "fn", None)
         record = Kernel(
-            name=function.__name__ if function else kernel.name,
+            name=attempt.name or (function.__name__ if function else kernel.name),
             arch=target.arch,
             triton=self.version,
             shared_bytes=None,
             limit_bytes=target.shared_bytes,
             status="error",
-            source=_source(function),
-            launch=_launch(attempt.arguments),
+            source=attempt.source or source_of(function),
+            launch=describe_tensors([*attempt.arguments.values(), *attempt.launched_on]),
             settings={name: _text(value) for name, value in attempt.settings.items()},
             tensor_memory_limit=target.tensor_memory_columns or None,
             tolerated=tolerated,
             gluon=getattr(function, "is_gluon", bool)(),
+            compiler=attempt.compiler,
+            retried=attempt.retried,
         )
         if kernel is None:
             is_ours = isinstance(attempt.error, isolation.CompileError)
@@ -138,15 +169,19 @@ class Compiler:
         vars(record).update(asdict(figures.read(kernel, target)))
         record.message = figures.excess(kernel, target) or ""
         record.status = "overflows" if record.message else "fits"
-        if record.message and attempt.function:
+        if record.message and (attempt.function or attempt.changed):
             self.find_fix(attempt, record)
         return record
 
     def find_fix(self, attempt: Attempt, record: Kernel) -> None:
         for change in nearest.changes(attempt.settings):
-            candidate = self.attempt(attempt.function, (), attempt.arguments | change)
-            if self.fits(candidate):
+            if attempt.changed:
+                candidate = attempt.changed(change)
+            else:
+                candidate = self.attempt(attempt.function, (), attempt.arguments | change)
+            if candidate and self.fits(candidate):
                 record.fix = {name: str(value) for name, value in change.items()}
+                record.fix_by = attempt.fix_by
                 record.fix_shared_bytes = candidate.kernel.metadata.shared
                 return
 
@@ -155,19 +190,11 @@ def _text(value: Any) -> str:
     return getattr(value, "__name__", None) or str(value)[:80]
 
 
-def _source(function: Any) -> str:
+def source_of(function: Any) -> str:
     if function is None:
         return ""
     code = function.fn.__code__
     return str(places.Place(code.co_filename, code.co_firstlineno))
-
-
-def _launch(arguments: dict[str, Any]) -> str:
-    # A TMA descriptor has no address of its own, and stands for its tensor.
-    values = (each if hasattr(each, "data_ptr") else getattr(each, "base", each) for each in arguments.values())
-    tensors = [value for value in values if hasattr(value, "data_ptr") and hasattr(value, "shape")]
-    described = (f"{str(each.dtype).removeprefix('torch.')}[{','.join(map(str, each.shape))}]" for each in tensors[:3])
-    return " ".join(dict.fromkeys(described))
 
 
 def _patch_jit(compiler: Compiler, jit_function: Any, *, sanitize: bool) -> None:
@@ -188,6 +215,8 @@ def _patch_compiled(compiler: Compiler, compiled_kernel: Any) -> None:
     """Serve the programs that launch a compiled kernel themselves, or ask for its registers."""
 
     def load(self: Any) -> None:
+        for watch in before_a_compiled_kernel_is_loaded:
+            watch(self)
         if "n_regs" in vars(self):
             return
         found = figures.read(self, compiler.target)
@@ -202,25 +231,31 @@ def _patch_autotuner(compiler: Compiler, autotuner: Any) -> None:
     """Compile every configuration for every shape. The autotuner's cache would hide them from later shapes."""
 
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
+        def compile_one(config: Any) -> Any:
+            options = config.all_kwargs()
+            if config.pre_hook:
+                config.pre_hook({**self.nargs, **kwargs, **options})
+            return self.fn.run(*args, **kwargs, **options)
+
         self.nargs = dict(zip(self.arg_names, args, strict=False))
-        best = None
-        with compiler.autotuning() as attempts:
-            for config in self.prune_configs(kwargs) if len(self.configs) > 1 else self.configs:
-                options = config.all_kwargs()
-                if config.pre_hook:
-                    config.pre_hook({**self.nargs, **kwargs, **options})
-                before = len(attempts)
-                kernel = self.fn.run(*args, **kwargs, **options)
-                fits = any(map(compiler.fits, attempts[before:]))
-                if best is None or (fits and not best[0]):
-                    best = (fits, config, kernel)
-        self.nargs = None
-        if best is None:
+        configs = list(self.prune_configs(kwargs)) if len(self.configs) > 1 else self.configs
+        if not configs:
             raise RuntimeError(f"no configuration of {self.base_fn.__name__} is left after pruning")
-        self.best_config = best[1]
-        return best[2]
+        self.best_config, kernel = compiler.choose(self.base_fn.__name__, configs, compile_one)
+        self.nargs = None
+        return kernel
 
     autotuner.run = run
+
+
+def _keep_each_assemblers_kernels_apart(cache: str | None) -> None:
+    """Inductor switches to torch's own ptxas, after Triton has read the version that goes into its cache's keys."""
+    if (
+        cache
+        and os.environ.get("TRITON_CACHE_DIR", "").startswith(cache)
+        and (ptxas := os.environ.get("TRITON_PTXAS_PATH"))
+    ):
+        os.environ["TRITON_CACHE_DIR"] = os.path.join(cache, hashlib.sha256(os.fsencode(ptxas)).hexdigest()[:12])
 
 
 def install(triton: ModuleType, emulation: Emulation) -> None:
@@ -231,11 +266,21 @@ def install(triton: ModuleType, emulation: Emulation) -> None:
     os.environ["TRITON_HIP_LLD_PATH"] = shutil.which("true") or "/bin/true"
     os.environ.pop("TRITON_ALWAYS_COMPILE", None)
     compiling: Any = importlib.import_module("triton.compiler")
-    compiling.compile = vars(triton)["compile"] = functools.wraps(compiling.compile)(
-        isolation.isolated(compiling.compile)
-    )
+    cache = os.environ.get("TRITON_CACHE_DIR")
+    compile_safely = isolation.isolated(compiling.compile)
+
+    @functools.wraps(compiling.compile)
+    def compile_and_tell(*args: Any, **kwargs: Any) -> Any:
+        _keep_each_assemblers_kernels_apart(cache)
+        kernel = compile_safely(*args, **kwargs)
+        for watch in after_each_compilation:
+            watch(kernel)
+        return kernel
+
+    compiling.compile = vars(triton)["compile"] = compile_and_tell
     jit_function = importlib.import_module("triton.runtime.jit").JITFunction
     compiler = Compiler(emulation.target, triton.__version__, jit_function.run)
+    _installed.append(compiler)
     _patch_jit(compiler, jit_function, sanitize=emulation.sanitize)
     _patch_compiled(compiler, compiling.CompiledKernel)
     _patch_autotuner(compiler, importlib.import_module("triton.runtime.autotuner").Autotuner)

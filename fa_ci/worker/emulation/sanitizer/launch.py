@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fa_ci.records.findings import Kind, Layout
+from fa_ci.records.findings import OUT_OF_BOUNDS, Kind, Layout
 from fa_ci.worker.emulation.interpreter.allocations import ALLOCATIONS
 from fa_ci.worker.emulation.interpreter.floats import Array
 from fa_ci.worker.emulation.sanitizer import poison, races, reporting, storages
@@ -106,6 +106,8 @@ class Launch:
 
     def note(self, kind: Kind, place: Place | None, argument: str, message: str) -> None:
         """Record a fault of the running program. Each is reported once, when the launch ends."""
+        if kind is not OUT_OF_BOUNDS and getattr(self.kernel, "fa_ci_is_generated", False):
+            return  # a package decides what Inductor's kernels index, and nothing else about them
         self._faults.setdefault((kind, place, argument), _Fault(message)).programs.add(self.order.program)
 
     def has_noted(self, kind: Kind) -> bool:

@@ -67,7 +67,7 @@ def muted() -> Iterator[None]:
 
 def definition_of(kernel: Any) -> Place:
     code = kernel.fn.__code__
-    return Place(code.co_filename, code.co_firstlineno)
+    return getattr(kernel, "fa_ci_place", None) or Place(code.co_filename, code.co_firstlineno)  # Inductor's have one
 
 
 def reached(kernel: Any, configurations: int = 0, checked: Sequence[int] = ()) -> None:

@@ -1,0 +1,18 @@
+"""FlexAttention as PyTorch 2.5.1 ran it on an MI300, before and after its Triton pin moved to 3.2.
+
+    fa-ci check --arch gfx942 --triton 3.1.0 --triton 3.2.0 -- python attention.py [--one-stage]
+
+It needs torch 2.5.1, and no GPU. docs/torch-compile.md tells the story.
+"""
+
+import sys
+
+import bridge
+import torch
+from torch.nn.attention.flex_attention import flex_attention
+
+bridge.let_inductor_call_this_triton()
+q, k, v = (torch.randn(1, 2, 256, 64, device="cuda", dtype=torch.float16) for _ in range(3))
+if "--one-stage" in sys.argv:
+    bridge.take_one_stage()
+torch.compile(flex_attention)(q, k, v)

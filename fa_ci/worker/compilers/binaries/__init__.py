@@ -1,0 +1,1 @@
+"""Reads what compiled extensions hold, with no GPU. It imports neither torch nor the package."""
