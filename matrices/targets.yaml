@@ -41,8 +41,8 @@ targets:
   sm_100:
     {products: [b200, gb200], device_name: NVIDIA B200, processors: 148, memory_gib: 180, shared_bytes: 232448, warp_size: 32, tensor_memory_columns: 512, first_triton: 3.3.0}
   sm_103:
-    {products: [b300, gb300], device_name: NVIDIA B300, processors: 148, memory_gib: 270, shared_bytes: 232448, warp_size: 32, tensor_memory_columns: 512, first_triton: 3.5.1}
+    {products: [b300, gb300], device_name: NVIDIA B300, processors: 148, memory_gib: 270, shared_bytes: 232448, warp_size: 32, tensor_memory_columns: 512, first_triton: 3.6.0}
   sm_120:
     {products: [rtx5090, rtxpro6000], device_name: NVIDIA GeForce RTX 5090, processors: 170, memory_gib: 32, shared_bytes: 101376, warp_size: 32, first_triton: 3.3.0}
   sm_121:
-    {products: [gb10, dgxspark], device_name: NVIDIA GB10, processors: 48, memory_gib: 128, shared_bytes: 101376, warp_size: 32, first_triton: 3.5.1}
+    {products: [gb10, dgxspark], device_name: NVIDIA GB10, processors: 48, memory_gib: 128, shared_bytes: 101376, warp_size: 32, first_triton: 3.6.0}

@@ -1,4 +1,4 @@
-"""FlexAttention as PyTorch 2.5.1 ran it on an MI300, before and after its Triton pin moved to 3.2.
+"""FlexAttention of PyTorch 2.5.1 for an MI300, before and after the move to Triton 3.2.
 
     fa-ci check --arch gfx942 --triton 3.1.0 --triton 3.2.0 -- python attention.py [--one-stage]
 

@@ -24,7 +24,7 @@ def find(run: VerifiedRun) -> dict[Path, str]:
     They are those that its install added. If it added none, they are those in its source, as after a build in place.
     """
     copy, *layers = run.installed.own_folders
-    installed = [packages for layer in layers for packages in layer.glob("lib/python*/site-packages")]
+    installed = [packages for layer in layers for packages in layer.glob("env/lib/python*/site-packages")]
     module = (run.job.package.module or "").partition(".")[0]
     for folders in (installed, [copy]):
         found = {
@@ -41,7 +41,8 @@ def find(run: VerifiedRun) -> dict[Path, str]:
 
 def _is_of_a_dependency(path: Path, module: str) -> bool:
     """An install command can bring the vendor's libraries along, whose code would hide that the package has none."""
-    return path.parts[0] in ("nvidia", "torch", "triton") and path.parts[0] != module
+    top = path.parts[0]
+    return "site-packages" in path.parts or (top in ("nvidia", "torch", "triton") and top != module)
 
 
 def check(run: VerifiedRun, names: dict[Path, str], targets: Sequence[Target]) -> list[Kernel]:

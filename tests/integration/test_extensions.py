@@ -18,15 +18,18 @@ SOURCE = """
 """
 
 
-def build(project, options):
+SITE_PACKAGES = "$(python -c 'import site; print(site.getsitepackages()[0])')"
+
+
+def build(project, options, folder="."):
     toolkit = "$(python -c 'import nvidia.cu13 as it; print(it.__path__[0])')"
-    install = f'"{toolkit}/bin/nvcc" -shared -Xcompiler -fPIC --cudart none {options} sums.cu -o libsums.so'
+    install = f'"{toolkit}/bin/nvcc" -shared -Xcompiler -fPIC --cudart none {options} sums.cu -o "{folder}/libsums.so"'
     project.write({"sums.cu": SOURCE}).configure(requires=NVCC, install=install, tests={})
     return project.run("--arch sm_80 --arch sm_100", "cuda13.0")
 
 
 def test_code_for_sm_80_alone_fails_on_sm_100(project):
-    done = build(project, "-gencode arch=compute_80,code=sm_80")
+    done = build(project, "-gencode arch=compute_80,code=sm_80", SITE_PACKAGES)
     assert done.code == 1
     assert "the extension libsums cannot run on sm_100" in done.last_line
     assert rows(done, "name", "arch", "compiler", "status") == [

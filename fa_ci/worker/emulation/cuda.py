@@ -18,6 +18,8 @@ from fa_ci.worker.emulation import gaps
 
 # Reported where no platform names a version, and the torch at hand is not built for the vendor.
 _DEFAULT_VERSIONS = {"rocm": "7.2", "cuda": "12.8"}
+TORCH_RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
+FIRST_WITH_INDUCTOR = (2, 5)  # an older torch is left to write code for the CPU
 _TRACING = ("torch._dynamo.device_interface", "torch._dynamo.variables.torch", "torch.utils._triton")
 
 
@@ -28,6 +30,8 @@ def is_package(caller: FrameType) -> bool:
 def _is_told(caller: FrameType) -> bool:
     """Inductor's heuristics must hear of the target. Its passes over graphs must not: they would trace on CUDA."""
     module = str(caller.f_globals.get("__name__"))
+    if TORCH_RELEASE < FIRST_WITH_INDUCTOR:
+        return is_package(caller)
     if module.startswith(_TRACING) or (_inductor.is_shown and module.startswith("torch.cuda")):
         return True
     return (module.startswith("torch._inductor") and "fx_passes" not in module) or is_package(caller)

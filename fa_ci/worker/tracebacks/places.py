@@ -11,7 +11,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from types import FrameType
 
-_LIBRARIES = {"torch", "triton", "numpy", "pytest", "_pytest", "pluggy", "xdist", "execnet", *sys.stdlib_module_names}
+_LIBRARIES = {
+    "torch",
+    "triton",
+    "cutlass",
+    "numpy",
+    "pytest",
+    "_pytest",
+    "pluggy",
+    "xdist",
+    "execnet",
+    *sys.stdlib_module_names,
+}
 _WORKER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "")
 
 

@@ -23,6 +23,7 @@ from types import ModuleType
 
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.compilers.inductor import adaptation
+from fa_ci.worker.emulation import cuda
 from fa_ci.worker.startup.hooks import after_import
 
 # Worker processes would lack these patches, caches would skip them, and the static launcher needs the driver.
@@ -46,7 +47,7 @@ def install(torch: ModuleType, emulation: Emulation) -> None:
 
         after_import(after, hook)
 
-    if adaptation.release() < adaptation.FIRST_RELEASE:
+    if cuda.TORCH_RELEASE < cuda.FIRST_WITH_INDUCTOR:
         patch("torch._inductor.compile_fx", "adaptation", "tell_of_each_region")
         return
     os.environ.update(_SETTINGS)

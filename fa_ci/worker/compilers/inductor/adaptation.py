@@ -12,19 +12,14 @@ from typing import Any
 
 from fa_ci.records.events import Unseen, WorkerFault
 from fa_ci.records.messages import emit
+from fa_ci.worker.emulation import cuda
 from fa_ci.worker.tracebacks import places
-
-FIRST_RELEASE = (2, 5)
 
 _faults: list[str] = []
 
 
 def _version() -> str:
     return str(sys.modules["torch"].__version__)
-
-
-def release() -> tuple[int, ...]:
-    return tuple(int(part) for part in _version().split(".")[:2])
 
 
 @contextmanager
@@ -44,7 +39,8 @@ def require() -> None:
 
 
 def unseen(why: str, *, is_harmless: bool = False) -> None:
-    _tell_once(f"the compiled region at {places.of_caller()}", why, is_harmless)
+    place = places.of_caller()
+    _tell_once(f"the compiled region at {place}" if place else "a compiled region", why, is_harmless)
 
 
 @functools.cache
@@ -58,7 +54,7 @@ def tell_of_each_region(compile_fx: ModuleType) -> None:
 
     @functools.wraps(compile_graph)
     def compile_and_tell(*args: Any, **kwargs: Any) -> Any:
-        first = ".".join(map(str, FIRST_RELEASE))
+        first = ".".join(map(str, cuda.FIRST_WITH_INDUCTOR))
         unseen(f"fa-ci sees Inductor's kernels from torch {first} on, and this is {_version()}")
         return compile_graph(*args, **kwargs)
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import triton
 
-from fa_ci.worker.compilers.inductor import adaptation, naming
+from fa_ci.worker.compilers.inductor import naming
 from fa_ci.worker.compilers.triton import figures, isolation, launches
 from fa_ci.worker.compilers.triton.launches import Attempt
+from fa_ci.worker.emulation import cuda
 
 _TILE = re.compile(r"^ +(BLOCK_[MNK][12]?) ?: tl\.constexpr = (\d+)$", re.MULTILINE)
 
@@ -90,7 +91,7 @@ def take_over_kernels(module: Any) -> None:
 def _attempt(autotuner: Any, config: Any) -> Attempt:
     tiles = {name: int(value) for name, value in _TILE.findall(autotuner.fn.src)}
     name = naming.name_of(autotuner)
-    takes_options = name.startswith("flex_") and adaptation.release() >= (2, 6)  # before, they lack `num_stages`
+    takes_options = name.startswith("flex_") and cuda.TORCH_RELEASE >= (2, 6)  # before, they lack `num_stages`
     return Attempt(
         None,
         {"num_warps": config.num_warps, "num_stages": config.num_stages, **tiles, **config.kwargs},

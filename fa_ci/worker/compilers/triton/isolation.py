@@ -102,7 +102,8 @@ def _compile_all(kernel: str, works: Mapping[str, Work]) -> None:
             key = waiting.pop(0)
             child = _Child(works[key])
             running[child.sentinel] = key, child
-        emit(Compiling(kernel, done=len(works) - len(waiting) - len(running), total=len(works)))
+        if len(works) > 1:
+            emit(Compiling(kernel, done=len(works) - len(waiting) - len(running), total=len(works)))
         ended: Any = multiprocessing.connection.wait(list(running))
         for sentinel in ended:
             key, child = running.pop(sentinel)
