@@ -70,3 +70,7 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 $(TOOLS)/.installed:
 	$(FROM_CONDA_FORGE) $(abspath $(TOOLS)) act actionlint shellcheck
 	@touch $@
+
+.cache/engines/.installed:
+	$(FROM_CONDA_FORGE) $(abspath $(@D)) podman apptainer
+	@touch $@

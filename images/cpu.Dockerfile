@@ -11,6 +11,10 @@ ARG TRITON=pinned
 COPY remove-triton.sh /opt/fa-ci/
 RUN if [ "$TRITON" = pinned ]; then sh /opt/fa-ci/remove-triton.sh "$PYTHON"; fi
 
+# git, where the base image lacks it. The folder is empty otherwise.
+COPY debs/ /opt/fa-ci/debs/
+RUN set -- /opt/fa-ci/debs/*.deb && if [ -e "$1" ]; then DEBIAN_FRONTEND=noninteractive dpkg -i "$@"; fi
+
 ARG PREFIX
 COPY prefix/ $PREFIX/
 ENV PATH=$PREFIX/env/bin:$PATH \

@@ -22,11 +22,20 @@ matrices:
 
   # PyTorch's daily B200 job: on today's flash-attention, and on the commit that suits its CuTe DSL 4.1.0.
   benchmark:
-    - {platform: ngc25.06, package: [flash-attention-cute, flash-attention-cute-main], stages: bench}
+    - {platform: ngc25.06, package: flash-attention-cute, stages: bench}
+    - {platform: ngc25.09, package: flash-attention-cute-main, stages: bench}
 
   # PyTorch's attention microbenchmark.
   microbenchmark:
     - {platform: cuda12.8, arch: [sm_80, sm_90, sm_100], stages: bench, grids: pytorch, shards: 4, timeout_minutes: 500}
+    - repository: pytorch/pytorch  # the workflow's own commit, built once
+      platform: cuda12.8
+      package: pytorch-attention
+      arch: [sm_80, sm_90, sm_100]
+      stages: bench
+      grids: pytorch
+      shards: 4
+      timeout_minutes: 500
 
   # PyTorch with each combination of its attention build options.
   pytorch:

@@ -92,7 +92,7 @@ packages:
   flash-attention-rocm:
     description: Today's flash-attention on ROCm, with AITER's Triton kernels
     source: {git: "https://github.com/Dao-AILab/flash-attention", ref: main, submodules: true}
-    requires: [einops, ninja, packaging, pandas, psutil, wheel]
+    requires: [einops, matplotlib, ninja, packaging, pandas, psutil, wheel]
     module: flash_attn
     job_memory: 9g
     env:
@@ -108,25 +108,34 @@ packages:
         run: pytest tests/test_flash_attn_triton_amd.py
         emulate: *small-outputs
     benches:
-      mha: {run: cd third_party/aiter && python op_tests/op_benchmarks/triton/bench_mha.py, parser: triton}
+      mha:                                   # it imports from AITER's root, and `aiter.dtypes`, which the switch hides
+        run: >-
+          cd third_party/aiter && env -u AITER_TRITON_ONLY
+          python -m op_tests.op_benchmarks.triton.bench_mha -impl dao_ai
+        parser: triton
 
   flash-attention-cute:
     description: The CuTe DSL benchmark as PyTorch's B200 workflow ran it
     # v2.8.3: this CuTe DSL suits only commits of mid 2025.
     source: {git: "https://github.com/Dao-AILab/flash-attention", ref: 060c9188beec3a8b62b33a3bfa6d5d2d44975fab, submodules: true}
     requires: [einops, nvidia-cutlass-dsl==4.1.0]
-    install: false
+    # That file would import FlashAttention-2's extension, which is not built.
+    install: truncate --size 0 flash_attn/__init__.py
+    env: {PYTHONPATH: .}
     module: flash_attn.cute
     benches:
-      attention: {run: nvidia-smi && python benchmarks/benchmark_attn.py, parser: flash-attn, repeat: 3}
+      attention:
+        run: nvidia-smi && python benchmarks/benchmark_attn.py
+        parser: flash-attn
+        repeat: 3
+        peers: [FA2, FA3, FAv2, FAv3]        # an image's own, if it has them
 
   flash-attention-cute-main:
     extends: flash-attention-cute
     description: The CuTe DSL benchmark on today's flash-attention
     source: {git: "https://github.com/Dao-AILab/flash-attention", ref: main, submodules: true}
     requires: [einops, "nvidia-cutlass-dsl>=4.6.2"]
-    install: pip install ./flash_attn/cute
-    env: {PYTHONPATH: .}
+    install: truncate --size 0 flash_attn/__init__.py && pip install ./flash_attn/cute
     compile: &cute-forward-and-backward |
       python -c '
       import torch
@@ -167,3 +176,8 @@ packages:
     timeouts: {install: 43200}
     module: torch.nn.functional
     api: sdpa
+
+  pytorch-attention:
+    extends: pytorch
+    description: PyTorch from source with all of its attention back ends, for the microbenchmark
+    flags: {USE_FLASH_ATTENTION: {values: [1]}, USE_MEM_EFF_ATTENTION: {values: [1]}}

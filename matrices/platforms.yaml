@@ -66,6 +66,15 @@ platforms:
       security_opt: [seccomp=unconfined]
       shm_size: 4g
 
+  ngc25.09:
+    extends: ngc25.06
+    description: PyTorch's daily B200 benchmark, as it runs today
+    image: nvcr.io/nvidia/pytorch:25.09-py3
+    vendor_version: "13.0"
+    torch_version: 2.9.0
+    triton: {release: image, stand_in: 3.4.0}
+    container: {privileged: true}
+
   cpu:
     description: Natively on the CPU; Triton kernels in the interpreter
     vendor: cpu

@@ -1,8 +1,8 @@
 """Kills runs at random moments, two at a time, and looks for what they leave behind.
 
-    python scripts/trial_kills.py [--runs 100] [--seed 0] [--image NAME]
+    python scripts/trial_kills.py [--runs 100] [--seed 0] [--image NAME] [--engine docker]
 
-With --image, a base image with Python, every other pair runs in the Docker engine that DOCKER_HOST names. The cache is
+With --image, a base image with Python, every other pair runs in that engine. The cache is
 a new one. It exits with 1 if a process, container, lease or unfinished entry stays, if a result is unreadable or
 wrongly green, or if the run after the last kill does not pass.
 """
@@ -20,7 +20,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from fa_ci.engines.docker import client, container
+from fa_ci.engines.containers.runtime import CACHE_LABEL
 from fa_ci.store import leases, result_folder
 from fa_ci.store.cache import SCRATCH, Cache
 
@@ -37,9 +37,9 @@ PATIENCE_SECONDS = 30
 
 
 class Trial:
-    def __init__(self, home: Path, image: str | None) -> None:
+    def __init__(self, home: Path, image: str | None, engine: str) -> None:
         self.home, self.cache = home, Cache()
-        self.api = client.connect() if image else None
+        self.lister = engine if image and engine in ("docker", "podman") else None
         self.root = home / "package"
         self.root.mkdir()
         platform = {"vendor": "cpu", "triton": "3.1.0"} | ({"image": image, "network": "host"} if image else {})
@@ -68,16 +68,18 @@ class Trial:
         found = [str(path) for path in (*root.glob(f"{SCRATCH}/*"), *root.glob("*/*/.building"))]
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if process.name != str(os.getpid()) and bytes(root) in (process / "environ").read_bytes():
+                if process.name != str(os.getpid()) and any(
+                    bytes(root) in (process / name).read_bytes() for name in ("environ", "cmdline")
+                ):
                     found.append(f"process {process.name}: {(process / 'cmdline').read_bytes()[:100]!r}")
         for stamp in leases.stamps(root):
             with stamp.alone() as is_free:
                 if not is_free:
                     found.append(f"lease {stamp.file.name}")
-        ours = {"label": f"{container.CACHE_LABEL}={self.cache.identity}"}
-        return found + [
-            f"container {each['Id']}" for each in (self.api.containers(all=True, filters=ours) if self.api else ())
-        ]
+        if self.lister:
+            ours = [self.lister, "ps", "--all", "--quiet", f"--filter=label={CACHE_LABEL}={self.cache.identity}"]
+            found += [f"container {each}" for each in subprocess.check_output(ours, text=True).split()]
+        return found
 
     def settle(self) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -104,13 +106,14 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--image")
+    parser.add_argument("--engine", default="docker", choices=["docker", "podman", "apptainer"])
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)
-    engines = ["host", "docker"] if arguments.image else ["host"]
+    engines = ["host", arguments.engine] if arguments.image else ["host"]
     killed: list[tuple[str, str, str]] = []
     with tempfile.TemporaryDirectory() as home:
         os.environ["FA_CI_CACHE"] = f"{home}/cache"
-        trial = Trial(Path(home), arguments.image)
+        trial = Trial(Path(home), arguments.image, arguments.engine)
         seconds = {engine: min(trial.whole_run(engine, name) for name in ("cold", "warm")) for engine in engines}
         pairs = 0
         while len(killed) < arguments.runs:

@@ -39,3 +39,4 @@ jobs:
       tier: ${{ inputs.tier }}
     secrets:
       runners-token: ${{ secrets.FA_CI_RUNNERS_TOKEN }}
+      from-token: ${{ secrets.FA_CI_FROM_TOKEN }}

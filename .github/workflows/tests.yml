@@ -20,14 +20,17 @@ on:
       triton: {description: Another Triton release or commit, type: string}
       tier: {description: quick or full, type: string}
 
-concurrency:
-  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
+concurrency:  # a label that is not fa-ci's starts nothing, and cancels nothing
+  group: >-
+    ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}-${{
+    github.event.label && !startsWith(github.event.label.name, 'ciflow/') && github.run_id || '' }}
   cancel-in-progress: true
 
 permissions: {}
 
 jobs:
   fa-ci:
+    if: ${{ !github.event.label || startsWith(github.event.label.name, 'ciflow/') }}
     uses: ./.github/workflows/pipeline.yml
     permissions:
       contents: read
@@ -43,3 +46,4 @@ jobs:
       tier: ${{ inputs.tier }}
     secrets:
       runners-token: ${{ secrets.FA_CI_RUNNERS_TOKEN }}
+      from-token: ${{ secrets.FA_CI_FROM_TOKEN }}

@@ -23,7 +23,8 @@ def job(home: Path, name: str, out: Path | None, verbose: bool) -> None:
     config = options.load_config(plan.config_path)
     builds, jobs = {each.id: each for each in plan.builds}, {each.id: each for each in plan.jobs}
     if name in builds:
-        progress.note(image := flow.build(config, builds[name], out or home, progress))
+        image = flow.build(config, builds[name], out or home, progress) if builds[name].registry else None
+        progress.note(image or "")
         if not builds[name].wheels_for:
             return
         recording = flow.build_wheels(config, plan, builds[name], image, out or home, progress)

@@ -31,6 +31,7 @@ from fa_ci.cli import (
     sanitize,
     shell,
     streams,
+    submit,
     upgrade,
 )
 from fa_ci.cli.options import remember_config
@@ -62,6 +63,7 @@ for command in (
     accept.accept,
     plan.plan,
     job.job,
+    submit.submit,
     dispatch.dispatch,
     build.build,
     init.init,

@@ -49,7 +49,7 @@ engine = click.option(
     "--engine",
     type=click.Choice(engine_table.choices()),
     default="auto",
-    help="auto: Docker if it answers and the GPU or the base image is here, else the host.",
+    help="auto: Docker if it answers and the GPU or the base image is here, Apptainer for a SIF file, else the host.",
 )
 stages = click.option(
     "--stage", "stages", type=click.Choice(STAGES), multiple=True, help="Only this and what it needs; repeatable."
@@ -101,6 +101,13 @@ def _repository(context: click.Context, parameter: click.Parameter, value: str) 
 
 
 repository = click.option("--repository", required=True, metavar="OWNER/NAME", callback=_repository, help="On GitHub.")
+optional_repository = click.option(
+    "--repository",
+    default="local/none",
+    metavar="OWNER/NAME",
+    callback=_repository,
+    help="Also use the rows and rules that name this repository.",
+)
 
 
 def workflow_inputs(function: F) -> F:

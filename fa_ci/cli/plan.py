@@ -3,7 +3,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fa_ci import engine_table
 from fa_ci.cli import options
 from fa_ci.errors import UsageError
 
@@ -68,7 +67,7 @@ def _show(plan: "Plan") -> None:
     from fa_ci.reports.progress import make_console
     from fa_ci.reports.table import Table
 
-    rows = [[each.name, ", ".join(each.labels), engine_table.DEFAULT_FOR_IMAGES, "-", each.id] for each in plan.builds]
+    rows = [[each.name, ", ".join(each.labels), each.engine, "-", each.id] for each in plan.builds]
     rows += [[each.name, ", ".join(each.labels), each.engine, each.device, each.id] for each in plan.jobs]
     title = f"Matrix {plan.matrix} in {plan.repository}: {len(plan.jobs)} to run, {len(plan.skipped)} skipped"
     table = Table(title, ["job", "runner", "engine", "device", "id"], rows)

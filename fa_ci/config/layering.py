@@ -21,6 +21,9 @@ def anchor_paths(root: Node) -> Node:
             _anchor(package.entries.get("source"), key)
     for platform in root.entries.get("platforms", root).entries.values():
         _anchor(platform.entries.get("triton"), "repository")
+        image = platform.entries.get("image")
+        if image and isinstance(image.value, str) and (image.value.endswith(".sif") or image.value[:1] in ("~", ".")):
+            _anchor(platform, "image")
     return root
 
 

@@ -100,6 +100,7 @@ class Bench(_Runnable):
     unit: str | None = None  # in place of the output's own label
     higher_is_better: bool | None = None
     repeat: int = Field(default=1, ge=1, le=1000)
+    peers: Many[str] = ()  # the back ends in its output that are not the package's
 
     @model_validator(mode="after")
     def _has_a_direction(self) -> "Bench":

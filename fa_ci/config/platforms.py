@@ -71,7 +71,13 @@ class Container(Model):
     ulimits: dict[str, int] = Field(default_factory=dict)
     security_opt: Many[str] = ()
     cap_add: Many[str] = ()
+    privileged: bool = False
     env: Variables = Field(default_factory=dict)
+
+    @property
+    def read_at_creation(self) -> dict[str, str]:
+        """Return the variables that NVIDIA's runtime reads, which it does when the container is made."""
+        return {name: value for name, value in self.env.items() if name.startswith("NVIDIA_")}
 
 
 class Platform(Model):
@@ -79,7 +85,7 @@ class Platform(Model):
     description: str = ""
     vendor: Vendor
     archs: Many[str] = ()
-    image: Annotated[str, matching(r"\w[\w./:@-]*", "an image name")] | None = None
+    image: Annotated[str, matching(r"\w[\w./:@-]*|/[^\n]+", "an image name, or the path of a SIF file")] | None = None
     registry: Annotated[str, matching(r"\w[\w./:-]*", "a repository such as ghcr.io/acme/fa-ci")] | None = None
     network: str | None = None
     triton: TritonPin = Field(default_factory=lambda: TritonPin(release="image"))
@@ -89,6 +95,10 @@ class Platform(Model):
     # What the image holds, for an image whose name does not say.
     vendor_version: Version | None = None
     torch_version: Version | None = None
+
+    @property
+    def has_an_image_file(self) -> bool:
+        return (self.image or "").startswith("/")
 
     @property
     def rocm_or_cuda(self) -> str | None:

@@ -3,7 +3,7 @@
 import fnmatch
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fa_ci import engine_table
 from fa_ci.config.fields import GitRef, Many, Model, matching
@@ -27,9 +27,17 @@ def names(pattern: str, repository: str) -> bool:
     return fnmatch.fnmatchcase(repository.lower(), pattern.lower())
 
 
+class Slurm(Model):
+    partition: Annotated[str, matching(r"[\w.,-]+", "a partition's name")] | None = None
+    # By default, as many as the package asks for.
+    gpus: Annotated[str, matching(r"([\w.-]+:)?\d+", "a count, or a type and a count as in h100:1")] | None = None
+    options: Many[Annotated[str, matching(r"-[^\n]+", "an option of sbatch, such as --mem=64G")]] = ()
+
+
 class RunnerRule(Model):
-    repository: RepositoryPattern
-    labels: Many[Annotated[str, matching(r"\S[^\n]*", "a runner's label")]] = Field(min_length=1)
+    repository: RepositoryPattern = "*"
+    labels: Many[Annotated[str, matching(r"\S[^\n]*", "a runner's label")]] = ()
+    slurm: Slurm | None = None  # for `fa-ci submit`
     vendor: Vendor | None = None
     arch: str | None = None
     role: Literal["run", "build"] = "run"
@@ -37,6 +45,14 @@ class RunnerRule(Model):
     device: Literal["gpu", "emulate"] = "gpu"
     forks: bool = False  # pull requests from forks may run here
     autoscaled: bool = False  # runners appear on demand, so none need be listed
+
+    @model_validator(mode="after")
+    def _leads_somewhere(self) -> "RunnerRule":
+        if not self.labels and self.slurm is None:
+            raise ValueError("give `labels` for a runner of GitHub's, or `slurm` for a cluster")
+        if self.slurm and not self.labels and self.engine == engine_table.STARTED_BY_THE_WORKFLOW:
+            raise ValueError(f"only a workflow can start the engine {self.engine}. Use apptainer on a cluster")
+        return self
 
 
 class Exclusion(Model):

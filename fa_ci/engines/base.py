@@ -3,16 +3,19 @@
 A container sees each mounted folder at the path that it has on the host, so no path is ever translated.
 """
 
+import os
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Protocol
 
 from fa_ci import engine_table
 from fa_ci.config.platforms import Platform
+from fa_ci.environments import worker_source
 from fa_ci.environments.python_env import PlatformEnv
 from fa_ci.errors import InfrastructureError, UsageError
 from fa_ci.execution.commands import Session
@@ -20,7 +23,7 @@ from fa_ci.execution.log import Log
 from fa_ci.machine import devices
 from fa_ci.machine.devices import Diagnosis
 from fa_ci.machine.gpus import Gpu
-from fa_ci.store.cache import Cache
+from fa_ci.store.cache import CACHE_VARIABLE, Cache
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +33,14 @@ class Purpose:
     platform_name: str
     platform: Platform
     cache: Cache
-    worker: Path  # the folder that holds the worker's source
     image: str | None = None  # an image that was built elsewhere, and takes the place of a build
     gpu_vendor: str | None = None  # torch must be built for this vendor's GPUs
     python: str | None = None  # on the host, no other Python will do
+
+    @cached_property
+    def worker(self) -> Path:
+        """Return the folder that holds the worker's source. A dry run never asks, and so writes nothing."""
+        return worker_source.stage(self.cache)
 
 
 class StoredImages(Protocol):
@@ -79,6 +86,15 @@ class Engine(ABC):
     def runs_images(self) -> bool:
         return engine_table.runs_images(self.name)
 
+    @classmethod
+    def choose_cache(cls, cache: Cache) -> Path:
+        """Return the folder of a cache that its sessions can see. This is asked before any work."""
+        return cache.root
+
+    def remarks(self, gpus: Sequence[Gpu]) -> Iterator[str]:
+        """Name what it leaves out of the platform's settings."""
+        yield from ()
+
     def needs_a_pull(self) -> bool:
         """Say whether `prepare` would first download the platform's base image."""
         return False
@@ -123,6 +139,16 @@ def engine_class(name: str) -> type[Engine]:
         return pkgutil.resolve_name(engine_table.ENGINES[name].class_path)
     except ImportError as error:
         raise InfrastructureError(f"the {name} engine cannot be used: {error}. Install fa-ci with pip.") from None
+
+
+def open_cache(name: str) -> Cache:
+    """Return the cache that an engine can work with, and make it the cache of this process and its children."""
+    cache = Cache()
+    root = engine_class(name).choose_cache(cache)
+    if root == cache.root:
+        return cache
+    os.environ[CACHE_VARIABLE] = str(root)
+    return Cache()
 
 
 def open_engine(name: str, purpose: Purpose) -> Engine:

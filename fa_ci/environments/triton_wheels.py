@@ -6,6 +6,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
 from fa_ci.config.platforms import TritonPin
 from fa_ci.environments.layers import Installer
 from fa_ci.environments.python_env import PyEnv
@@ -14,7 +16,7 @@ from fa_ci.execution import failures
 from fa_ci.execution.log import Log
 from fa_ci.machine import capacity
 from fa_ci.sources import git
-from fa_ci.store.cache import Cache, remove
+from fa_ci.store.cache import Cache, digest, remove
 
 # The first host has refused every request since August 2024.
 _OLD_LLVM_HOST = "tritonlang.blob.core.windows.net/llvm-builds/"
@@ -39,8 +41,16 @@ def resolve(pin: TritonPin, cache: Cache, log: Log) -> str | None:
 
 
 def downloads(cache: Cache) -> Path:
-    """Return Triton's home, where its builds keep LLVM and NVIDIA's tools."""
-    return cache.shared("triton-downloads", "home")
+    """Return the folder of Triton's homes, where its builds keep LLVM and NVIDIA's tools."""
+    return cache.shared("triton-downloads", "homes")
+
+
+def _home(cache: Cache, checkout: Path) -> Path:
+    """Commits share a home only if they want the same tools. A build deletes another's LLVM, and takes any ptxas."""
+    wishes = sorted([*checkout.glob("cmake/llvm-*"), *checkout.glob("cmake/nvidia-toolchain-version*")])
+    home = downloads(cache) / digest([file.read_bytes() for file in wishes if file.is_file()])
+    home.mkdir(exist_ok=True)
+    return home
 
 
 def wheel(
@@ -68,14 +78,16 @@ def wheel(
             if outcome.code:
                 raise failures.explain("install a C++ compiler to build Triton with", outcome, InfrastructureError)
         built = installer.scratch / "wheel"
-        outcome = installer.run(
-            env,
-            [env.python, "-m", "pip", "wheel", "--verbose", "--no-deps", "--wheel-dir", str(built), str(project)],
-            PIP_CONSTRAINT=installer.constrain(()),
-            MAX_JOBS=os.environ.get("MAX_JOBS") or str(capacity.jobs(_BYTES_PER_JOB)),
-            TRITON_HOME=str(downloads(cache)),
-            CMAKE_POLICY_VERSION_MINIMUM="3.5",  # CMake 4 refuses the dependencies of older commits otherwise
-        )
+        home = _home(cache, checkout)
+        with FileLock(home.with_suffix(".lock")):  # else one build could take what another has half unpacked
+            outcome = installer.run(
+                env,
+                [env.python, "-m", "pip", "wheel", "--verbose", "--no-deps", "--wheel-dir", str(built), str(project)],
+                PIP_CONSTRAINT=installer.constrain(()),
+                MAX_JOBS=os.environ.get("MAX_JOBS") or str(capacity.jobs(_BYTES_PER_JOB)),
+                TRITON_HOME=str(home),
+                CMAKE_POLICY_VERSION_MINIMUM="3.5",  # CMake 4 refuses the dependencies of older commits otherwise
+            )
         if outcome.code and re.search(r"HTTP Error (404|409|410)", outcome.tail):
             raise UnusableTritonError(
                 f"cannot build Triton at {commit[:12]}: a download that it needs, such as its LLVM, was withdrawn. "

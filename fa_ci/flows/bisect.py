@@ -52,7 +52,7 @@ class Bisection:
         self._steps: dict[str, Step] = {}
         self._notes = Path()
         self._good = ""  # what benchmarks are timed against
-        self.subject = wording.subject(blank_result(job, place(config, job, self._cache, Path())))
+        self.subject = wording.subject(blank_result(job, place(config, job)))
 
     def run(self, good_ref: str, bad_ref: str) -> Culprit:
         url = self._job.platform.triton.repository

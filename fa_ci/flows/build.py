@@ -7,8 +7,8 @@ from typing import Literal
 from fa_ci import engine_table
 from fa_ci.config.model import Config
 from fa_ci.config.platforms import Platform
-from fa_ci.engines.base import Purpose, open_engine
-from fa_ci.environments import pip_settings, worker_source
+from fa_ci.engines.base import Purpose, open_cache, open_engine
+from fa_ci.environments import pip_settings
 from fa_ci.errors import FaCiError, UsageError
 from fa_ci.execution.log import Log
 from fa_ci.flows.run import execute
@@ -16,7 +16,6 @@ from fa_ci.planning.job import Request, resolve
 from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.recording import Recording
-from fa_ci.store.cache import Cache
 
 
 def build(
@@ -25,9 +24,10 @@ def build(
     """Return the image's tag, or its name by digest once it is pushed to `registry`."""
     if not platform.image or platform.vendor == "native":
         raise UsageError(f"{name} has no image to build. Choose another platform, or set `image`.")
-    cache = Cache()
-    purpose = Purpose(platform_name=name, platform=platform, cache=cache, worker=worker_source.stage(cache))
-    engine = open_engine(engine_table.for_images(engine_name), purpose)
+    if engine_name == engine_table.AUTO and platform.has_an_image_file:
+        engine_name = engine_table.DEFAULT_FOR_IMAGE_FILES
+    engine_name = engine_table.for_images(engine_name)
+    engine = open_engine(engine_name, Purpose(platform_name=name, platform=platform, cache=open_cache(engine_name)))
     log = Log(None, Redactor(pip_settings.read()), progress.echo)
     try:
         with progress.stage("image"):

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from fa_ci import engine_table
 from fa_ci.config.model import Config
-from fa_ci.environments import worker_source
 from fa_ci.errors import InfrastructureError, Late
 from fa_ci.execution import deadlines
 from fa_ci.machine import capacity, gpu_locks, gpus
@@ -37,9 +36,9 @@ class Check:
 
 def examine(config: Config, job: Job, seconds: float | None, progress: Progress) -> Iterator[Check]:
     """Yield each check as it ends. `seconds` is the kernel's deadline. With None, the kernel is left out."""
-    cache, redact = Cache(), redactor(job)
+    redact = redactor(job)
     try:
-        placement = place(config, job, cache, worker_source.stage(cache))
+        placement = place(config, job)
     except InfrastructureError as error:
         yield Check("machine", "failed", redact(str(error)))
         if driver := _missing_driver(job.platform.vendor):
@@ -52,7 +51,7 @@ def examine(config: Config, job: Job, seconds: float | None, progress: Progress)
         "devices": lambda: engine.examine_devices(placement.gpus) if placement.gpus else _NO_GPU,
         "runtime": lambda: engine.examine_gpu_runtime(placement.gpus),
         "gpu memory": lambda: _memory(placement.gpus),
-        "disk": lambda: _disk(cache, placement),
+        "disk": lambda: _disk(engine.purpose.cache, placement),
         "kernel": lambda: _kernel(job, placement, seconds, progress),
     }
     has_failed = False

@@ -1,18 +1,15 @@
 """`fa-ci run --dry-run`: what a run would do, in words. Nothing is built, downloaded or written."""
 
-from pathlib import Path
-
 from fa_ci.config.model import Config
 from fa_ci.planning.job import Job
 from fa_ci.reports import wording
 from fa_ci.runs.opening import blank_result, redactor
 from fa_ci.runs.placement import place
 from fa_ci.stages.table import MODULES
-from fa_ci.store.cache import Cache
 
 
 def describe(config: Config, job: Job) -> str:
-    placement = place(config, job, Cache(), worker=Path())
+    placement = place(config, job)
     subject = wording.subject(blank_result(job, placement))
     lines = [f"fa-ci: {subject}"]
     for name in job.stages:

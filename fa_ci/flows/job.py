@@ -18,18 +18,19 @@ from fa_ci.store import files
 def build(config: Config, planned: PlannedBuild, out: Path, progress: Progress) -> str:
     """Leave the image's name by digest in a file, which the jobs expect beside the plan."""
     platform = jobs.pinned(config.platform(planned.platform), planned.triton)
-    name = build_flow.build(planned.platform, platform, planned.registry, progress)
+    name = build_flow.build(planned.platform, platform, planned.registry, progress, planned.engine)
     out.mkdir(parents=True, exist_ok=True)
     files.write(out / f"{planned.id}.txt", f"{name}\n")
     return name
 
 
 def build_wheels(
-    config: Config, plan: Plan, planned: PlannedBuild, image: str, out: Path, progress: Progress
+    config: Config, plan: Plan, planned: PlannedBuild, image: str | None, out: Path, progress: Progress
 ) -> Recording:
     job = next(each for each in plan.jobs if each.id == planned.wheels_for)
     request = job.request(plan.config_path)
-    return build_flow.wheels(config, replace(request, image=image), out / planned.id, progress)
+    request = replace(request, image=image, engine=planned.engine, archs=planned.archs or request.archs)
+    return build_flow.wheels(config, request, out / planned.id, progress)
 
 
 def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path | None, progress: Progress) -> Recording:
@@ -37,13 +38,17 @@ def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path |
     request = planned.request(plan.config_path)
     if (home / plan_file.BASELINE).is_dir():
         request = replace(request, baseline=home / plan_file.BASELINE, baseline_excuses=plan.baseline_is_base)
-    if planned.build:
+    if planned.build and planned.registry:
         file = home / f"{planned.build}.txt"
         if not file.exists():
             raise InfrastructureError(f"the image of {planned.platform} was not built. See the log of its build job.")
-        request = replace(
-            request, image=file.read_text().strip(), wheels=home / planned.build if planned.prebuilt else None
-        )
+        request = replace(request, image=file.read_text().strip())
+    if planned.build and planned.prebuilt:
+        if not (home / planned.build).is_dir():
+            raise InfrastructureError(
+                f"the wheels of {planned.package} were not built. See the log of their build job."
+            )
+        request = replace(request, wheels=home / planned.build)
     return execute(config, jobs.resolve(config, request), out, progress)
 
 

@@ -65,9 +65,11 @@ def outputs(plan: Plan) -> dict[str, str]:
         entries = [asdict(job) | {"registry_host": (job.registry or "").partition("/")[0]} for job in jobs]
         return json.dumps(entries, separators=(",", ":"))
 
+    needs_digests = any(job.container_options and job.registry for job in plan.jobs)
     return {
         "jobs": listed(plan.jobs),
         "builds": listed(plan.builds),
+        "digests": json.dumps(needs_digests),
         "series": plan.series,
         "results": f"{plan.series}-trial" if plan.is_trial else plan.series,
         "idle": json.dumps(plan.is_idle),

@@ -11,7 +11,6 @@ from fa_ci.analysis.known import KnownFailures
 from fa_ci.config import known_failures
 from fa_ci.config.known_failures import KnownFailure
 from fa_ci.config.model import Config
-from fa_ci.environments import worker_source
 from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError, UsageError, describe
 from fa_ci.execution.log import Log
 from fa_ci.planning.job import Job
@@ -33,8 +32,8 @@ Made = TypeVar("Made", bound=Run)
 
 
 def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> Recording:
+    placement, obstacle = _try_to_place(config, job)
     cache = Cache()
-    placement, obstacle = _try_to_place(config, job, cache)
     result = blank_result(job, placement)
     earlier = _read_earlier(job, result)
     recording = Recording(result, results_folder(out, cache, result), progress, redactor(job), job.package.timeouts)
@@ -51,14 +50,13 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
     return recording
 
 
-def _try_to_place(config: Config, job: Job, cache: Cache) -> tuple[Placement | None, InfrastructureError | None]:
+def _try_to_place(config: Config, job: Job) -> tuple[Placement | None, InfrastructureError | None]:
     """Return the placement, or what prevents one.
 
     A missing engine or GPU does not end the run at once, because it is to leave a result that says so.
     """
-    worker = worker_source.stage(cache)
     try:
-        return place(config, job, cache, worker), None
+        return place(config, job), None
     except InfrastructureError as error:
         return None, error
 
@@ -158,7 +156,7 @@ def _run_check(name: StageName, run: VerifiedRun, log: Log) -> str:
 
 def _set_up_against(config: Config, job: Job, run: VerifiedRun) -> VerifiedRun:
     """Set up the other side of a comparison of speed, on the GPUs that `run` has taken."""
-    placement = replace(place(config, job, run.cache, run.worker), gpus=run.placement.gpus)
+    placement = replace(place(config, job), gpus=run.placement.gpus)
     result = blank_result(job, placement)
     other = run.resources.enter_context(open_run(job, placement, result, run.progress))
     try:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from fa_ci.config.model import Config
-from fa_ci.environments import worker_source
 from fa_ci.errors import PackageError
 from fa_ci.execution.commands import shell
 from fa_ci.planning.job import Job
@@ -11,14 +10,12 @@ from fa_ci.reports.progress import Progress
 from fa_ci.runs.opening import blank_result, open_run
 from fa_ci.runs.placement import place
 from fa_ci.stages import image, install
-from fa_ci.store.cache import Cache
 
 _ANY_SHELL = "if command -v bash >/dev/null; then exec bash --norc; else exec sh; fi"
 
 
 def open_shell(config: Config, job: Job, argv: Sequence[str], progress: Progress) -> int:
-    cache = Cache()
-    placement = place(config, job, cache, worker_source.stage(cache))
+    placement = place(config, job)
     result = blank_result(job, placement)
     progress.heading(result)
     with open_run(job, placement, result, progress) as run:

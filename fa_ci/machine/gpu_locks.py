@@ -66,7 +66,7 @@ def _wait(candidates: Sequence[Gpu], count: int, kept: ExitStack, on_wait: Calla
 
 
 def try_lock(gpu: Gpu, stack: ExitStack) -> bool:
-    file = Path(os.environ.get(FOLDER_VARIABLE) or "/tmp", f"fa-ci-{gpu.uuid or f'{gpu.vendor}-{gpu.index}'}.lock")
+    file = Path(os.environ.get(FOLDER_VARIABLE) or "/tmp", f"fa-ci-{gpu.identity}.lock")
     with suppress(FileExistsError):  # apart, since Linux refuses O_CREAT on another user's file in /tmp
         created = os.open(file, os.O_RDONLY | os.O_CREAT | os.O_EXCL)
         os.fchmod(created, 0o444)

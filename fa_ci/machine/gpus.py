@@ -2,11 +2,12 @@
 
 import csv
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fa_ci.config.fields import normal_arch
@@ -36,15 +37,26 @@ class Gpu:
     def vendor(self) -> str:
         return vendor_of(self.arch)
 
+    @property
+    def identity(self) -> str:
+        """The partitions of one AMD GPU can share a UUID, and each has a render node of its own."""
+        name = self.uuid or f"{self.vendor}-{self.index}"
+        return f"{name}-{self.sysfs.parent.name}" if self.sysfs else name
+
 
 def find(vendor: str) -> list[Gpu]:
     """Return those of `vendor` (any, for `native`) that the caller's environment leaves visible."""
     found = []
     if vendor in ("cuda", "native"):
-        found += _visible(nvidia(), "CUDA_VISIBLE_DEVICES")
+        whole = nvidia()
+        is_a_slice = "MIG-" in os.environ.get("CUDA_VISIBLE_DEVICES", "")
+        found += _visible(_slices(whole) if is_a_slice else whole, "CUDA_VISIBLE_DEVICES")
     if vendor in ("rocm", "native"):
         hip = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
-        found += _visible(_visible(amd(), "ROCR_VISIBLE_DEVICES"), hip)
+        left = _visible(amd(), "ROCR_VISIBLE_DEVICES")
+        # Slurm gives both variables the same numbers, although HIP's count among those that ROCr's leave.
+        is_said_twice = "SLURM_JOB_ID" in os.environ and os.environ.get(hip) == os.environ.get("ROCR_VISIBLE_DEVICES")
+        found += left if is_said_twice else _visible(left, hip)
     return found
 
 
@@ -56,7 +68,7 @@ def _visible(gpus: list[Gpu], variable: str) -> list[Gpu]:
 
 
 def _has_uuid(gpu: Gpu, name: str) -> bool:
-    return name.startswith("GPU-") and (gpu.uuid or "").startswith(name)
+    return name.startswith(("GPU-", "MIG-")) and (gpu.uuid or "").startswith(name)
 
 
 def showing_only(chosen: Sequence[Gpu]) -> dict[str, str]:
@@ -113,18 +125,34 @@ def nvidia() -> list[Gpu]:
     ]
 
 
+def _slices(gpus: Sequence[Gpu]) -> list[Gpu]:
+    """Return the MIG devices. Only `nvidia-smi -L` lists them, each below its GPU."""
+    found, parent = [], None
+    for line in _nvidia_smi("-L").splitlines():
+        if whole := re.match(r"GPU (\d+):", line):
+            parent = next((gpu for gpu in gpus if gpu.index == int(whole[1])), None)
+        elif parent and (part := re.match(r"\s+(MIG \S+).*\(UUID: (MIG-\S+)\)", line)):
+            found.append(replace(parent, name=f"{parent.name} {part[1]}", uuid=part[2]))
+    return found
+
+
 def _query(*fields: str) -> list[list[str]]:
+    text = _nvidia_smi(f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")
+    return [row for row in csv.reader(text.splitlines(), skipinitialspace=True) if len(row) == len(fields)]
+
+
+def _nvidia_smi(*arguments: str) -> str:
     if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"]
-    process = subprocess.Popen(query, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        return ""
+    process = subprocess.Popen(
+        ["nvidia-smi", *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
     try:
         output, _ = process.communicate(timeout=DEADLINE_SECONDS)
     except subprocess.TimeoutExpired:
         process.kill()  # and no wait: one that is stuck in the driver does not die
         raise InfrastructureError(f"nvidia-smi gave no answer in {DEADLINE_SECONDS} s. A GPU is hung.") from None
-    rows = csv.reader(output.decode(errors="replace").splitlines(), skipinitialspace=True)
-    return [row for row in rows if process.returncode == 0 and len(row) == len(fields)]
+    return "" if process.returncode else output.decode(errors="replace")
 
 
 def _number(text: str) -> float | None:

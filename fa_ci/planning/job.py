@@ -81,7 +81,7 @@ class Request:
         options |= {
             "image": [self.image],
             "wheels": [self.wheels] if name == "run" else [],
-            "engine": [] if self.engine == engine_table.AUTO else [self.engine],
+            "engine": [] if self.engine == engine_table.AUTO else [engine_table.for_repeating(self.engine)],
             "device": [] if self.device == "auto" else [self.device],
         }
         for option, values in options.items():

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Literal
 
+from fa_ci import engine_table
 from fa_ci.config.packages import Tier
 from fa_ci.config.routing import EngineChoice
 from fa_ci.planning.job import Request
@@ -41,9 +42,13 @@ class PlannedJob:
     prebuilt: bool = False  # that build also makes the package's wheels
     registry: str | None = None
     autoscaled: bool = False
+    image: str | None = None  # the platform's base image
+    container_options: str = ""  # where the workflow starts the job in that image, or in the one that was built
+    sbatch: tuple[str, ...] = ()  # the options of its rule, for `fa-ci submit`
 
     def request(self, config_file: Path | None) -> Request:
         shared = {each.name: getattr(self, each.name) for each in fields(Request) if hasattr(self, each.name)}
+        del shared["image"]  # a request's is one that fa-ci has built
         shard = Shard.parse(self.shard)
         shared |= {"source": self.source and Path(self.source), "shard": shard if shard.count > 1 else None}
         return Request(**shared, config_file=config_file)
@@ -56,11 +61,15 @@ class PlannedBuild:
     labels: list[str]
     platform: str
     triton: str | None
-    registry: str
+    registry: str  # empty if it makes only wheels, in the base image
     autoscaled: bool = False
     wheels_for: str | None = None  # the id of a job whose package it also builds
     ref: str | None = None
     submodules: bool = False
+    archs: tuple[str, ...] = ()  # of all the jobs that use its wheels
+    engine: EngineChoice = engine_table.DEFAULT_FOR_IMAGES
+    timeout_minutes: int = 360
+    image: str | None = None  # the platform's base image
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,17 +13,19 @@ from fa_ci import engine_table
 from fa_ci.config import routing
 from fa_ci.config.model import Config
 from fa_ci.config.packages import Source
-from fa_ci.config.routing import RunnerRule
+from fa_ci.config.routing import RunnerRule, Slurm
 from fa_ci.errors import UsageError
+from fa_ci.planning import builds, job_containers, matrix
 from fa_ci.planning import job as jobs
-from fa_ci.planning import matrix
 from fa_ci.planning.job import Job
 from fa_ci.planning.matrix import Entry
+from fa_ci.planning.names import name_of, slug
 from fa_ci.planning.plan_file import FORMAT, Plan, PlannedBuild, PlannedJob, Skipped
 from fa_ci.planning.triggers import Trigger
 from fa_ci.records.shards import Shard
 
 MAX_JOBS = 256  # GitHub's limit for one matrix
+_NO_RULE_FOR_SLURM = "Some jobs match no rule with `slurm`, so they go to the default partition."
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Planner:
     trigger: Trigger = field(default_factory=Trigger)
     registry: str | None = None
     config_file: Path | None = None
+    for_slurm: bool = False
 
     def plan(self, name: str, options: Mapping[str, str]) -> Plan:
         """Make the plan of a matrix. `options` win over the event's own inputs."""
@@ -50,7 +54,7 @@ class Planner:
         seen = set()
         for entry in self._entries(plan, inputs):
             job = jobs.resolve(self.config, replace(entry.request, ref=inputs.get("ref"), config_file=self.config_file))
-            if (key := (_name(job), job.request.tier)) not in seen:
+            if (key := (name_of(job), job.request.tier)) not in seen:
                 seen.add(key)
                 self._add(plan, job, entry)
         if not plan.jobs and not plan.skipped:
@@ -69,7 +73,7 @@ class Planner:
         reason = f"not chosen by {', '.join(f'ciflow/{word}' for word, found in chosen.items() if found)}"
         kept = {replace(entry.request, archs=archs) for entry in selected for archs in ((), entry.request.archs)}
         left = [jobs.resolve(self.config, entry.request) for entry in everything if entry.request not in kept]
-        plan.skipped += [Skipped(_name(job), reason) for job in left]
+        plan.skipped += [Skipped(name_of(job), reason) for job in left]
         return selected
 
     def _add(self, plan: Plan, job: Job, entry: Entry) -> None:
@@ -77,9 +81,13 @@ class Planner:
         note = "This pull request comes from a fork, so its jobs are emulated on a hosted runner."
         if self.trigger.is_fork and rule != self._rule(job, "run", trusted=True) and note not in plan.notes:
             plan.notes.append(note)
+        if self.for_slurm and not rule.slurm and _NO_RULE_FOR_SLURM not in plan.notes:
+            plan.notes.append(_NO_RULE_FOR_SLURM)
         device = _device(job, rule)
         if device == "emulate" and _only_benchmarks(job):
-            plan.skipped.append(Skipped(_name(job), f"a benchmark needs a GPU, and {self.repository} has none for it"))
+            plan.skipped.append(
+                Skipped(name_of(job), f"a benchmark needs a GPU, and {self.repository} has none for it")
+            )
             return
         if len(plan.jobs) + entry.row.shards > MAX_JOBS:
             raise UsageError(f"the matrix {plan.matrix} has more than {MAX_JOBS} jobs, which is GitHub's limit.")
@@ -87,7 +95,7 @@ class Planner:
         is_checkout = not job.request.ref and self._is_this_repository(source)
         submodules = source.submodules and bool(is_checkout or source.local)
         shards = [Shard(index + 1, entry.row.shards) for index in range(entry.row.shards)]
-        ids = [_slug(f"{len(plan.jobs) + shard.index}-{_name(job, shard)}") for shard in shards]
+        ids = [slug(f"{len(plan.jobs) + shard.index}-{name_of(job, shard)}") for shard in shards]
         build = self._build(plan, job, rule, ids[0], submodules=submodules)
         request = replace(
             job.request,
@@ -95,11 +103,15 @@ class Planner:
             engine=_engine(job, rule, has_a_build=build is not None),
             device=device,
         )
-        for shard, slug in zip(shards, ids, strict=True):
+        is_started_in_the_image = request.engine == engine_table.STARTED_BY_THE_WORKFLOW
+        if is_started_in_the_image and job.platform.has_an_image_file:
+            raise UsageError(f"a workflow cannot start {job.platform.image}. Give its rule `engine: apptainer`.")
+        options = job_containers.options(job.platform, on_gpu=device == "gpu") if is_started_in_the_image else ""
+        for shard, job_id in zip(shards, ids, strict=True):
             planned = PlannedJob(
-                id=slug,
-                name=_name(job, shard),
-                labels=list(rule.labels),
+                id=job_id,
+                name=name_of(job, shard),
+                labels=["Slurm"] if self.for_slurm else list(rule.labels),
                 timeout_minutes=entry.row.timeout_minutes,
                 command=replace(request, shard=shard if shard.count > 1 else None).command(),
                 variant=job.variant,
@@ -109,15 +121,20 @@ class Planner:
                 submodules=submodules,
                 build=build.id if build else None,
                 prebuilt=bool(build and build.wheels_for),
-                registry=build.registry if build else None,
+                registry=(build and build.registry) or None,
                 autoscaled=rule.autoscaled,
+                image=job.platform.image,
+                container_options=options,
+                sbatch=_sbatch(job, rule, on_gpu=device == "gpu") if self.for_slurm else (),
                 **{key: getattr(request, key) for key in _AS_REQUESTED},
             )
             plan.jobs.append(planned)
 
-    def _rule(self, job: Job, role: Literal["run", "build"], *, trusted: bool = False) -> RunnerRule:
+    def _rule(
+        self, job: Job, role: Literal["run", "build"], *, trusted: bool = False, pushes: bool = False
+    ) -> RunnerRule:
         vendor, archs = job.platform.vendor, {target.arch for target in job.targets}
-        for rule in self.config.runners:
+        for rule in self._rules(needs_an_engine=pushes or self.for_slurm):
             wastes_a_gpu = role == "run" and vendor == "cpu" and rule.device == "gpu" and rule.vendor is None
             if (
                 rule.role == role
@@ -128,36 +145,24 @@ class Planner:
                 and not wastes_a_gpu
             ):
                 return rule
-        raise UsageError(f"no rule under `runners` takes {_name(job)} in {self.repository}. Add one.")
+        raise UsageError(f"no rule under `runners` takes {name_of(job)} in {self.repository}. Add one.")
+
+    def _rules(self, *, needs_an_engine: bool) -> list[RunnerRule]:
+        rules = [rule for rule in self.config.runners if rule.labels]
+        if self.for_slurm:
+            rules = [rule for rule in self.config.runners if rule.slurm] + rules
+        return [rule for rule in rules if not needs_an_engine or rule.engine != engine_table.STARTED_BY_THE_WORKFLOW]
 
     def _build(self, plan: Plan, job: Job, rule: RunnerRule, job_id: str, *, submodules: bool) -> PlannedBuild | None:
         """Plan the build of the job's image and wheels. A fork's token cannot push, so its runners build their own."""
+        if self.trigger.is_fork or self.for_slurm or not job.platform.image or job.platform.has_an_image_file:
+            return None
         registry = self.registry or job.platform.registry
         is_auto_on_a_gpu = rule.engine == engine_table.AUTO and _device(job, rule) == "gpu"
-        in_an_image = engine_table.runs_images(rule.engine) or is_auto_on_a_gpu
-        if not (registry and in_an_image and job.platform.image) or self.trigger.is_fork:
+        pushes = bool(registry) and (engine_table.runs_images(rule.engine) or is_auto_on_a_gpu)
+        if not pushes and not (job.package.wheel and rule.engine == engine_table.STARTED_BY_THE_WORKFLOW):
             return None
-        wanted = (job.platform_name, job.request.triton)
-        images = [each for each in plan.builds if (each.platform, each.triton) == wanted and not each.wheels_for]
-        if images and not job.package.wheel:
-            return images[0]
-        image = " with Triton ".join(filter(None, wanted))
-        name = f"wheels of {_name(job)}" if job.package.wheel else f"image of {image}"
-        builder, slug = self._rule(job, "build"), _slug(f"build-{len(plan.builds) + 1}-{name}")
-        # Registries take only lower case, and an owner's name need not be.
-        build = PlannedBuild(
-            id=slug,
-            name=name,
-            labels=list(builder.labels),
-            platform=job.platform_name,
-            triton=job.request.triton,
-            registry=registry.lower(),
-            autoscaled=builder.autoscaled,
-        )
-        if job.package.wheel:
-            build = replace(build, wheels_for=job_id, ref=job.request.ref, submodules=submodules)
-        plan.builds.append(build)
-        return build
+        return builds.add(plan, job, self._rule(job, "build", pushes=pushes), registry, job_id, submodules=submodules)
 
     def _is_this_repository(self, source: Source) -> bool:
         """Compare by name alone, because a fork has another owner."""
@@ -172,6 +177,18 @@ def _engine(job: Job, rule: RunnerRule, *, has_a_build: bool) -> str:
     if has_a_build:
         return engine_table.for_images(rule.engine)
     return rule.engine if job.platform.image else engine_table.DEFAULT_WITHOUT_IMAGES
+
+
+def _sbatch(job: Job, rule: RunnerRule, *, on_gpu: bool) -> tuple[str, ...]:
+    slurm = rule.slurm or Slurm()
+    words = [f"--partition={slurm.partition}"] if slurm.partition else []
+    gpus = slurm.gpus or str(job.package.gpus if on_gpu else 0)
+    if gpus != "0":
+        words.append(f"--gres=gpu:{gpus}")
+    try:
+        return (*words, *(word for option in slurm.options for word in shlex.split(option)))
+    except ValueError as error:
+        raise UsageError(f"the `options` of a rule for Slurm cannot be split into words: {error}.") from None
 
 
 def _device(job: Job, rule: RunnerRule) -> Literal["auto", "gpu", "emulate"]:
@@ -189,17 +206,6 @@ def _only_benchmarks(job: Job) -> bool:
     return [name for name in job.stages if has_work.get(name) or name in job.request.stages] == ["bench"]
 
 
-def _name(job: Job, shard: Shard | None = None) -> str:
-    details = [job.variant] if job.variant else []
-    if shard and shard.count > 1:
-        details.append(f"shard {shard}")
-    return f"{job.package_name} on {job.platform_name}" + (f" ({', '.join(details)})" if details else "")
-
-
-def _slug(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.]+", "-", name)[:100].strip("-.")
-
-
 def _series(name: str, inputs: Mapping[str, str]) -> str:
     asked = hashlib.sha256(json.dumps(dict(inputs), sort_keys=True).encode()).hexdigest()[:8]
-    return _slug(f"fa-ci-{name}") + (f"-{asked}" if inputs else "")
+    return slug(f"fa-ci-{name}") + (f"-{asked}" if inputs else "")

@@ -28,22 +28,10 @@ def pytorch_v3(overview: Overview) -> str:
 
 
 def _v3(result: Result, benchmark: Benchmark) -> dict[str, Any]:
-    def number(variable: str, default: int) -> int:
-        return int(os.environ[variable]) if os.environ.get(variable, "").isdecimal() else default
-
     scale = _MICROSECONDS.get(benchmark.unit)
     metric = benchmark.metric.replace(" time", " latency") if scale else benchmark.metric
     facts = {"platform": result.platform, "device": result.machine, **wording.environment(result)}
-    return {
-        "timestamp": _seconds(result.started),
-        "schema_version": "v3",
-        "name": os.environ.get("GITHUB_WORKFLOW", "fa-ci"),
-        "repo": os.environ.get("GITHUB_REPOSITORY", ""),
-        "head_branch": os.environ.get("GITHUB_HEAD_REF") or os.environ.get("GITHUB_REF_NAME", ""),
-        "head_sha": result.environment.package_commit or os.environ.get("GITHUB_SHA", ""),
-        "workflow_id": number("GITHUB_RUN_ID", 0),
-        "run_attempt": number("GITHUB_RUN_ATTEMPT", 1),
-        "job_id": number("JOB_ID", 0),
+    return _about_the_run(result) | {
         "benchmark": {
             "name": f"fa-ci {result.package}",
             "mode": "training" if metric.startswith("backward") else "inference",
@@ -64,6 +52,21 @@ def _v3(result: Result, benchmark: Benchmark) -> dict[str, Any]:
             "extra_info": {"unit": "us" if scale else benchmark.unit},
         },
     }
+
+
+def _about_the_run(result: Result) -> dict[str, Any]:
+    """Leave out what is unknown. PyTorch's uploader fills that in, and drops a record whose `job_id` is 0."""
+    fields: dict[str, Any] = {
+        "timestamp": _seconds(result.started),
+        "schema_version": "v3",
+        "name": os.environ.get("GITHUB_WORKFLOW", "fa-ci"),
+        "repo": os.environ.get("GITHUB_REPOSITORY"),
+        "head_branch": os.environ.get("GITHUB_HEAD_REF") or os.environ.get("GITHUB_REF_NAME"),
+        "head_sha": result.environment.package_commit or os.environ.get("GITHUB_SHA"),
+    }
+    numbers = {"workflow_id": "GITHUB_RUN_ID", "run_attempt": "GITHUB_RUN_ATTEMPT", "job_id": "JOB_ID"}
+    fields |= {key: int(os.environ[name]) for key, name in numbers.items() if os.environ.get(name, "").isdecimal()}
+    return {key: value for key, value in fields.items() if value}
 
 
 def _seconds(started: str) -> int:

@@ -1,18 +1,17 @@
 """Chooses the engine and the device for a job on this machine. What was asked for by name never falls back."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from fa_ci import engine_table
 from fa_ci.config.model import Config
-from fa_ci.engines.base import Engine, Purpose, open_engine
+from fa_ci.engines.base import Engine, Purpose, open_cache, open_engine
 from fa_ci.errors import InfrastructureError, UsageError
 from fa_ci.machine import gpus
 from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
 from fa_ci.records.result import Device
 from fa_ci.records.targets import Emulation, Mode, Target
-from fa_ci.store.cache import Cache
 
 _VENDORS = {"rocm": "AMD", "cuda": "NVIDIA", "native": "AMD or NVIDIA"}
 
@@ -33,13 +32,14 @@ class Placement:
         return Emulation(mode, self.targets[0] if self.device == "emulated" else None, self.vendor_version)
 
 
-def place(config: Config, job: Job, cache: Cache, worker: Path) -> Placement:
+def place(config: Config, job: Job) -> Placement:
+    """Choose where the job runs. Its cache is the engine's `purpose.cache`, which need not be the usual one."""
     here = tuple(gpus.find(job.platform.vendor))
     targets = job.targets or tuple(config.target(gpu.arch) for gpu in here[:1] if gpu.arch in config.targets)
     device = _device(job, here, can_emulate=bool(targets))
     suited = tuple(gpu for gpu in here if gpu.arch in {target.arch for target in targets})
     used = suited or here if device == "gpu" else ()
-    return Placement(_engine(job, used, cache, worker), device, used, targets, job.platform.rocm_or_cuda)
+    return Placement(_engine(job, used), device, used, targets, job.platform.rocm_or_cuda)
 
 
 def _device(job: Job, here: tuple[Gpu, ...], *, can_emulate: bool) -> Device:
@@ -60,17 +60,23 @@ def _device(job: Job, here: tuple[Gpu, ...], *, can_emulate: bool) -> Device:
     return "emulated" if can_emulate else "cpu"
 
 
-def _engine(job: Job, used: tuple[Gpu, ...], cache: Cache, worker: Path) -> Engine:
-    request, platform = job.request, job.platform
+def _open(name: str, job: Job, used: tuple[Gpu, ...]) -> Engine:
+    cache = open_cache(name)
     purpose = Purpose(
         platform_name=job.platform_name,
-        platform=platform,
+        platform=job.platform,
         cache=cache,
-        worker=worker,
-        image=request.image,
+        image=job.request.image,
         gpu_vendor=used[0].vendor if used else None,
     )
+    return open_engine(name, purpose)
+
+
+def _engine(job: Job, used: tuple[Gpu, ...]) -> Engine:
+    request, platform = job.request, job.platform
     asked = request.engine
+    if asked == engine_table.AUTO and (platform.has_an_image_file or str(request.image).endswith(".sif")):
+        asked = engine_table.DEFAULT_FOR_IMAGE_FILES
     if request.image and asked == engine_table.AUTO:
         asked = engine_table.DEFAULT_FOR_IMAGES
     if request.image and not engine_table.runs_images(asked):
@@ -82,13 +88,10 @@ def _engine(job: Job, used: tuple[Gpu, ...], cache: Cache, worker: Path) -> Engi
             f"{job.platform_name} has no image for the {asked} engine. Use --engine {other}, or set `image`."
         )
     if asked != engine_table.AUTO:
-        return open_engine(asked, purpose)
+        return _open(asked, job, used)
     if has_an_image:
-        for name in filter(engine_table.runs_images, engine_table.ENGINES):
-            try:
-                engine = open_engine(name, purpose)
-            except InfrastructureError:
-                continue
+        with suppress(InfrastructureError):
+            engine = _open(engine_table.DEFAULT_FOR_IMAGES, job, used)
             if used or not engine.needs_a_pull():  # without a GPU, an image is not worth a surprise of many gigabytes
                 return engine
-    return open_engine(engine_table.DEFAULT_WITHOUT_IMAGES, purpose)
+    return _open(engine_table.DEFAULT_WITHOUT_IMAGES, job, used)

@@ -72,7 +72,6 @@ class Standalone:
             platform_name="native",
             platform=platform,
             cache=self._cache,
-            worker=self._worker,
             python=python,
             gpu_vendor=gpu_vendor,
         )

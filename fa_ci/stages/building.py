@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fa_ci.config.fields import in_bytes
@@ -21,12 +21,16 @@ DEFAULT_WHEEL = f'pip wheel --no-build-isolation --no-deps --wheel-dir "${WHEELS
 INSTALL_WHEELS = f'pip install --no-deps --ignore-installed "${WHEELS_VARIABLE}"/*.whl'
 
 
+def _archs(run: PreparedRun) -> list[str]:
+    return sorted({each.arch for each in run.placement.targets} | {gpu.arch for gpu in run.placement.gpus})
+
+
 def arch_lists(run: PreparedRun) -> dict[str, str]:
     """Return the variables that name the architectures.
 
     Left to itself, a build takes every architecture, or that of a GPU which its machine may not have.
     """
-    archs = sorted({each.arch for each in run.placement.targets} | {gpu.arch for gpu in run.placement.gpus})
+    archs = _archs(run)
     amd = ";".join(arch for arch in archs if vendor_of(arch) == "rocm")
     numbers = sorted(int(arch.removeprefix("sm_")) for arch in archs if vendor_of(arch) == "cuda")
     lists = {
@@ -59,18 +63,17 @@ def wheels(run: PreparedRun, tree: Tree, env_key: str, build: Callable[[Path], o
     """Return the wheels' entry in the cache, and a word for how they came there."""
     request, survey = run.job.request, run.platform_env.survey
     image = (request.image or run.job.platform.image) if run.platform_env.image_id else None
-    # It holds no path and no id of this machine's.
-    name = digest(
-        tree.key, wheel_command(run.job), settings(run), image, survey.abi, str(survey.torch), str(survey.triton)
-    )
-    key = digest(env_key, name)
+    # It holds no path and no id of this machine's, and no architecture: one build can serve jobs for several.
+    chosen = (run.job.platform.env, run.job.package.env, run.job.flags)
+    name = digest(tree.key, wheel_command(run.job), chosen, image, survey.abi, str(survey.torch), str(survey.triton))
+    key = digest(env_key, name, arch_lists(run))
     state = "prebuilt" if request.wheels else "built"
     if run.cache.has(WHEELS, key):
         state = "cached"
 
     def fill(entry: Path) -> None:
         if request.wheels:
-            _take(request.wheels, name, entry)
+            _take(request.wheels, name, _archs(run), entry)
         else:
             build(entry)
         if not any(entry.glob("*.whl")):
@@ -85,12 +88,12 @@ def wheels(run: PreparedRun, tree: Tree, env_key: str, build: Callable[[Path], o
     return entry, state
 
 
-def _take(build: Path, name: str, entry: Path) -> None:
+def _take(build: Path, name: str, archs: Sequence[str], entry: Path) -> None:
     result = result_folder.load(build)
     if result.verdict != "passed":
         blame = PackageError if result.verdict == "failed" else InfrastructureError
         raise blame(f"its build on another machine did not pass: {result.reason}")
-    if not (build / WHEELS / name).is_dir():
+    if not (build / WHEELS / name).is_dir() or not set(archs) <= set(result.archs):
         raise UsageError(
             f"the wheels in {build} are for another source, image, Triton, flags or architectures. Build them again."
         )

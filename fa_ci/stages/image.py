@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from fa_ci.errors import InfrastructureError
 from fa_ci.planning.job import Job
+from fa_ci.records.survey import Survey
 from fa_ci.runs.context import PreparedRun, Run
 from fa_ci.runs.placement import Placement
 
@@ -16,12 +18,28 @@ def run(run: Run) -> tuple[PreparedRun, str]:
     environment.triton_stands_in_for = found.stands_in_for
     if run.job.platform.image and not run.placement.engine.runs_images:
         run.leave_out(f"The image {run.job.platform.image} was not used: this ran on the host's Python.")
+    for remark in run.placement.engine.remarks(run.placement.gpus):
+        run.leave_out(remark)
+    if found.image_id:
+        _check_vendor(run, found.survey)
     triton = found.survey.triton
     if found.stands_in_for and triton:
         run.leave_out(f"Triton {triton.version} stood in for the platform's pin, {found.stands_in_for}.")
     contents = ", ".join(str(each) for each in (found.survey.torch, triton) if each)
     summary = f"{'built' if found.built else 'cached'} {found.image_tag or 'environment'}: {contents or 'no torch'}"
     return PreparedRun(**vars(run), platform_env=found), summary
+
+
+def _check_vendor(run: Run, survey: Survey) -> None:
+    """A ROCm image has been published with a torch for CUDA."""
+    wanted, built_for = run.job.platform.vendor, survey.torch_vendor
+    if wanted in ("rocm", "cuda") and built_for not in (wanted, None):
+        mismatch = (
+            f"The image's {survey.torch} is built for {built_for}, and {run.job.platform_name} is a {wanted} platform"
+        )
+        if run.placement.device == "gpu":
+            raise InfrastructureError(f"{mismatch}. Choose another `image`.")
+        run.leave_out(f"{mismatch}. It would not run on that GPU.")
 
 
 def describe(job: Job, placement: Placement) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The cache: folders that are built once, under a lock, and count only when they are complete."""
 
+import atexit
 import hashlib
 import json
 import os
@@ -9,7 +10,7 @@ import stat
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -19,6 +20,7 @@ from fa_ci.errors import InfrastructureError
 from fa_ci.store import clean_up_process, leases, manifests
 from fa_ci.store.leases import Stamp
 
+CACHE_VARIABLE = "FA_CI_CACHE"
 COMPLETE = ".complete"
 CACHE_TAG = "CACHEDIR.TAG"
 SCRATCH = "scratch"
@@ -34,7 +36,7 @@ def digest(*parts: object) -> str:
 
 def cache_root() -> Path:
     """In a cache that another user has started, each gets a folder of their own: entries are code that is run."""
-    root = Path(os.environ.get("FA_CI_CACHE") or platformdirs.user_cache_dir("fa-ci")).expanduser().resolve()
+    root = Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("fa-ci")).expanduser().resolve()
     with suppress(OSError):
         if (root / leases.FOLDER).stat().st_uid != os.geteuid():
             return root / f"user-{os.geteuid()}"
@@ -119,6 +121,11 @@ class Cache:
         finally:
             discard(stamp)
             stamp.release()
+
+    def scratch_until_exit(self) -> Path:
+        stack = ExitStack()
+        atexit.register(stack.close)
+        return stack.enter_context(self.scratch())
 
     def sweep(self) -> None:
         """Remove what killed runs left: their scratch folders, and the entries that they were building."""

@@ -8,6 +8,7 @@ from typing import Any
 import docker
 import requests
 import urllib3
+from docker.credentials.errors import StoreError
 
 from fa_ci.errors import InfrastructureError
 from fa_ci.execution import retrying
@@ -28,6 +29,7 @@ def connect() -> Any:
         advice = "Join the group that owns the socket" if denied else "Start it or set DOCKER_HOST"
         raise InfrastructureError(f"no Docker engine answers at {where}. {advice}, or use --engine host.") from None
     api.timeout = CALL_SECONDS
+    api._set_auth_headers = lambda headers: None  # a build is offline, and would else ask every credential helper
     return api
 
 
@@ -37,7 +39,15 @@ def asking(action: str) -> Iterator[None]:
         yield
     except docker.errors.APIError as error:
         raise InfrastructureError(f"Docker could not {action}: {error.explanation}") from None
-    except (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError):
+    except (
+        docker.errors.DockerException,
+        requests.RequestException,
+        urllib3.exceptions.HTTPError,
+        ConnectionError,
+    ) as error:
+        if isinstance(error, StoreError) or isinstance(error.__cause__ or error.__context__, StoreError):
+            advice = "Install it, or take it out of Docker's config.json"
+            raise InfrastructureError(f"Docker's credential helper failed: {error}. {advice}.") from None
         raise InfrastructureError(f"the Docker engine stopped answering while fa-ci tried to {action}.") from None
 
 
@@ -65,7 +75,7 @@ def follow(stream: Iterable[dict[str, Any]], log: Log, action: str) -> dict[str,
 
 
 def transfer(start: Callable[..., Iterable[dict[str, Any]]], log: Log, action: str) -> dict[str, Any]:
-    """Follow a pull or a push, and starts it again after a fault of the network."""
+    """Follow a pull or a push, and start it again after a fault of the network."""
 
     def attempt() -> dict[str, Any] | InfrastructureError:
         try:

@@ -2,17 +2,17 @@
 
 import codecs
 import contextlib
+import functools
 import signal
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import docker
 import requests
 from docker.types import Mount
 
+from fa_ci.engines.containers.runtime import CACHE_LABEL, HAND_BACK_SECONDS, LABEL, MAIN, OWNER_LABEL, ContainerSpec
 from fa_ci.engines.docker import terminal
 from fa_ci.engines.docker.client import asking
 from fa_ci.errors import InfrastructureError
@@ -21,24 +21,6 @@ from fa_ci.store import clean_up_process
 from fa_ci.store.cache import SCRATCH, Cache
 from fa_ci.store.leases import Stamp
 
-LABEL = "fa-ci"
-CACHE_LABEL = "fa-ci.cache"
-OWNER_LABEL = "fa-ci.owner"  # a scratch entry, which is held for as long as the container is wanted
-# `cat` ends when its input closes, which it does however fa-ci ends. Then the container's other processes go (its
-# init is 1 only if it has process ids of its own), and all files pass to their folder's owner: the caller.
-_MAIN = 'cat; [ $PPID = 1 ] && kill -9 -1; for folder; do chown -hR --reference="$folder" "$folder"; done'
-_HAND_BACK_SECONDS = 300
-
-
-@dataclass(frozen=True)
-class ContainerSpec:
-    image: str
-    user: str
-    options: Mapping[str, Any]
-    writable: Mapping[str, Path] = field(default_factory=dict)  # by their path in the container
-    readable: Mapping[str, Path] = field(default_factory=dict)
-    variables: Mapping[str, str] = field(default_factory=dict)  # given to each command, so `inspect` shows none
-
 
 def create(api: Any, spec: ContainerSpec, labels: Mapping[str, str] = {}) -> str:
     mounts = [
@@ -46,11 +28,16 @@ def create(api: Any, spec: ContainerSpec, labels: Mapping[str, str] = {}) -> str
         for inside, folder in {**spec.readable, **spec.writable}.items()
     ]
     with asking("create a container"):
-        host = api.create_host_config(auto_remove=True, init=True, mounts=mounts, **spec.options)
+        options = dict(spec.options)
+        variables = options.pop("environment", None)
+        if "name=selinux" in _security_options(api):  # it would deny the mounts
+            options["security_opt"] = [*options.get("security_opt", ()), "label=disable"]
+        host = api.create_host_config(auto_remove=True, init=True, mounts=mounts, **options)
         return api.create_container(
             spec.image,
-            entrypoint=["sh", "-c", _MAIN, "sh"],
+            entrypoint=["sh", "-c", MAIN, "sh"],
             command=list(spec.writable),
+            environment=variables,
             stdin_open=True,
             detach=False,
             user="0",
@@ -58,6 +45,11 @@ def create(api: Any, spec: ContainerSpec, labels: Mapping[str, str] = {}) -> str
             labels={LABEL: "container", **labels},
             use_config_proxy=False,
         )["Id"]
+
+
+@functools.cache
+def _security_options(api: Any) -> list[str]:
+    return api.info().get("SecurityOptions") or []
 
 
 def remove_orphans(api: Any, cache: Cache) -> None:
@@ -159,7 +151,7 @@ class Container:
 
     def _remove(self) -> None:
         with contextlib.suppress(InfrastructureError), asking("wait for a container"):
-            self._api.wait(self._id, timeout=_HAND_BACK_SECONDS)
+            self._api.wait(self._id, timeout=HAND_BACK_SECONDS)
         with contextlib.suppress(InfrastructureError), asking("remove a container"):
             self._api.remove_container(self._id, force=True)
 

@@ -8,16 +8,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from fa_ci.engines.base import Engine, Purpose
-from fa_ci.environments import moving_targets, requirements, triton_wheels
-from fa_ci.environments.layers import LAYOUT, Installer, layer
-from fa_ci.environments.python_env import PlatformEnv, PyEnv
+from fa_ci.environments import requirements, triton_wheels
+from fa_ci.environments.layered import Layered
+from fa_ci.environments.layers import Installer
+from fa_ci.environments.python_env import PlatformEnv
 from fa_ci.errors import InfrastructureError, UsageError
 from fa_ci.execution.commands import Session
 from fa_ci.execution.host_session import HostSession
 from fa_ci.execution.log import Log
 from fa_ci.machine.gpus import Gpu, showing_only
 from fa_ci.records.survey import Survey
-from fa_ci.store.cache import digest
 
 PYTHON_VARIABLE = "FA_CI_PYTHON"
 
@@ -63,23 +63,17 @@ class HostEngine(Engine):
                     "the platform uses its image's own Triton, and the host has none. "
                     "Write `triton: {release: image, stand_in: VERSION}`, or pass --triton."
                 )
-            commit = None if self._release else triton_wheels.resolve(pin, self._cache, log)
-            below = PyEnv(digest(LAYOUT, found.executable, found.fingerprint), found.executable, found.path)
-            if found.torch is None and not self._native:
-                below = self._with_torch(installer, below)
-            requires = moving_targets.resolve(self._platform.requires, self._cache, log)
-            key = digest(below.key, self._release, commit, self._native, requires)
-            built = not self._cache.has("envs", key)
-            triton = self._triton_folder(commit or self._release, found)
-            folder = self._cache.ensure(
-                "envs", key, lambda at: self._build(installer, below, at, found, commit, triton)
+            layered = Layered(
+                platform=self._platform,
+                cache=self._cache,
+                installer=installer,
+                found=found,
+                release=self._release,
+                commit=None if self._release else triton_wheels.resolve(pin, self._cache, log),
+                python_path=self._python_path,
             )
-            env = layer(below, folder)
-            self._ensure_triton(installer, env, found, commit, triton)  # it can have been pruned without the layer
-            stands_in_for = str(pin) if pin.stand_in and self._release == pin.stand_in != pin.release else None
-            return PlatformEnv(
-                env, installer.inspect(env), triton_commit=commit, stands_in_for=stands_in_for, built=built
-            )
+            is_a_stand_in = pin.stand_in and self._release == pin.stand_in != pin.release
+            return layered.ensure(stands_in_for=str(pin) if is_a_stand_in else None)
 
     def _find_python(self, installer: Installer) -> Survey:
         """Return the first Python that suits the pin and has a suitable torch, or else the first that suits the pin."""
@@ -111,40 +105,3 @@ class HostEngine(Engine):
         if newest and sys.version_info[:2] > newest:
             names += [f"python3.{minor}" for minor in range(newest[1], 9, -1)]
         return list(dict.fromkeys([sys.executable, *filter(None, map(shutil.which, names))]))
-
-    def _with_torch(self, installer: Installer, below: PyEnv) -> PyEnv:
-        def build(folder: Path) -> None:
-            env = installer.make_layer(below, folder, python_path=self._python_path)
-            arguments = ["install", *requirements.torch_arguments()]
-            installer.pip(env, arguments, f"install torch {requirements.TORCH_RELEASE}")
-
-        key = digest(below.key, requirements.torch_arguments())
-        return layer(below, self._cache.ensure("torch", key, build))
-
-    def _triton_folder(self, name: str | None, found: Survey) -> Path | None:
-        if name is None or (found.triton and found.triton.version == name):
-            return None
-        return self._cache.root / "triton" / f"{name}-{found.abi}"
-
-    def _build(
-        self, installer: Installer, below: PyEnv, folder: Path, found: Survey, commit: str | None, triton: Path | None
-    ) -> None:
-        env = installer.make_layer(below, folder, first=[triton] if triton else [], python_path=self._python_path)
-        self._ensure_triton(installer, env, found, commit, triton)
-        wanted = list(self._platform.requires)
-        if triton or not self._native:
-            wanted += requirements.TOOLS
-        if wanted:
-            limits = requirements.limits_of(installer.inspect(env))
-            installer.pip(env, ["install", *wanted], "install pytest and numpy", constraints=limits)
-
-    def _ensure_triton(
-        self, installer: Installer, env: PyEnv, found: Survey, commit: str | None, folder: Path | None
-    ) -> None:
-        def install(target: Path) -> None:
-            repository = self._platform.triton.repository
-            wheel = triton_wheels.wheel(repository, commit, found.abi, installer, env, self._cache) if commit else None
-            installer.install_triton(env, wheel.path if wheel else str(self._release), "--target", str(target))
-
-        if folder:
-            self._cache.ensure("triton", folder.name, install)

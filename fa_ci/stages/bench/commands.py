@@ -114,6 +114,7 @@ class BenchCommand:
 
     def _as_stated(self, row: Benchmark) -> Benchmark:
         row = replace(row, id=f"{self.name}: {row.id}", backend=row.backend or self.run.job.package_name)
+        row.peer |= row.backend in self.bench.peers
         if self.bench.unit and not row.derived:
             row.unit, row.higher_is_better = self.bench.unit, self.bench.is_higher_better
         return row

@@ -86,7 +86,14 @@ class Microbenchmark:
 
     def _gap(self, problem: Problem, name: str, reply: Refusal) -> Gap:
         message = self.run.log.redact(reply.message)
-        return Gap(id=problem.id, backend=self._title(name), status=reply.status, message=message, peer=name != OWN)
+        return Gap(
+            id=problem.id, backend=self._title(name), status=reply.status, message=message, peer=self._is_a_peer(name)
+        )
+
+    def _is_a_peer(self, name: str) -> bool:
+        """Where the package is torch, its back ends are its own. Against a base, only its default takes turns."""
+        is_torchs = self.run.job.package.replaces_torch and name != "flash-attn" and not self.base
+        return name != OWN and not is_torchs
 
     def _title(self, name: str) -> str:
         return self.run.job.package_name if name == OWN else _PEER_NAMES[name]
@@ -120,7 +127,7 @@ class Microbenchmark:
                 higher_is_better=False,
                 samples=_in_ms(seconds),
                 base_samples=_in_ms(base_seconds) if name == OWN else [],
-                peer=name != OWN,
+                peer=self._is_a_peer(name),
                 chart=problem.chart,
                 length=problem.length,
                 labels={"dtype": problem.dtype, "variant": problem.variant, "kind": problem.kind},

@@ -35,7 +35,8 @@ def main(folder: Path, first: list[str]) -> None:
     below += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     shown = [*first, *shim_torch(folder), *filter(os.path.isdir, below)]
     # FIRST may not exist yet. `addsitedir` puts it on the path all the same, and follows lower layers' own links.
-    lines = [f"import site; site.addsitedir({path!a})" for path in shown]
+    # pip isolates a build by reading this file again with no `known_paths`, and removing all that it then adds.
+    lines = [f"import site; site.addsitedir({path!a}, locals().get('known_paths'))" for path in shown]
     (packages / "_fa_ci.pth").write_text("\n".join([*lines, HOOK]) + "\n")
     for entry in importlib.metadata.entry_points(group="console_scripts"):
         write_script(folder / "bin" / entry.name, entry.module, entry.attr)

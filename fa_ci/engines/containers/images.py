@@ -8,16 +8,12 @@ the image's history or the builder's cache.
 import json
 import re
 import shutil
-from contextlib import suppress
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from fa_ci.config.platforms import Platform
-from fa_ci.engines.docker import options
-from fa_ci.engines.docker.client import asking, follow, image_id, transfer
-from fa_ci.engines.docker.container import LABEL, Container, ContainerSpec
+from fa_ci.engines import in_images
+from fa_ci.engines.base import Purpose
+from fa_ci.engines.containers.runtime import LABEL, Build, ContainerSpec, Runtime
 from fa_ci.environments import moving_targets, pip_settings, requirements, triton_wheels
 from fa_ci.environments.layers import LAYOUT, Installer
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
@@ -26,8 +22,8 @@ from fa_ci.execution import failures
 from fa_ci.execution.log import Log
 from fa_ci.records.survey import Survey
 from fa_ci.resources import bundled
-from fa_ci.sources import git, trees
-from fa_ci.store.cache import IMAGES, Cache, digest
+from fa_ci.sources import trees
+from fa_ci.store.cache import digest, remove
 
 PREFIXES = Path("/opt/fa-ci")  # each image has its own in here, so that one can be the base of another
 COMMIT_LABEL = "fa-ci.triton.commit"
@@ -35,36 +31,35 @@ PIN_LABEL = "fa-ci.pin"
 
 
 class Images:
-    def __init__(self, api: Any, name: str, platform: Platform, cache: Cache, worker: Path) -> None:
-        assert platform.image
-        self._api = api
-        self._name = name
-        self._base = platform.image
-        self._platform = platform
-        self._cache = cache
-        self._worker = worker
+    def __init__(self, runtime: Runtime, kind: str, purpose: Purpose) -> None:
+        """`kind` is that of the cache's entries which record the runtime's images."""
+        assert purpose.platform.image
+        self._runtime = runtime
+        self._kind = kind
+        self._name = purpose.platform_name
+        self._base = purpose.platform.image
+        self._platform = purpose.platform
+        self._cache = purpose.cache
+        self._purpose = purpose
 
     def ensure(self, log: Log) -> PlatformEnv:
-        base_id = image_id(self._api, self._base) or self.pull(self._base, log)
+        base_id = self._runtime.image_id(self._base) or self.pull(self._base, log)
         commit = triton_wheels.resolve(self._platform.triton, self._cache, log)
         key = self._key(base_id, commit, log)
         tag = f"fa-ci:{key}"
         self._hold(tag)
-        with self._cache.lock(IMAGES, digest(tag)):
-            found = image_id(self._api, tag)
+        with self._cache.lock(self._kind, digest(tag)):
+            found = self._runtime.image_id(tag)
             image = found or self._build(base_id, commit, tag, log)
         return self._describe(image, tag, commit, log, built=found is None)
 
     def adopt(self, name: str, log: Log) -> PlatformEnv:
         """Use an image that was built elsewhere, if it was built for this platform's pin."""
         self._hold(name)
-        image = image_id(self._api, name) or self.pull(name, log)
-        with asking(f"inspect {name}"):
-            labels = self._api.inspect_image(image)["Config"].get("Labels") or {}
+        image = self._runtime.image_id(name) or self.pull(name, log)
+        labels = self._runtime.labels(image)
         commit = labels.get(COMMIT_LABEL) or None
-        pinned = self._platform.triton.commit or ""
-        other_commit = git.FULL_ID.fullmatch(pinned) and pinned != commit  # a branch can have moved since
-        if labels.get(PIN_LABEL) != self._pin() or other_commit:
+        if not in_images.has_the_pin(self._platform, labels.get(PIN_LABEL), commit):
             raise UsageError(f"{name} was not built by `fa-ci build` for {self._name} and its Triton pin.")
         return self._describe(image, name, commit, log, built=False)
 
@@ -73,25 +68,19 @@ class Images:
 
         If it is there already, nothing is pulled or built.
         """
-        base = image_id(self._api, self._base) or self._remote_digest(self._base) or self.pull(self._base, log)
+        base = (
+            self._runtime.image_id(self._base) or self._runtime.remote_digest(self._base) or self.pull(self._base, log)
+        )
         tag = self._key(base, triton_wheels.resolve(self._platform.triton, self._cache, log), log)
-        if found := self._remote_digest(f"{repository}:{tag}"):
+        if found := self._runtime.remote_digest(f"{repository}:{tag}"):
             log.line(f"{repository}:{tag} is there already")
             return f"{repository}@{found}"
-        return self._push(self.ensure(log), repository, tag, log)
+        image = str(self.ensure(log).image_id)
+        self._hold(f"{repository}:{tag}")
+        return self._runtime.push(image, repository, tag, log)
 
     def _hold(self, name: str) -> None:
-        self._cache.hold(IMAGES, digest(name)).write_text(name)
-
-    def _remote_digest(self, name: str) -> str | None:
-        """Return the digest that the registry has. If it will not say, the pull or push that follows tells why."""
-        with suppress(InfrastructureError), asking(f"look up {name}"):
-            return self._api.inspect_distribution(name)["Descriptor"]["digest"]
-        return None
-
-    def _pin(self) -> str:
-        platform = self._platform
-        return digest(platform.vendor, platform.triton.release, platform.requires)
+        self._cache.hold(self._kind, digest(name)).write_text(name)
 
     def _describe(self, image: str, tag: str, commit: str | None, log: Log, *, built: bool) -> PlatformEnv:
         log.line(f"{tag} is {image}")
@@ -102,24 +91,11 @@ class Images:
         return PlatformEnv(env=env, survey=survey, image_id=image, image_tag=tag, triton_commit=commit, built=built)
 
     def pull(self, name: str, log: Log) -> str:
-        transfer(partial(self._api.pull, name), log, f"pull {name}")
-        pulled = image_id(self._api, name)
+        self._runtime.pull(name, log)
+        pulled = self._runtime.image_id(name)
         if pulled is None:
             raise InfrastructureError(f"the pull of {name} ended early. Check the engine and the network.")
         return pulled
-
-    def _push(self, base: PlatformEnv, repository: str, tag: str, log: Log) -> str:
-        action = f"push {repository}:{tag}"
-        with asking(action):
-            self._hold(f"{repository}:{tag}")
-            self._api.tag(base.image_id, repository, tag)
-            pushed = transfer(partial(self._api.push, repository, tag), log, action)
-            known = self._api.inspect_image(base.image_id)["RepoDigests"] if "Digest" not in pushed else []
-        names = [f"{repository}@{pushed['Digest']}"] if "Digest" in pushed else known
-        name = next((name for name in names if name.startswith(f"{repository}@")), None)
-        if name is None:
-            raise InfrastructureError(f"the push to {repository} ended with no digest. Check the registry.")
-        return name
 
     def _key(self, base_id: str, commit: str | None, log: Log) -> str:
         requires = moving_targets.resolve(self._platform.requires, self._cache, log)
@@ -131,71 +107,57 @@ class Images:
 
     def _survey(self, image: str, log: Log) -> Survey:
         def record(folder: Path) -> None:
-            mounts = {str(self._worker): self._worker}
-            spec = ContainerSpec(image, "0", {"network_mode": "none"}, readable=mounts)
-            with Container(self._api, spec, self._cache) as container:
-                survey = Installer(container, log, self._worker, Path("/")).survey("python", {})
+            mounts = {str(self._purpose.worker): self._purpose.worker}
+            spec = ContainerSpec(image, "0", self._runtime.offline, readable=mounts)
+            with self._runtime.container(spec) as container:
+                survey = Installer(container, log, self._purpose.worker, Path("/")).survey("python", {})
             if survey is None:
                 raise InfrastructureError(f"Python does not start in image {image}. Remove the image and run again.")
             (folder / "survey.json").write_text(json.dumps(asdict(survey)))
 
-        folder = self._cache.ensure("surveys", digest(image, self._worker.name), record)
+        folder = self._cache.ensure("surveys", digest(image, self._purpose.worker.name), record)
         return Survey.parse((folder / "survey.json").read_text())
 
     def _build(self, base_id: str, commit: str | None, tag: str, log: Log) -> str:
         with self._cache.scratch() as scratch:
             context = scratch / "context"
             shutil.copytree(bundled("images"), context)
-            (context / "prefix").mkdir()
-            prefix = PREFIXES / tag.partition(":")[2]
+            for name in ("prefix", "debs"):
+                (context / name).mkdir()
+            prefix, pin = PREFIXES / tag.partition(":")[2], in_images.pin_of(self._platform)
             python = self._download(base_id, commit, prefix, context, log)
-            own = self._platform.triton.is_images_own
-            with asking(f"build {tag}"):
-                stream = self._api.build(
-                    path=str(context),
-                    dockerfile=f"{self._platform.vendor}.Dockerfile",
-                    tag=tag,
-                    buildargs={
-                        "BASE_IMAGE": base_id,
-                        "PYTHON": python,
-                        "PREFIX": str(prefix),
-                        "TRITON": "image" if own else "pinned",
-                    },
-                    labels={
-                        LABEL: "image",
-                        "fa-ci.base": self._base,
-                        COMMIT_LABEL: commit or "",
-                        PIN_LABEL: self._pin(),
-                    },
-                    network_mode="none",
-                    use_config_proxy=False,
-                    forcerm=True,
-                    rm=True,
-                    decode=True,
-                )
-                built = follow(stream, log, f"build {tag}")
-        if "ID" not in built:
-            raise InfrastructureError(f"the build of {tag} ended early. Was Docker restarted?")
-        return built["ID"]
+            (context / "prefix" / in_images.PIN_FILE).write_text(json.dumps({"pin": pin, "commit": commit}))
+            triton = "image" if self._platform.triton.is_images_own else "pinned"
+            build = Build(
+                context=context,
+                dockerfile=f"{self._platform.vendor}.Dockerfile",
+                tag=tag,
+                arguments={"BASE_IMAGE": base_id, "PYTHON": python, "PREFIX": str(prefix), "TRITON": triton},
+                labels={LABEL: "image", "fa-ci.base": self._base, COMMIT_LABEL: commit or "", PIN_LABEL: pin},
+            )
+            return self._runtime.build(build, log)
 
     def _download(self, base_id: str, commit: str | None, prefix: Path, context: Path, log: Log) -> str:
-        """Fill `context/prefix`, and returns the path of the image's Python."""
+        """Fill `context/prefix`, and return the path of the image's Python."""
         scratch = context.parent
         settings = pip_settings.for_container(requirements.torch_index())
         wheels, downloads = self._cache.folder("triton-wheels"), triton_wheels.downloads(self._cache)
         spec = ContainerSpec(
             image=base_id,
             user="0",
-            options=options.host_options(self._platform, ()),
+            options=self._runtime.options(self._platform, ()),
             writable={str(scratch): scratch, str(downloads): downloads, str(prefix): context / "prefix"},
-            readable={str(self._worker): self._worker, str(wheels): wheels} | settings.mounts,
+            readable={str(self._purpose.worker): self._purpose.worker, str(wheels): wheels} | settings.mounts,
             variables=settings.variables,
         )
-        with Container(self._api, spec, self._cache) as container:
-            installer = Installer(container, log, self._worker, scratch)
-            found = installer.survey("python", {}) or installer.survey("python3", {})
-            if found is None:
-                raise UsageError(f"{self._base} has no Python 3.10 or later on its PATH. Choose another `image`.")
+        with self._runtime.container(spec) as container:
+            installer = Installer(container, log, self._purpose.worker, scratch)
+            found = in_images.find_python(installer, self._base)
+            own = PyEnv("", found.executable, found.path)
+            if installer.run(own, ["sh", str(context / "fetch-git.sh"), str(context / "debs")]).code:
+                log.line("The image will have no git, so a build that calls it is going to fail.")
+                remove(context / "debs")
+                (context / "debs").mkdir()
             self._provision(installer, found, commit, prefix, context)
         return found.executable
 

@@ -1,0 +1,1 @@
+"""The Apptainer engine, for clusters on which nobody is root."""

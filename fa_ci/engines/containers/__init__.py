@@ -1,0 +1,1 @@
+"""What Docker and Podman share: images built from the Dockerfiles, and one container for each session."""

@@ -1,0 +1,1 @@
+"""Hands jobs to Slurm and asks how they are doing. Slurm does all the scheduling."""
