@@ -14,7 +14,7 @@ die() { echo "test-slurm: $*" >&2; exit 1; }
 
 # running NAME: the pid file names a live process that belongs to this cluster.
 running() {
-    [[ -s $dir/$1.pid ]] && grep -qsF "$dir" "/proc/$(<"$dir/$1.pid")/cmdline"
+    [[ -s $dir/$1.pid ]] && grep -qsF "$dir" "/proc/$(cat "$dir/$1.pid" 2>/dev/null)/cmdline"
 }
 
 install_missing() {
@@ -35,7 +35,9 @@ configure() {
     rm -rf "$dir/state" "$dir/spool"
     mkdir "$dir/state" "$dir/spool"
     (umask 077 && head -c 1024 /dev/urandom >"$dir/munge.key")
-    touch "$dir/gpu0" "$dir/gpu1"
+    rm -f "$dir"/gpu?
+    mknod "$dir/gpu0" c 1 3  # Slurm wants two devices, and these are null and zero
+    mknod "$dir/gpu1" c 1 5
     echo "Name=gpu File=$dir/gpu[0-1]" >"$dir/gres.conf"
     cat >"$SLURM_CONF" <<END
 ClusterName=test

@@ -40,6 +40,8 @@ jobs:
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
       builds: ${{ steps.plan.outputs.builds }}
+      container-jobs: ${{ steps.plan.outputs.container-jobs }}
+      container-builds: ${{ steps.plan.outputs.container-builds }}
       digests: ${{ steps.plan.outputs.digests }}
       series: ${{ steps.plan.outputs.series }}
       results: ${{ steps.plan.outputs.results }}
@@ -130,13 +132,7 @@ jobs:
         job: ${{ fromJSON(needs.plan.outputs.builds || '[]') }}
     runs-on: ${{ matrix.job.labels }}
     timeout-minutes: ${{ matrix.job.timeout_minutes }}
-    container:  # with no image, the job runs on the runner itself
-      image: ${{ matrix.job.engine == 'job-container' && matrix.job.image || '' }}  # zizmor: ignore[unpinned-images]
-      options: --init --user=root
-      env:
-        FA_CI_IMAGE: ${{ matrix.job.image }}
-        PIP_CONSTRAINT: ""  # NGC images constrain pip to their own Triton, which would undo the pin
-    steps:
+    steps: &build-steps
       - &get-git  # without it, the checkout would have no history and no submodules
         name: Install git in the job's container
         if: matrix.job.engine == 'job-container'
@@ -218,6 +214,27 @@ jobs:
         if: always() && matrix.job.engine == 'job-container'
         run: for folder in . "$RUNNER_TEMP"; do chown -hR --reference="$folder" "$folder" || true; done
 
+  build-in-container:  # wheels for runners that have no engine, where there is no registry
+    name: ${{ matrix.job.name }}
+    needs: plan
+    if: needs.plan.outputs.container-builds != '[]'
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.plan.outputs.container-builds || '[]') }}
+    runs-on: ${{ matrix.job.labels }}
+    timeout-minutes: ${{ matrix.job.timeout_minutes }}
+    permissions: &read-only
+      contents: read
+      packages: read  # the image
+    container:
+      image: ${{ matrix.job.image }}  # zizmor: ignore[unpinned-images]
+      options: --init --user=root
+      env:
+        FA_CI_IMAGE: ${{ matrix.job.image }}
+        PIP_CONSTRAINT: ""  # NGC images constrain pip to their own Triton, which would undo the pin
+    steps: *build-steps
+
   # A job's container is chosen before its first step, so the names of the built images have to be an output.
   digests:
     needs: [plan, build]
@@ -243,7 +260,7 @@ jobs:
 
   run:
     name: ${{ matrix.job.name }}
-    needs: [plan, build, digests]
+    needs: [plan, build]
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.jobs != '[]' && !inputs.aws-role }}
     strategy: &jobs
       fail-fast: false
@@ -251,16 +268,8 @@ jobs:
         job: ${{ fromJSON(needs.plan.outputs.jobs || '[]') }}
     runs-on: ${{ matrix.job.labels }}
     timeout-minutes: ${{ matrix.job.timeout_minutes }}
-    container: &container  # the runner logs in to ghcr.io by itself
-      image: &image ${{ matrix.job.container_options && (fromJSON(needs.digests.outputs.images || '{}')[matrix.job.build || 'none'] || matrix.job.image) || '' }}  # zizmor: ignore[unpinned-images]
-      options: ${{ matrix.job.container_options || '--init' }}
-      env:
-        FA_CI_IMAGE: *image
-        PIP_CONSTRAINT: ""
-    permissions:
-      contents: read
-      packages: read  # the image
-    steps:
+    permissions: *read-only
+    steps: &run-steps
       - *get-git
       - *take-back
       - *checkout-package
@@ -269,8 +278,7 @@ jobs:
       - *uv
       - *install
       - *fetch-plan
-      - &fetch-wheels
-        if: matrix.job.prebuilt
+      - if: matrix.job.prebuilt
         uses: actions/download-artifact@v8
         with:
           pattern: ${{ needs.plan.outputs.series }}.wheels.${{ matrix.job.build }}
@@ -279,8 +287,7 @@ jobs:
       - *assume-role
       - *log-in
       - *carry-out
-      - &keep-results
-        if: always()
+      - if: always()
         uses: actions/upload-artifact@v7
         with:
           name: ${{ needs.plan.outputs.series }}.job.${{ matrix.job.id }}
@@ -291,31 +298,37 @@ jobs:
 
   run-with-role:  # the same, with the caller's `id-token: write`
     name: ${{ matrix.job.name }}
-    needs: [plan, build, digests]
+    needs: [plan, build]
     if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.jobs != '[]' && inputs.aws-role }}
     strategy: *jobs
     runs-on: ${{ matrix.job.labels }}
     timeout-minutes: ${{ matrix.job.timeout_minutes }}
-    container: *container
-    steps:
-      - *get-git
-      - *take-back
-      - *checkout-package
-      - *own-python
-      - *find-python
-      - *uv
-      - *install
-      - *fetch-plan
-      - *fetch-wheels
-      - *assume-role
-      - *log-in
-      - *carry-out
-      - *keep-results
-      - *hand-back
+    steps: *run-steps
+
+  run-in-container:  # the same, for runners that have no engine
+    name: ${{ matrix.job.name }}
+    needs: [plan, build, build-in-container, digests]
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.container-jobs != '[]' }}
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.plan.outputs.container-jobs || '[]') }}
+    runs-on: ${{ matrix.job.labels }}
+    timeout-minutes: ${{ matrix.job.timeout_minutes }}
+    permissions: *read-only
+    container:  # the runner logs in to ghcr.io by itself
+      image: &image >-  # zizmor: ignore[unpinned-images]
+        ${{ fromJSON(needs.digests.result == 'success' && needs.digests.outputs.images || '{}')[matrix.job.build || 'none']
+        || matrix.job.image }}
+      options: ${{ matrix.job.container_options }}
+      env:
+        FA_CI_IMAGE: *image
+        PIP_CONSTRAINT: ""
+    steps: *run-steps
 
   # A skipped check counts as passed, so this one runs however the others ended.
   verdict:
-    needs: [plan, build, digests, run, run-with-role]
+    needs: [plan, build, build-in-container, digests, run, run-with-role, run-in-container]
     if: always() && needs.plan.outputs.idle != 'true'
     runs-on: ubuntu-latest
     timeout-minutes: 30

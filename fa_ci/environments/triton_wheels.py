@@ -45,7 +45,7 @@ def downloads(cache: Cache) -> Path:
     return cache.shared("triton-downloads", "homes")
 
 
-def _home(cache: Cache, checkout: Path) -> Path:
+def home_for(checkout: Path, cache: Cache) -> Path:
     """Commits share a home only if they want the same tools. A build deletes another's LLVM, and takes any ptxas."""
     wishes = sorted([*checkout.glob("cmake/llvm-*"), *checkout.glob("cmake/nvidia-toolchain-version*")])
     home = downloads(cache) / digest([file.read_bytes() for file in wishes if file.is_file()])
@@ -78,7 +78,7 @@ def wheel(
             if outcome.code:
                 raise failures.explain("install a C++ compiler to build Triton with", outcome, InfrastructureError)
         built = installer.scratch / "wheel"
-        home = _home(cache, checkout)
+        home = home_for(checkout, cache)
         with FileLock(home.with_suffix(".lock")):  # else one build could take what another has half unpacked
             outcome = installer.run(
                 env,

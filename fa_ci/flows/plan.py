@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from fa_ci import engine_table
 from fa_ci.errors import FaCiError, InfrastructureError, UsageError
 from fa_ci.github import api, baselines, runners
 from fa_ci.planning import plan_file, triggers
@@ -61,14 +62,17 @@ def fetch_baseline(plan: Plan, trigger: Trigger, out: Path) -> None:
 def outputs(plan: Plan) -> dict[str, str]:
     """Return what the workflow's later jobs read."""
 
-    def listed(jobs: Sequence[PlannedJob | PlannedBuild]) -> str:
-        entries = [asdict(job) | {"registry_host": (job.registry or "").partition("/")[0]} for job in jobs]
+    def listed(jobs: Sequence[PlannedJob | PlannedBuild], *, in_containers: bool) -> str:
+        chosen = [job for job in jobs if (job.engine == engine_table.STARTED_BY_THE_WORKFLOW) == in_containers]
+        entries = [asdict(job) | {"registry_host": (job.registry or "").partition("/")[0]} for job in chosen]
         return json.dumps(entries, separators=(",", ":"))
 
     needs_digests = any(job.container_options and job.registry for job in plan.jobs)
     return {
-        "jobs": listed(plan.jobs),
-        "builds": listed(plan.builds),
+        "jobs": listed(plan.jobs, in_containers=False),
+        "builds": listed(plan.builds, in_containers=False),
+        "container-jobs": listed(plan.jobs, in_containers=True),
+        "container-builds": listed(plan.builds, in_containers=True),
         "digests": json.dumps(needs_digests),
         "series": plan.series,
         "results": f"{plan.series}-trial" if plan.is_trial else plan.series,

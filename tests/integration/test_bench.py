@@ -58,6 +58,7 @@ def test_stored_runs_are_compared_kept_in_the_history_and_exported(project, tmp_
 
     record = json.loads(export("pytorch-v3"))[1]
     assert record["schema_version"] == "v3"
+    assert "job_id" not in record
     assert record["model"]["name"] == "b: moving"
     assert record["metric"]["benchmark_values"] == pytest.approx([2000] * 5, rel=0.003)
     assert [each["value"] for each in json.loads(export("github-action-benchmark"))] == pytest.approx([1, 2], rel=0.003)

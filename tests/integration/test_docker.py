@@ -183,7 +183,9 @@ def test_the_options_of_the_b200_workflow(api):
     assert [(each["DeviceIDs"], each["Capabilities"]) for each in found["DeviceRequests"]] == [(["GPU-a"], [["gpu"]])]
     assert {each["Name"]: each["Soft"] for each in found["Ulimits"]} == {"memlock": -1, "stack": 67108864}
     assert found["IpcMode"] == "host"
-    assert options.variables(platform, gpus) == {"NVIDIA_DRIVER_CAPABILITIES": "all"}
+    assert options.host_options(platform, gpus)["environment"] == {"NVIDIA_DRIVER_CAPABILITIES": "all"}
+    assert not found["Privileged"]
+    assert created(api, load().platform("ngc25.09"), gpus)["Privileged"]
 
 
 @pytest.mark.parametrize("name", ["rocm6.0", "ngc25.06"])

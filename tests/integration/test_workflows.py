@@ -1,5 +1,6 @@
 """The workflows, from plan to final check, under act. GitHub's own actions have stand-ins."""
 
+import io
 import json
 import os
 import re
@@ -11,11 +12,19 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.helpers import PASSING, PROGRAMS, ROOT, Project
+from fa_ci.environments import pip_settings
+from tests.support.engine import BASE, HOST, LOCAL, in_docker
+from tests.support.helpers import PASSING, PROGRAMS, ROOT, Project, buildable
 
 TOOLS = os.pathsep.join([str(ROOT / ".cache/tools/bin"), os.environ["PATH"]])
 STAND_INS = {"actions/upload-artifact": "upload", "actions/download-artifact": "download"}
-TESTS = "import pytest\n@pytest.mark.parametrize('n', range(6))\ndef test_number(n): assert n != {}\n"
+TESTS = """
+    import pytest, small_kernels
+    @pytest.mark.parametrize("n", range(6))
+    def test_number(n):
+        small_kernels.double()
+        assert n != {}
+"""
 
 
 def tool(name):
@@ -32,7 +41,24 @@ class Acted:
         return [json.loads(file.read_text()) for file in sorted(self.artifacts.glob("*/runs/*/result.json"))]
 
 
-def act(project, github, workflow, **inputs):
+def for_containers(project, runners, shared):
+    """Let act's containers reach the artifacts, fa-ci's repository and pip's index, each at its own path."""
+    home, pip = project.root.parent, pip_settings.for_container()
+    paths = [home / "act/artifacts", home / "fa-ci", *pip.mounts.values()]
+    variables = {name: str(pip.mounts.get(value, value)) for name, value in pip.variables.items()}
+    if shared:  # a runner that has the private engine's socket, and one folder in common with it
+        paths += [shared, HOST.removeprefix("unix://")]
+        variables["DOCKER_HOST"] = HOST
+    options = " ".join(f"-v {path}:{path}" for path in paths)
+    # act gives a job that has a `container` only that job's own options.
+    pipeline = project.root / ".github/workflows/fa-ci-pipeline.yml"
+    pipeline.write_text(pipeline.read_text().replace("  options: ", f"  options: {options} "))
+    words = ["--pull=false", "--network=host", "--container-options", options]
+    words += [f"--env={name}={value}" for name, value in variables.items()]
+    return words + [f"--platform={label}={image}" for label, image in runners.items()]
+
+
+def act(project, github, workflow, runners=None, shared=None, **inputs):
     home = project.root.parent / "act"
     shutil.rmtree(home, ignore_errors=True)
     (home / "artifacts").mkdir(parents=True)
@@ -41,9 +67,15 @@ def act(project, github, workflow, **inputs):
     command += ["--action-offline-mode", "--action-cache-path", home / "cache", "-s", "GITHUB_TOKEN=a-test-token"]
     command += ["--env", f"GITHUB_API_URL={github.url}", "--env", f"ARTIFACTS={home / 'artifacts'}"]
     command += [word for name, value in inputs.items() for word in ("--input", f"{name}={value}")]
-    for name, tag in set(re.findall(r"uses: ([\w/-]+)@(v\d+)", (ROOT / ".github/workflows/pipeline.yml").read_text())):
+    if runners:
+        command += for_containers(project, runners, shared)
+    for name, tag in set(
+        re.findall(r"uses: ([\w/-]+)@(v[\d.]+)", (ROOT / ".github/workflows/pipeline.yml").read_text())
+    ):
         command += ["--local-repository", f"{name}@{tag}={PROGRAMS / 'actions' / STAND_INS.get(name, 'nothing')}"]
     own = {"ACT_DISABLE_VERSION_CHECK": "1", "XDG_CONFIG_HOME": str(home)}
+    if runners:
+        own["DOCKER_HOST"] = HOST
     done = subprocess.run(command, cwd=project.root, env=os.environ | own, capture_output=True, text=True, timeout=1500)
     lines = [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
     jobs = {line["job"].strip().split("/", 2)[-1]: line["jobResult"] for line in lines if "jobResult" in line}
@@ -66,10 +98,12 @@ def this_repository(tmp_path):
 @pytest.fixture
 def users_repository(tmp_path, this_repository):
     project = Project(tmp_path / "attention")
-    project.commit({"attention.py": "", "tests/test_a.py": TESTS.format(-1)})
+    project.add("small_kernels.py").commit({"attention.py": "", "tests/test_a.py": TESTS.format(-1)})
     project.git("remote", "add", "origin", "https://github.com/acme/attention")
     assert project.fa_ci(f"init --from {this_repository.root.as_uri()}@main").code == 0
-    project.commit({})
+    config = yaml.safe_load((project.root / "fa-ci.yaml").read_text())
+    config["matrices"]["pr"][0]["shards"] = 2
+    project.commit({"fa-ci.yaml": yaml.safe_dump(config)})
     return project
 
 
@@ -160,3 +194,70 @@ def test_init_refuses_an_origin_with_no_ref_or_with_a_token(project, origin):
     assert done.code == 2
     assert project.snapshot() == {}
     assert "s3cr3t" not in done.output
+
+
+def with_rules(project, rules, platform, **package):
+    config = yaml.safe_load((project.root / "fa-ci.yaml").read_text())
+    next(iter(config["packages"].values())).update(package)
+    config |= {"runners": rules, "platforms": {"local": platform}, "matrices": {"pr": [{"platform": "local"}]}}
+    project.commit({"fa-ci.yaml": yaml.safe_dump(config)})
+
+
+JOB_CONTAINER = {"labels": ["pod"], "engine": "job-container", "device": "emulate"}
+
+
+@pytest.mark.slow
+@in_docker
+def test_a_job_runs_in_the_platforms_image(users_repository, github, image):
+    """The base image has Triton 3.1.0, so the pin goes on top of it. A job of its own builds the wheels."""
+    inside = (
+        "import os, mine, triton\ndef test_it(): assert os.path.exists('/.dockerenv') and triton.__version__ == '3.2.0'"
+    )
+    users_repository.write(buildable() | {"tests/test_a.py": inside})
+    rules = [JOB_CONTAINER, JOB_CONTAINER | {"role": "build"}]
+    with_rules(
+        users_repository,
+        rules,
+        LOCAL | {"image": image, "triton": "3.2.0"},
+        source=".",
+        wheel=True,
+        module="mine",
+        compile=False,
+    )
+    done = act(users_repository, github, "fa-ci.yml", runners={"pod": "-self-hosted"})
+    assert done.jobs.get("verdict") == "success", done.log
+    (run,) = done.merged()
+    assert run["engine"] == "job-container"
+    assert run["environment"]["image_id"] == image
+    assert run["environment"]["triton"] == "3.2.0"
+    assert run["stages"][1]["reason"].startswith("prebuilt")
+
+
+@pytest.mark.slow
+@in_docker
+def test_a_job_runs_in_the_built_image_by_digest(users_repository, github, image, registry, monkeypatch):
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    repository = "{}:{}/images".format(*registry.address)
+    platform = LOCAL | {"image": image, "triton": "image", "registry": repository}
+    with_rules(users_repository, [JOB_CONTAINER], platform)
+    done = act(users_repository, github, "fa-ci.yml", runners={"pod": "-self-hosted"})
+    assert done.jobs.get("verdict") == "success", done.log
+    (run,) = done.merged()
+    assert run["environment"]["image_id"].startswith(f"{repository}@sha256:")
+    assert run["stages"][0]["reason"].startswith("cached")
+
+
+@pytest.mark.slow
+@in_docker
+def test_a_runner_that_is_a_container_with_no_venv(users_repository, github, image, api, tmp_path):
+    dockerfile = io.BytesIO(f"FROM {BASE}\nRUN rm -r /usr/lib/python3*/venv /usr/lib/python3*/ensurepip".encode())
+    list(api.build(fileobj=dockerfile, tag="fa-ci-test-runner:1", network_mode="none", rm=True))
+    caller = users_repository.root / ".github/workflows/fa-ci.yml"
+    caller.write_text(caller.read_text().replace("matrix: pr", f"matrix: pr\n      cache: {tmp_path}/work/cache"))
+    rules = [{"labels": ["dgx"], "engine": "docker", "device": "emulate"}]
+    with_rules(users_repository, rules, LOCAL | {"image": image, "triton": "image"})
+    (tmp_path / "work").mkdir()
+    done = act(users_repository, github, "fa-ci.yml", runners={"dgx": "fa-ci-test-runner:1"}, shared=tmp_path / "work")
+    assert done.jobs.get("verdict") == "success", done.log
+    assert done.merged()[0]["engine"] == "docker"
+    assert (tmp_path / "work/cache/images").is_dir()

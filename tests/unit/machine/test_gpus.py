@@ -36,3 +36,33 @@ def test_amd_gpus_are_read_from_sysfs(tmp_path):
         (tmp_path / str(node) / "properties").write_text(f"simd_count 4\ngfx_target_version {version}\n")
     (tmp_path / "4").mkdir()
     assert [gpu.arch for gpu in gpus.amd(tmp_path)] == ["gfx90a", "gfx942", "gfx1201"]
+
+
+def test_a_mig_device_is_a_gpu(tmp_path, monkeypatch):
+    script = """#!/bin/sh
+if [ "$1" = -L ]; then
+  echo "GPU 0: NVIDIA H100 (UUID: GPU-a)"
+  echo "  MIG 1g.10gb     Device  0: (UUID: MIG-b)"
+  echo "  MIG 3g.40gb     Device  1: (UUID: MIG-c)"
+else
+  echo "0, 9.0, NVIDIA H100, GPU-a, 580.1, 700"
+fi
+"""
+    (Project(tmp_path).write({"nvidia-smi": script}).root / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-c")
+    (found,) = gpus.find("cuda")
+    assert found.arch == "sm_90"
+    assert found.name == "NVIDIA H100 MIG 3g.40gb"
+    assert gpus.showing_only([found]) == {"CUDA_VISIBLE_DEVICES": "MIG-c"}
+
+
+def test_partitions_with_one_uuid_have_a_lock_each_and_slurms_numbers_count_once(tmp_path, monkeypatch):
+    node = "gfx_target_version 90402\nunique_id 255\ndrm_render_minor {}\n"
+    Project(tmp_path).write({"1/properties": node.format(128), "2/properties": node.format(129)})
+    first, second = gpus.amd(tmp_path)
+    assert first.identity != second.identity
+    monkeypatch.setattr(gpus, "amd", lambda: [first, second])
+    for name in ("ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID"):
+        monkeypatch.setenv(name, "1")
+    assert gpus.find("rocm") == [second]

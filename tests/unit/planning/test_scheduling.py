@@ -33,14 +33,18 @@ def places(plan):
     ("repository", "matrix", "expected"),
     [
         ("rocm/Flash-Attention", "pr", {("rocm6.4", "linux-mi300-gpu-1", "gpu")}),
-        ("pytorch/pytorch-integration-testing", "benchmark", {("ngc25.06", "linux.dgx.b200.8", "gpu")}),
+        (
+            "pytorch/pytorch-integration-testing",
+            "benchmark",
+            {("ngc25.06", "linux.dgx.b200.8", "gpu"), ("ngc25.09", "linux.dgx.b200.8", "gpu")},
+        ),
         (
             "PyTorch/pytorch",
             "microbenchmark",
             {
-                ("cuda12.8", "sm_80", "linux.aws.a100", "gpu"),
-                ("cuda12.8", "sm_90", "linux.aws.h100", "gpu"),
-                ("cuda12.8", "sm_100", "linux.dgx.b200", "gpu"),
+                ("cuda12.8", "sm_80", "mt-l-x86iavx512-11-125-a100", "gpu"),
+                ("cuda12.8", "sm_90", "mt-l-x86iamx-22-225-h100", "gpu"),
+                ("cuda12.8", "sm_100", "mt-l-x86iamx-22-225-b200", "gpu"),
             },
         ),
         ("pytorch-fan/x", "pr", {("rocm6.0", "ubuntu-latest", "emulate"), ("cuda12.8", "ubuntu-latest", "emulate")}),
@@ -158,3 +162,42 @@ def test_each_image_is_built_once_and_only_with_a_registry(plan):
 def test_mistakes_are_explained(plan, arguments, message):
     with pytest.raises(UsageError, match=message):
         plan(**arguments)
+
+
+def test_pytorchs_commit_is_built_once_and_timed_on_pods(plan):
+    made = plan("pytorch/pytorch", "microbenchmark")
+    (build,) = made.builds
+    assert build.archs == ("sm_80", "sm_90", "sm_100")
+    assert build.engine == "job-container"
+    assert build.timeout_minutes > 12 * 60
+    assert {(job.package, job.source, job.build, job.prebuilt) for job in made.jobs} == {
+        ("pytorch-attention", ".", build.id, True)
+    }
+    assert all("--gpus=all" in job.container_options for job in made.jobs)
+
+
+def test_an_image_for_pods_is_built_on_a_runner_with_an_engine(plan):
+    (build,) = plan("pytorch/pytorch", "microbenchmark", registry="ghcr.io/pytorch/images").builds
+    assert build.labels == ["linux.12xlarge.memory"]
+    assert build.engine == "docker"
+
+
+def test_a_jobs_container_asks_for_devices_only_with_a_gpu(plan):
+    on_gpu, emulated = (
+        plan(runners=[{"labels": "pod", "engine": "job-container", "device": device}]).jobs[0].container_options
+        for device in ("gpu", "emulate")
+    )
+    assert "--device=/dev/kfd --device=/dev/dri" in on_gpu
+    assert "--device" not in emulated
+
+
+def test_rules_for_slurm_and_for_github_do_not_mix(tmp_path):
+    rules = [{"vendor": "cuda", "slurm": {"partition": "gpu", "options": ["--mem 64G"]}, "engine": "apptainer"}]
+    (tmp_path / "fa-ci.yaml").write_text(yaml.safe_dump({"runners": rules}))
+    config = load(tmp_path / "fa-ci.yaml")
+    submitted = Planner(config, "a/b", for_slurm=True).plan("pr", {})
+    assert {(job.platform, job.engine, job.sbatch) for job in submitted.jobs} == {
+        ("cuda12.8", "apptainer", ("--partition=gpu", "--gres=gpu:1", "--mem", "64G")),
+        ("rocm6.0", "host", ()),
+    }
+    assert {tuple(job.labels) for job in Planner(config, "a/b").plan("pr", {}).jobs} == {("ubuntu-latest",)}

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from fa_ci.engines.docker.options import group_ids
+from fa_ci.engines.in_images import group_ids
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="making a device node needs root")
