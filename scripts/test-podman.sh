@@ -13,7 +13,7 @@ image=fa-ci-test-base:bookworm
 : "${DOCKER_HOST:?start scripts/test-engine.sh first}"
 
 make --quiet .cache/engines/.installed >&2
-mkdir -p "$dir"/{bin,home/.config/containers}
+mkdir -p "$dir"/{bin,home/.config/containers/registries.conf.d}
 [[ -O $dir ]] || { echo "test-podman: $dir belongs to another user" >&2; exit 1; }
 cp "$tools/etc/containers/policy.json" "$dir/home/.config/containers/"
 cat >"$dir/containers.conf" <<END
@@ -25,11 +25,11 @@ cgroup_manager = "cgroupfs"
 events_logger = "none"
 runtime = "runc"
 END
-printf '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n[[registry]]\nlocation = "docker.io"\nblocked = true\n' >"$dir/registries.conf"
+printf '[[registry]]\nlocation = "docker.io"\nblocked = true\n' >"$dir/home/.config/containers/registries.conf.d/offline.conf"
 cat >"$dir/bin/podman" <<END
 #!/bin/sh
 export HOME="$dir/home" PATH="\$PATH:$tools/bin" PODMAN_IGNORE_CGROUPSV1_WARNING=1
-export CONTAINERS_CONF="$dir/containers.conf" CONTAINERS_REGISTRIES_CONF="$dir/registries.conf"
+export CONTAINERS_CONF="$dir/containers.conf"
 exec "$tools/bin/podman" --root "$dir/root" --runroot "$dir/run" --tmpdir "$dir/tmp" "\$@"
 END
 cat >"$dir/bin/apptainer" <<END

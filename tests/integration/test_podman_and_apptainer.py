@@ -2,8 +2,10 @@
 
 import json
 import os
+import pwd
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -110,8 +112,11 @@ def test_a_commit_is_built_and_pinned(project, name, tmp_path):
 @pytest.mark.slow
 @ON_PODMAN
 def test_podman_pushes_what_apptainer_pulls_and_prune_removes_both(project, registry, tmp_path, monkeypatch):
+    address = "{}:{}".format(*registry.address)
+    plain_http = f'[[registry]]\nlocation = "{address}"\ninsecure = true\n'
+    Path(HOME, "home/.config/containers/registries.conf.d/loopback.conf").write_text(plain_http)
     monkeypatch.setenv("FA_CI_CACHE", str(tmp_path / "cache"))
-    project.configure(local("podman", registry="{}:{}/images".format(*registry.address), requires=["pip"]))
+    project.configure(local("podman", registry=f"{address}/images", requires=["pip"]))
     pushed = project.fa_ci("build --platform local --engine podman --push")
     assert pushed.code == 0, pushed.output
     for engine in IMAGES:
@@ -128,20 +133,27 @@ def test_podman_pushes_what_apptainer_pulls_and_prune_removes_both(project, regi
 
 @pytest.mark.slow
 @ON_APPTAINER
-def test_apptainer_needs_no_root(torch_python):
+def test_apptainer_needs_no_root():
     """That user cannot open /dev/fuse here, so the image is unpacked."""
+    python = "/usr/bin/python{}.{}".format(*sys.version_info)  # fa-ci's own can be in root's home
+    if not os.path.exists(python):
+        pytest.skip("the system has no Python that can use fa-ci's libraries")
+    nobody = pwd.getpwnam("nobody")
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         project = Project(Path(folder, "mine")).write(
-            {"test_a.py": "import os\ndef test_it(): assert os.getuid() == 4321"}
+            {"test_a.py": f"import os\ndef test_it(): assert os.getuid() == {nobody.pw_uid}"}
         )
         project.configure(local("apptainer"))
-        start = "import os, sys, fa_ci.cli.main as it; os.setgid(4321); os.setuid(4321); it.main()"
         env = os.environ | {"HOME": folder, "FA_CI_CACHE": f"{folder}/cache"}
+        env["PYTHONPATH"] = f"{ROOT}:{sysconfig.get_path('purelib')}"
         done = subprocess.run(
-            [sys.executable, "-c", start, "run", "--platform", "local"],
+            [python, "-m", "fa_ci", "run", "--platform", "local"],
             cwd=project.root,
             env=env,
+            user=nobody.pw_uid,
+            group=nobody.pw_gid,
+            extra_groups=[],
             capture_output=True,
             text=True,
         )
