@@ -28,6 +28,13 @@ grids:
     - {kind: decode, dim: 128, heads: 32/8, batch: 16, length: [2048, 8192, 32768]}
     - {kind: decode, dim: 128, heads: 32/8, batch: 64, length: [1024, 4096, 16384]}
 
+  serving:  # as GPT-OSS, DeepSeek's MLA and an engine with chunked prefill have them
+    - {dim: 64, variant: sinks, heads: 64/8, length: [1024, 8192], tokens: 16384}
+    - {dim: 192, v_dim: 128, variant: causal, heads: 16, length: [1024, 8192], tokens: 16384}
+    - {kind: decode, dim: 576, v_dim: 512, heads: 16/1, batch: 64, length: [1024, 8192]}
+    - {kind: mixed, dim: 128, heads: 32/8, variant: [causal, freed-pages], batch: 32, length: [1024, 8192]}
+    - {kind: mixed, dim: 128, heads: 32/8, variant: causal, batch: 32, length: [1024, 8192], dtype: fp8}
+
   cpu:  # the default where there is no GPU
     - {dim: 64, variant: [none, causal], length: 256, batch: 1, heads: 4}
 

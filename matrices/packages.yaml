@@ -12,6 +12,12 @@ packages:
     tests:
       kernels: pytest tests
 
+  fa-kernels-serving:
+    extends: fa-kernels
+    description: The same with what they have beyond flash-attn's interface
+    required: [all, sinks, value-dim, freed-pages]
+    unsupported: mla-decode  # head dims end at 256
+
   fa-kernels-portable:
     extends: fa-kernels
     description: The same without their Hopper path
@@ -150,6 +156,11 @@ packages:
     requires: [apache-tvm-ffi, einops, nvidia-cutlass-dsl==4.9.0, quack-kernels==0.6.5, torch-c-dlpack-ext]
     module: flash_attn.cute
     compile: *cute-forward-and-backward
+
+  flash-attn-4-conformance:
+    extends: flash-attn-4
+    description: The same under the conformance suite and the microbenchmark, which need a GPU
+    api: flash-attn-4
 
   sdpa-flash:
     description: PyTorch's flash back end

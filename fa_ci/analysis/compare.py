@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fa_ci.analysis import findings, speed
+from fa_ci.analysis import accuracy, findings, speed
 from fa_ci.records.result import BROKEN, Case, Change, Finding, Kernel, Result, Stage
 from fa_ci.records.targets import vendor_of
 
@@ -54,6 +54,11 @@ class Comparison:
     @property
     def new_findings(self) -> list[Finding]:
         return [each for each in self.head.findings if not findings.is_among(each, self.base.findings)]
+
+    @property
+    def errors(self) -> list[accuracy.Accuracy]:
+        """Return the errors of the conformance cases that passed in both runs."""
+        return accuracy.beside_the_base(self.base.tests, self.head.tests)
 
     @property
     def regressions(self) -> int:

@@ -1,19 +1,36 @@
 import shlex
 from pathlib import Path
+from typing import Any, get_args
 
 import click
 
 from fa_ci.cli import options, output
 from fa_ci.errors import UsageError
+from fa_ci.records import apis
 
 DEFAULT_ARCH = "gfx942"
+
+
+class _Api(click.Choice):  # type: ignore[type-arg]
+    """A bundled convention, or an adapter's file."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if str(value).endswith(".py"):
+            return click.Path(exists=True, dir_okay=False).convert(value, param, ctx)
+        return super().convert(value, param, ctx)
 
 
 @click.command(cls=output.WritesAResult, short_help="Judge an attention module against a reference.")
 @click.argument("module")
 @options.tier
 @options.device
-@click.option("--api", type=click.Choice(["flash-attn", "sdpa"]), help="[default: by the module's functions]")
+@click.option(
+    "--api",
+    type=_Api(apis.BUNDLED),
+    metavar="NAME|FILE",
+    help=f"{', '.join(apis.BUNDLED)}, or an adapter's .py file.  [default: by the module's functions]",
+)
+@click.option("--precision", type=click.Choice(get_args(apis.Precision)), help="Its arithmetic, if that is quantised.")
 @click.option("--arch", help=f"The GPU to emulate, where one is emulated.  [default: {DEFAULT_ARCH}]")
 @click.option("--triton", metavar="REF", help="A release or commit.  [default: yours]")
 @click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case; repeatable.")
@@ -28,6 +45,7 @@ def conform(
     tier: str,
     device: str,
     api: str | None,
+    precision: apis.Precision | None,
     arch: str | None,
     triton: str | None,
     cases: tuple[str, ...],
@@ -38,7 +56,7 @@ def conform(
     out: Path | None,
     verbose: bool,
 ) -> None:
-    """Judge MODULE, an implementation of flash-attn's interface or of PyTorch's SDPA, against an fp64 reference."""
+    """Judge MODULE, an implementation of attention, against an fp64 reference."""
     from fa_ci.config.load import load
     from fa_ci.config.packages import known_feature
     from fa_ci.config.platforms import TRITON_REPOSITORY
@@ -61,10 +79,8 @@ def conform(
     where = flow.Where(
         device, load().target(arch or DEFAULT_ARCH), parse_pin(triton, TRITON_REPOSITORY) if triton else None
     )
-    given = {"--api": api, "--arch": arch, "--triton": triton, "--device": None if device == "auto" else device}
-    words = [
-        word for pair in [*given.items(), *(("--unsupported", name) for name in limits)] if pair[1] for word in pair
-    ]
+    given = {"--arch": arch, "--triton": triton, "--device": None if device == "auto" else device}
+    words = [word for option, value in given.items() if value for word in (option, value)]
     progress = output.progress(verbose)
     suite = Conformance(
         module=module,
@@ -72,9 +88,11 @@ def conform(
         tier=tier,
         unsupported=limits,
         required=required,
+        precision=precision,
         cases=ids,
         timeout=timeout,
         processes=jobs,
     )
-    recording = flow.conform(suite, where, out, progress, shlex.join(["fa-ci", "conform", module, *map(str, words)]))
+    command = shlex.join(["fa-ci", "conform", module, *words, *suite.judging_options()])
+    recording = flow.conform(suite, where, out, progress, command)
     output.conclude(progress, recording)

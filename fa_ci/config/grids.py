@@ -22,12 +22,13 @@ class GridRow(Model):
     kind: Kind = "dense"
     variant: Many[Variant] = Field(default=("none",), min_length=1)
     dim: Many[Size] = Field(min_length=1)
+    v_dim: Size | None = None  # where the values' dim is not `dim`
     length: Many[Size] = Field(min_length=1)
     batch: Many[Size] = ()
     tokens: Size | None = None  # in a batch, in place of `batch`
     heads: Many[Heads] = ()
     hidden: Size | None = None  # heads times dim, in place of `heads`
-    dtype: Many[Literal["bf16", "fp16"]] = Field(default=("bf16",), min_length=1)
+    dtype: Many[Literal["bf16", "fp16", "fp8"]] = Field(default=("bf16",), min_length=1)
 
     @model_validator(mode="after")
     def _is_whole(self) -> "GridRow":
@@ -35,6 +36,10 @@ class GridRow(Model):
             raise ValueError("give one of `batch` and `tokens`, and one of `heads` and `hidden`")
         if uneven := [text for text in self.heads if _heads(text)[0] % _heads(text)[1]]:
             raise ValueError(f"in {uneven[0]}, the KV heads do not divide the query heads")
+        if "freed-pages" in self.variant and self.kind not in ("decode", "mixed"):
+            raise ValueError("`freed-pages` needs a cache: give `kind: decode` or `kind: mixed`")
+        if "prefix" in self.variant and self.kind == "mixed":
+            raise ValueError("a mixed batch is causal, so it has no `prefix`")
         lists = (self.variant, self.dim, self.length, self.batch, self.heads, self.dtype)
         if math.prod(len(each) or 1 for each in lists) > MAX_CASES:
             raise ValueError(f"a row has at most {MAX_CASES:,} cases")
@@ -52,6 +57,7 @@ class GridRow(Model):
                 kv_heads=kv_heads,
                 length=length,
                 dim=dim,
+                v_dim=0 if self.v_dim in (None, dim) else int(self.v_dim or 0),
                 dtype=dtype,
                 chart=self._chart(dim, variant, heads, batch, dtype),
             )
@@ -59,6 +65,8 @@ class GridRow(Model):
     def _chart(self, dim: int, variant: str, heads: str, batch: int, dtype: str) -> str:
         """Name a chart by what sets it apart from the usual."""
         parts = [f"dim {dim}"] if self.kind == "dense" else [self.kind, f"dim {dim}"]
+        if self.v_dim:
+            parts.append(f"value dim {self.v_dim}")
         if variant != "none":
             parts.append(variant)
         if heads:

@@ -17,6 +17,8 @@ def anchor_paths(root: Node) -> Node:
     for package in root.entries.get("packages", root).entries.values():
         _anchor(package, "source")
         _anchor(package, "known_failures")
+        if (api := package.entries.get("api")) and str(api.value).endswith(".py"):
+            _anchor(package, "api")
         for key in ("folder", "path", "git"):
             _anchor(package.entries.get("source"), key)
     for platform in root.entries.get("platforms", root).entries.values():

@@ -26,6 +26,7 @@ from fa_ci.config.fields import (
 )
 from fa_ci.config.timeouts import Timeouts
 from fa_ci.errors import suggest
+from fa_ci.records import apis
 from fa_ci.records.conformance import FEATURES, SUITE
 from fa_ci.records.problems import Peer
 from fa_ci.records.result import MIN_EFFECT
@@ -39,6 +40,13 @@ def known_feature(name: str) -> str:
     if name not in (*FEATURES, "all"):
         raise ValueError(f"unknown feature '{name}'. {suggest(name, FEATURES).rstrip('.')}")
     return name
+
+
+def known_api(text: str) -> str:
+    if text not in apis.BUNDLED and not text.endswith(".py"):
+        advice = suggest(text, apis.BUNDLED).rstrip(".")
+        raise ValueError(f"'{text}' is neither a bundled convention nor an adapter's .py file. {advice}")
+    return text
 
 
 def _enough_for_a_compiler(size: str) -> str:
@@ -133,7 +141,8 @@ class Package(Model):
     flags: dict[VariableName, Flag] = Field(default_factory=dict)
     job_memory: Annotated[Size, AfterValidator(_enough_for_a_compiler)] = "4g"
     module: Annotated[str, matching(r"[^\W\d]\w*(\.[^\W\d]\w*)*", "an importable name")] | None = None
-    api: Literal["flash-attn", "sdpa"] | None = None
+    api: Annotated[str, AfterValidator(known_api), Field(examples=[*apis.BUNDLED, "adapter.py"])] | None = None
+    precision: apis.Precision | None = None
     required: Many[Annotated[str, AfterValidator(known_feature)]] = ()
     unsupported: Many[Annotated[str, AfterValidator(known_feature)]] = ()
     env: Variables = Field(default_factory=dict)
@@ -161,6 +170,8 @@ class Package(Model):
     def _api_needs_module(self) -> "Package":
         if self.api and not self.module:
             raise ValueError("`api` needs `module`, the name to import")
+        if self.precision and not self.api:
+            raise ValueError("`precision` is for the built-in checks, which `api` turns on")
         if self.api and SUITE in self.tests:
             raise ValueError(f"with `api`, the built-in suite is named '{SUITE}'. Give yours another name")
         return self
@@ -174,6 +185,14 @@ class Package(Model):
         if both := sorted(self.flags.keys() & self.env.keys()):
             raise ValueError(f"{both[0]} is under both `flags` and `env`")
         return self
+
+    @property
+    def convention(self) -> str | None:
+        return apis.name_of(self.api) if self.api else None
+
+    @property
+    def adapter(self) -> Path | None:
+        return Path(self.api) if self.api and self.convention == apis.ADAPTER else None
 
     @property
     def replaces_torch(self) -> bool:

@@ -20,6 +20,7 @@ _NOT_INHERITED = {
     *("PYTHONHOME", "VIRTUAL_ENV", "TRITON_INTERPRET", "PYTEST_ADDOPTS", "PYTEST_PLUGINS", "PYTEST_CURRENT_TEST"),
     "PYTHONOPTIMIZE",  # it would switch the package's assertions off
     *("FA_CI_PYTEST_CALL", variables.HIDDEN_VARIABLE, variables.TEST_VARIABLE, variables.GPU_LOGS_VARIABLE),
+    variables.ADAPTER_VARIABLE,
     *("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", "PIP_REQUIRE_VIRTUALENV"),
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"),  # set when fa-ci runs in a git hook
     # Through these, a package would speak to GitHub in the workflow's name.

@@ -39,9 +39,9 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
     device: Device = "gpu" if here or where.device == "gpu" else "emulated"
     emulation = None if device == "gpu" else Emulation("interpret", where.target)
     archs = [gpu.arch for gpu in here[:1]] if device == "gpu" else [where.target.arch]
-    repeat = f"{command} --tier {suite.tier}"
+    repeat = " ".join([command, "--tier", suite.tier, *(f"--require {name}" for name in suite.required)])
     result = blank_result("conform", suite.module, device, archs, repeat)
-    result.tier = suite.tier
+    result.tier, result.precision = suite.tier, suite.precision or ""
     launchers: list[Launcher] = []
 
     def prepare(run: Standalone, log: Log) -> str:
@@ -68,7 +68,7 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
         tracker = Tracker(SUITE, result.tests, log, progress, collector)
         sanitized = emulation and replace(emulation, sanitize=True, tier=suite.tier)
         orders = SuiteOrders(str(launchers[0].cwd), suite.timeout)
-        outcome = suite.run(launchers[0], sanitized, lambda case: f"{command} --case {case}", tracker, orders)
+        outcome = suite.run(launchers[0], sanitized, lambda options: f"{command} {options}", tracker, orders)
         if problem := "; ".join(filter(None, [suite.problem(tracker, outcome), collector.problem()])):
             raise PackageError(problem)
         if not any(case.was_checked for case in result.tests):

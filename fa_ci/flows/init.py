@@ -25,7 +25,7 @@ packages:
     source: {source}
     requires: {requires}  # beside torch, Triton, numpy and pytest
     {module}
-    # api: flash-attn  # or sdpa: turns on the built-in checks of that interface
+    # api: flash-attn  # or flash-attn-3, flash-attn-4, sdpa or an adapter's file: turns on the built-in checks
     # env: {{MY_BACKEND: TRUE}}
     compile: tests  # or commands: compiles the Triton kernels that they launch, for each architecture
     known_failures: known-failures.yaml  # `fa-ci accept` writes it

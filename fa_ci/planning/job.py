@@ -125,6 +125,8 @@ class Job:
         """Digest the configuration. Paths are left out, because they differ between the runners of one job's shards."""
         platform = self.platform.model_dump(mode="json", exclude={"triton": {"repository"}})
         package = self.package.model_dump(mode="json", exclude={"source", "known_failures"})
+        if adapter := self.package.adapter:
+            package["api"] = hashlib.sha256(adapter.read_bytes()).hexdigest() if adapter.is_file() else None
         return hashlib.sha256(json.dumps([platform, package], sort_keys=True).encode()).hexdigest()[:16]
 
     def includes(self, tier: Tier) -> bool:

@@ -6,22 +6,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
+from fa_ci.records.apis import FUNCTIONS_OF
+
 SUITE = "conformance"
 
-FUNCTIONS = {
-    "dense": "flash_attn_func",
-    "qkvpacked": "flash_attn_qkvpacked_func",
-    "kvpacked": "flash_attn_kvpacked_func",
-    "varlen": "flash_attn_varlen_func",
-    "varlen_qkvpacked": "flash_attn_varlen_qkvpacked_func",
-    "varlen_kvpacked": "flash_attn_varlen_kvpacked_func",
-    "kvcache": "flash_attn_with_kvcache",
-    "sdpa": "scaled_dot_product_attention",
-}
+FUNCTIONS = FUNCTIONS_OF["flash-attn"] | FUNCTIONS_OF["sdpa"]  # by form
+MLA = frozenset({"mla-prefill", "mla-decode"})
+# `required: all` does not cover these, so that it means in every release what it meant in the first.
+ONLY_REQUIRED_BY_NAME = MLA | {"sinks", "fp8", "freed-pages"}
 _HUGE = ("huge_batch", "huge_row", "huge_head")
+_EXTREME = ("large", "negative", "rising")
 _WORDS = {
     "alibi": ("heads", "batch"),
-    "values": ("large", "negative", "rising"),
+    "values": (*_EXTREME, "peaked", "first-key"),
+    "fp8": ("heads", "tensor", "cache"),
     "layout": ("padded", "transposed", "shared", "odd", "inner", *_HUGE),
     "only": ("q", "k", "v", "dout"),
     "lengths": ("int", "none"),
@@ -47,7 +45,7 @@ class Spec:
     dropout: float = 0.0
     deterministic: bool = False
     positional: bool = False  # the options are passed by position
-    values: str = ""  # scores that are large, all far below zero, or rising along the keys
+    values: str = ""  # scores that are large, far below zero, rising along the keys, peaked, or led by the first key
     layout: str = ""
     only: str = ""  # the one tensor that has `layout`
     slack: int = 0  # added to max_seqlen
@@ -61,12 +59,29 @@ class Spec:
     splits: int = 0
     mask: str = ""
     v_dim: int = 0  # 0: as `dim`
+    sinks: bool = False
+    fp8: str = ""  # with scales per sequence and KV head, or per tensor; `cache` leaves q in bf16
+    freed: bool = False  # the pages that lie wholly before the window hold NaN
     lse: bool = False  # also asks for the dropout mask
     backward: bool = False
 
     @property
     def is_varlen(self) -> bool:
         return self.function.startswith("varlen")
+
+    @property
+    def form(self) -> str:
+        """Return the kind of call, as `apis.FUNCTIONS_OF` names it."""
+        return "paged" if self.function == "varlen" and self.page else self.function
+
+    @property
+    def uses_a_cache(self) -> bool:
+        return self.form in ("kvcache", "paged")
+
+    @property
+    def is_latent(self) -> bool:
+        """Say whether it is MLA's decoding, in which the values are the keys' first 512 dims."""
+        return (self.dim, self.v_dim) == (576, 512)
 
     @property
     def is_huge(self) -> bool:
@@ -99,25 +114,33 @@ class Spec:
     def fault(self) -> str | None:
         """Say why no implementation could be asked for this."""
         cache, sdpa, packed = self.function == "kvcache", self.function == "sdpa", "packed" in self.function
+        has_huge_pages = bool(self.page) and self.layout == "huge_batch" and self.only in ("k", "v")
         rules = {
-            "the function is unknown": self.function not in FUNCTIONS,
+            "the function is unknown": self.function not in FUNCTIONS or self.function == "paged",
             "a word is unknown": any(getattr(self, name) not in ("", *words) for name, words in _WORDS.items()),
-            "a size is out of range": min(*self.q, *self.k, self.new) < 0 or min(self.heads, self.group, self.dim) < 1,
+            "a size is out of range": min(*self.q, *self.k, self.new, self.v_dim, self.page) < 0
+            or min(self.heads, self.group, self.dim) < 1,
             "q and k need a length per sequence": len(self.q) != len(self.k),
             "only varlen takes several query lengths": len(set(self.q)) > 1 and not self.is_varlen,
             "this takes one key length": len(set(self.k)) > 1
             and not self.is_varlen
             and not (cache and not self.lengths),
             "qkv is one tensor": "qkv" in self.function and (self.q != self.k or self.group > 1),
-            "that is for a cache": not cache
-            and any((self.new, self.lengths, self.slots, self.leftpad, self.rotary, self.splits)),
-            "that is for SDPA": not sdpa and any((self.mask, self.v_dim)),
+            "that is for a cache": not cache and any((self.new, self.lengths, self.slots, self.leftpad, self.rotary)),
+            "splits are for a cache": bool(self.splits) and not self.uses_a_cache,
+            "that is for SDPA": not sdpa and bool(self.mask),
+            "k and v are one tensor": packed and bool(self.v_dim),
+            "SDPA has neither sinks nor fp8": sdpa and any((self.sinks, self.fp8)),
+            "fp8 gives a bf16 output": bool(self.fp8) and not self.bf16,
+            "fp8 does not go with that": bool(self.fp8)
+            and (any((self.new, packed, self.is_latent, self.layout)) or self.values in _EXTREME),
+            "freed needs pages and a window": self.freed and (not self.page or self.left < 0),
             "SDPA lacks that": sdpa
             and any(
                 (self.left >= 0, self.right >= 0, self.softcap, self.alibi, self.deterministic, self.lse, 0 in self.k)
             ),
             "SDPA takes a mask or is_causal": bool(self.mask) and self.causal,
-            "that is for inference": (cache or bool(self.page))
+            "that is for inference": (self.uses_a_cache or bool(self.fp8) or self.is_latent)
             and any((self.backward, self.dropout, self.deterministic)),
             "pages do not go with that": bool(self.page)
             and (self.function not in ("kvcache", "varlen") or any((self.slots, self.leftpad, self.lengths == "none"))),
@@ -127,13 +150,14 @@ class Spec:
             "slack is for varlen": bool(self.slack) and not self.is_varlen,
             "only needs a layout": bool(self.only) and (not self.layout or packed),
             "the layout does not suit": (self.layout == "shared" and self.function not in ("dense", "sdpa"))
-            or (self.layout == "huge_batch" and self.is_varlen)
-            or (self.is_huge and (packed or bool(self.page) or self.dropout > 0)),
+            or (self.layout == "huge_batch" and self.is_varlen and not has_huge_pages)
+            or (self.is_huge and not has_huge_pages and (packed or bool(self.page) or self.dropout > 0)),
         }
         return next((rule for rule, broken in rules.items() if broken), None)
 
-    def features(self) -> list[str]:
-        return [FUNCTIONS[self.function], *(name for name, applies in _FEATURES.items() if applies(self))]
+    def features(self, api: str = "flash-attn") -> list[str]:
+        function = (FUNCTIONS | FUNCTIONS_OF[api])[self.form]
+        return list(dict.fromkeys([function, *(name for name, applies in _FEATURES.items() if applies(self))]))
 
 
 def _text(value: Any) -> str:
@@ -154,7 +178,9 @@ def _value(text: str, kind: type) -> Any:
 
 _FEATURES: dict[str, Callable[[Spec], object]] = {
     "backward": lambda spec: spec.backward,
+    "fp16": lambda spec: not spec.bf16,
     "bf16": lambda spec: spec.bf16,
+    "non-causal": lambda spec: not spec.causal,
     "causal": lambda spec: spec.causal,
     "window": lambda spec: spec.left >= 0 or spec.right >= 0,
     "unequal-lengths": lambda spec: spec.q != spec.k and spec.function != "kvcache",
@@ -171,7 +197,8 @@ _FEATURES: dict[str, Callable[[Spec], object]] = {
     "deterministic": lambda spec: spec.deterministic,
     "lse": lambda spec: spec.lse,
     "positional-arguments": lambda spec: spec.positional,
-    "extreme-scores": lambda spec: spec.values,
+    "extreme-scores": lambda spec: spec.values in _EXTREME,
+    "peaked-scores": lambda spec: spec.values in ("peaked", "first-key"),
     "strided": lambda spec: spec.layout in ("padded", "transposed", "shared"),
     "unaligned": lambda spec: spec.layout == "odd",
     "inner-stride": lambda spec: spec.layout == "inner",
@@ -184,5 +211,12 @@ _FEATURES: dict[str, Callable[[Spec], object]] = {
     "splits": lambda spec: spec.splits,
     "mask": lambda spec: spec.mask,
     "value-dim": lambda spec: spec.v_dim,
+    "mla-prefill": lambda spec: (spec.dim, spec.v_dim) == (192, 128),
+    "mla-decode": lambda spec: spec.is_latent,
+    "mixed-batch": lambda spec: spec.form == "paged" and 1 in spec.q and max(spec.q) > 1,
+    "freed-pages": lambda spec: spec.freed,
+    "sinks": lambda spec: spec.sinks,
+    "fp8": lambda spec: spec.fp8,
 }
-FEATURES = (*FUNCTIONS.values(), *_FEATURES)
+FUNCTION_NAMES = tuple(dict.fromkeys(name for each in FUNCTIONS_OF.values() for name in each.values()))
+FEATURES = tuple(dict.fromkeys([*FUNCTION_NAMES, *_FEATURES]))

@@ -82,6 +82,30 @@ class Finished(Event):
     source: str = ""
     needs_gpu: str = ""
     passed_on_rerun: bool = False  # a plugin of the runner tried it again
+    errors: dict[str, float] = field(default_factory=dict)  # as in `result.Case`
+    plain_errors: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Stopped(Event):
+    """A conformance case is no longer running. One that only showed what the package accepts is never `Finished`."""
+
+    id: str
+
+
+@dataclass
+class ConventionChosen(Event):
+    """The conformance suite calls the package in this way."""
+
+    api: str
+
+
+@dataclass
+class Substituted(Event):
+    """A conformance case was refused, and the package accepts it in another form."""
+
+    id: str
+    by: str
 
 
 @dataclass

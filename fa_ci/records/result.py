@@ -90,6 +90,10 @@ class Case:
     needs_gpu: str = ""  # of an unsupported test: the construct that cannot be emulated, and its place
     known: str = ""  # the reason of the known failure that it is
     known_as: str = ""  # how it is known to fail, if it now fails in another way
+    tried_as: str = ""  # of a conformance case that was refused: the case that the package accepts in its place
+    # Of a conformance case that passed, by tensor: the error's root mean square, as a share of the tensor's.
+    errors: dict[str, float] = field(default_factory=dict)
+    plain_errors: dict[str, float] = field(default_factory=dict)  # the same of plain PyTorch in the dtype
 
     @property
     def blocks(self) -> bool:
@@ -307,6 +311,7 @@ class Result:
     lost: list[str] = field(default_factory=list)  # the tests that passed in the baseline, and now skip or are gone
     findings: list[Finding] = field(default_factory=list)
     coverage: list[Coverage] = field(default_factory=list)
+    precision: str = ""  # the quantised arithmetic for which the conformance suite made allowance
 
     @property
     def machine(self) -> str:

@@ -22,6 +22,7 @@ class SuiteOrders:
     root: str  # test ids are relative to this folder
     timeout: float  # seconds for one test
     done: list[str] = field(default_factory=list)  # finished before a restart
+    fatal: list[str] = field(default_factory=list)  # those of them that crashed or timed out
     only: list[str] | None = None  # the failures to try again
     shard: int = 0  # an index of `loads`
     loads: list[float] = field(default_factory=lambda: [0.0])  # each shard's seconds of earlier suites

@@ -4,6 +4,7 @@ EVENTS_VARIABLE = "FA_CI_EVENTS"  # the file to append to
 WORKER_VARIABLE = "FA_CI_WORKER"  # the folder that holds the worker's source
 EMULATION_VARIABLE = "FA_CI_EMULATION"  # a `records.targets.Emulation`
 SUITE_VARIABLE = "FA_CI_SUITE"  # the file that holds a `records.suites.SuiteOrders`
+ADAPTER_VARIABLE = "FA_CI_ADAPTER"  # the file of the package's own calling convention
 TEST_VARIABLE = "FA_CI_TEST"  # the id of the running test
 GPU_LOGS_VARIABLE = "FA_CI_GPU_LOGS"  # the folder that compute-sanitizer writes to
 HIDDEN_VARIABLE = "FA_CI_HIDDEN"  # the arguments of `worker.startup.checkouts.hide`, as JSON

@@ -58,6 +58,9 @@ def _summary(comparison: Comparison) -> Iterator[str]:
         broken = sum(change.is_regression for change in comparison.tests)
         news = f"{len(comparison.tests)} changed, {broken} newly failing" if comparison.tests else "unchanged"
         yield f"Tests: {news}"
+    if errors := comparison.errors:
+        worst = max((each.worst.ratio for each in errors if each.is_loss), default=None)
+        yield f"Accuracy: {f'errors are up to {worst:.1f} times as large, within the bounds' if worst else 'no loss'}"
     yield from (f"Stage {after.name}: {_arrow(before.status, after.status)}" for before, after in comparison.stages)
     yield f"Times: {speeds.tally(comparison.times) or 'the runs share no benchmark'}"
 
@@ -83,6 +86,19 @@ def _tables(comparison: Comparison) -> Iterator[Table]:
             if (case := change.after or change.before)
         ]
         yield Table("Tests", ["test", "change"], rows)
+    if losses := [each for each in comparison.errors if each.is_loss]:
+        rows = [
+            [
+                each.inputs,
+                each.tensor,
+                _arrow(f"{each.other:.1e}", f"{each.error:.1e}"),
+                f"{each.ratio:.2f}",
+                f"{each.worst.ratio:.2f}",
+                each.worst.case.id,
+            ]
+            for each in losses
+        ]
+        yield Table("Loss of accuracy", ["inputs", "tensor", "relative error", "ratio", "worst", "worst case"], rows)
     yield from speeds.changes(comparison.times, "", brief=True)
 
 
@@ -114,4 +130,6 @@ def _arrow(before: str, after: str) -> str:
 def outcome(comparisons: Sequence[Comparison]) -> str:
     failures, slowdowns = (sum(getattr(each, name) for each in comparisons) for name in ("regressions", "slowdowns"))
     first = wording.plural(failures, "new failure") if failures else "no new failure"
-    return f"{first} and {wording.plural(slowdowns, 'slowdown')}" if slowdowns else first
+    text = f"{first} and {wording.plural(slowdowns, 'slowdown')}" if slowdowns else first
+    is_less_accurate = any(error.is_loss for each in comparisons for error in each.errors)
+    return f"{text}; less accurate, within the bounds" if is_less_accurate else text

@@ -1,5 +1,6 @@
 """The tables of a result."""
 
+from fa_ci.analysis.accuracy import beside_plain_pytorch
 from fa_ci.analysis.features import by_feature
 from fa_ci.records.result import Kernel, Result
 from fa_ci.reports import findings, kernels, speeds, wording
@@ -7,7 +8,7 @@ from fa_ci.reports.table import Table
 
 
 def of(result: Result, *, brief: bool = False) -> list[Table]:
-    found = compiled(result, brief=brief) + features(result, brief=brief)
+    found = compiled(result, brief=brief) + features(result, brief=brief) + accuracy(result, brief=brief)
     return found + ([] if brief else coverage(result)) + speeds.tables(result, brief=True)
 
 
@@ -17,11 +18,17 @@ def for_summary(result: Result) -> list[Table]:
         Table(_title_of_target(group), *kernels.worst_rows(group))
         for group in kernels.by_target(result.kernels).values()
     ]
-    return stages(result) + worst + coverage(result) + features(result, brief=True) + speeds.tables(result, brief=True)
+    conformance = features(result, brief=True) + accuracy(result, brief=True)
+    return stages(result) + worst + coverage(result) + conformance + speeds.tables(result, brief=True)
 
 
 def everything(result: Result) -> list[Table]:
-    found = compiled(result, brief=False) + features(result, brief=False) + speeds.tables(result, brief=False)
+    found = (
+        compiled(result, brief=False)
+        + features(result, brief=False)
+        + accuracy(result, brief=False)
+        + speeds.tables(result, brief=False)
+    )
     return stages(result) + coverage(result) + found + environment(result)
 
 
@@ -52,6 +59,17 @@ def features(result: Result, *, brief: bool) -> list[Table]:
         if rows
         else []
     )
+
+
+def accuracy(result: Result, *, brief: bool) -> list[Table]:
+    """Return the table of errors. In brief, it has only those of the output."""
+    rows = [
+        [each.inputs, each.tensor, str(each.cases), f"{each.error:.1e}", f"{each.other:.1e}", f"{each.ratio:.2f}"]
+        for each in beside_plain_pytorch(result.tests)
+        if each.tensor == "out" or not brief
+    ]
+    columns = ["inputs", "tensor", "cases", "error", "plain PyTorch's", "ratio"]
+    return [Table(f"Relative error of the cases that passed, {wording.device(result)}", columns, rows)] if rows else []
 
 
 def _title_of_target(group: list[Kernel]) -> str:

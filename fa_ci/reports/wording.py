@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
-from fa_ci.analysis import known
+from fa_ci.analysis import features, known
 from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Clocks, Result, Stage
 from fa_ci.records.suites import CANNOT_EMULATE
 
 MAX_NAMES = 3  # in one note
+MAX_FEATURES = 8  # that a verdict names
 MAX_NOTES = 20  # of one kind
 
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -112,6 +113,7 @@ def outcome(result: Result) -> str:
         parts += [stage.reason for stage in result.stages if stage.name == "test"]
     if result.tests:
         parts.append(f"tests: {counts(Counter(case.status for case in result.tests))}{excuses(result.tests)}")
+    parts += _features(result)
     parts += [f"bench: {stage.reason}" for stage in result.stages if stage.name == "bench" and stage.status == "passed"]
     if warnings := sum(each.severity == "warning" and not each.known for each in result.findings):
         parts.append(plural(warnings, "warning"))
@@ -122,6 +124,35 @@ def outcome(result: Result) -> str:
     return ("; ".join(parts) or "nothing was skipped") + known_count([result])
 
 
+def _features(result: Result) -> list[str]:
+    """Count the features that the conformance suite checked, and name them if they are few."""
+    found = features.by_feature([case for case in result.tests if case.features])
+    checked = [each.name for each in found if each.counts["passed"]]
+    if not found or result.shard:
+        return []
+    text = f"{len(checked)} of {plural(len(found), 'feature')} checked"
+    if result.precision:
+        text += f" as {result.precision}"
+    if len(checked) <= MAX_FEATURES:
+        return [with_note(text, ", ".join(checked))]
+    others = [each.name for each in found if each.name not in checked]
+    return [with_note(text, f"not {some(others)}" if others else "")]
+
+
+def _unsupported_features(result: Result) -> list[str]:
+    notes = []
+    found = [] if result.shard else features.by_feature([case for case in result.tests if case.features])
+    if names := [each.name for each in found if each.status == "unsupported"]:
+        notes.append(f"No form of these features ran: {', '.join(names)}.")
+    if substituted := sum(bool(case.tried_as) for case in result.tests):
+        notes.append(
+            f"{plural(substituted, 'conformance case')} refused, and tried in a form that the package accepts."
+        )
+    if result.precision:
+        notes.append(f"The conformance suite's bounds allow for {result.precision} arithmetic.")
+    return notes
+
+
 def left_out(result: Result) -> list[str]:
     skipped = [stage for stage in result.stages if stage.status == "skipped"]
     reasons = {stage.reason: [each.name for each in skipped if each.reason == stage.reason] for stage in skipped}
@@ -130,6 +161,7 @@ def left_out(result: Result) -> list[str]:
         others
         + result.left_out
         + _lost(result)
+        + _unsupported_features(result)
         + _uncovered(result)
         + _not_emulated(result)
         + _stopped_early(result)

@@ -1,6 +1,7 @@
 """What a stage is given. Each set-up stage returns the run that it got, with what it made added."""
 
 import json
+import shutil
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
 from fa_ci.records.result import Finding, Result
 from fa_ci.records.targets import Emulation
-from fa_ci.records.variables import HIDDEN_VARIABLE
+from fa_ci.records.variables import ADAPTER_VARIABLE, HIDDEN_VARIABLE
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.launcher import Launcher, kernel_cache
 from fa_ci.runs.placement import Placement
@@ -112,6 +113,9 @@ class InstalledRun(PreparedRun):
             "module": None if package.replaces_torch else (package.module or "").partition(".")[0],
             "cache": str(self.cache.root),
         }
+        variables = {"GIT_CEILING_DIRECTORIES": str(self.scratch), HIDDEN_VARIABLE: json.dumps(hidden)}
+        if package.adapter and package.adapter.is_file():  # a copy, because a container sees only the run's folders
+            variables[ADAPTER_VARIABLE] = str(shutil.copyfile(package.adapter, self.scratch / package.adapter.name))
         session = self.placement.engine.session(self.platform_env, folders, self.placement.gpus)
         return Launcher(
             session=self.resources.enter_context(session),
@@ -120,8 +124,7 @@ class InstalledRun(PreparedRun):
             scratch=self.scratch,
             compiled=compiled,
             cwd=self.installed.copy,
-            variables=self.variables
-            | {"GIT_CEILING_DIRECTORIES": str(self.scratch), HIDDEN_VARIABLE: json.dumps(hidden)},
+            variables=self.variables | variables,
             import_from=() if self.job.package.is_built else (self.installed.copy,),
         )
 

@@ -13,7 +13,7 @@ from fa_ci.errors import Late
 from fa_ci.execution import failures
 from fa_ci.execution.commands import Outcome
 from fa_ci.execution.log import Log
-from fa_ci.records.events import Collected, Event, Finished, PytestEnded, PytestStarted, Split, Started
+from fa_ci.records.events import Collected, Event, Finished, PytestEnded, PytestStarted, Split, Started, Stopped
 from fa_ci.records.result import BROKEN, Case, CaseStatus
 from fa_ci.records.suites import PYTEST_PLUGIN, SuiteOrders
 from fa_ci.records.targets import Emulation
@@ -67,6 +67,8 @@ class Tracker:
                     self._case(name)
         elif isinstance(event, Started):
             self.running[event.id] = event.time
+        elif isinstance(event, Stopped):
+            self.running.pop(event.id, None)
         elif isinstance(event, Finished):
             self.live.add(event.id)
             self.finish(event)
@@ -82,6 +84,7 @@ class Tracker:
                 return
             case.status, case.seconds = event.status, round(event.seconds, 3)
             case.message, case.source, case.needs_gpu = map(redact, (event.message, event.source, event.needs_gpu))
+            case.errors, case.plain_errors = event.errors, event.plain_errors
             if event.passed_on_rerun:
                 case.retry = "passed"
             self.finished.add(event.id)
@@ -108,7 +111,8 @@ def supervise(
     timeout = orders.timeout
     while True:
         with tracker.lock:
-            orders = replace(orders, done=sorted(tracker.finished), calls=str(launcher.new_folder()))
+            fatal = [name for name, case in tracker.cases.items() if case.status in ("crashed", "timeout")]
+            orders = replace(orders, done=sorted(tracker.finished), fatal=fatal, calls=str(launcher.new_folder()))
             tracker.calls.clear()
         given = {**variables, **PYTEST, **orders.write(launcher.new_file(".json"))}
         try:

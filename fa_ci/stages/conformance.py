@@ -8,8 +8,9 @@ from functools import partial
 
 from fa_ci.analysis import features
 from fa_ci.execution.commands import Outcome
-from fa_ci.records.conformance import SUITE, Spec
-from fa_ci.records.events import Event, Shrunk
+from fa_ci.records.apis import Precision
+from fa_ci.records.conformance import MLA, SUITE, Spec
+from fa_ci.records.events import ConventionChosen, Event, Shrunk, Substituted, of_kind
 from fa_ci.records.result import BROKEN
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation
@@ -25,13 +26,20 @@ _A_CASE_FAILED = 1  # the worker's exit code
 @dataclass(frozen=True)
 class Conformance:
     module: str
-    api: str | None
+    api: str | None  # as the worker's `--api` takes it
     tier: str
     unsupported: Sequence[str] = ()
     required: Sequence[str] = ()
+    precision: Precision | None = None
     cases: Sequence[str] = ()
     timeout: float = CASE_SECONDS
     processes: int | None = None
+
+    def judging_options(self) -> list[str]:
+        """Return the options that decide how a case ends. `fa-ci conform` and the worker take the same."""
+        options = [("--api", self.api), ("--precision", self.precision)]
+        options += [("--unsupported", name) for name in self.unsupported]
+        return _words(options)
 
     def run(
         self,
@@ -41,21 +49,18 @@ class Conformance:
         tracker: Tracker,
         orders: SuiteOrders,
     ) -> Outcome:
-        """Return the worst outcome of the processes. `repeat` gives the command that runs one case again."""
+        """Return the worst outcome of the processes. `repeat` makes a command of the options for one case."""
         claims = launcher.new_folder()
-        options = [("--api", self.api), ("--tier", self.tier), ("--claims", str(claims))]
-        options += [("--case", case) for case in self.cases] + [("--unsupported", name) for name in self.unsupported]
-        argv = launcher.worker_module(
-            SUITE, self.module, *(word for o, value in options if value for word in (o, value))
-        )
+        options = [("--tier", self.tier), ("--claims", str(claims))]
+        options += [("--case", case) for case in self.cases] + [("--require", name) for name in self.required]
+        argv = launcher.worker_module(SUITE, self.module, *self.judging_options(), *_words(options))
         # Threads of their own would only make the processes fight for the cores.
         single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS"), "1")
         launcher = replace(launcher, variables=single | dict(launcher.variables))
-        smallest: dict[str, Shrunk] = {}
+        events: list[Event] = []
 
         def on_other(event: Event) -> None:
-            if isinstance(event, Shrunk):
-                smallest[event.id] = event
+            events.append(event)
             tracker.on_other(event)
 
         def work(name: int) -> Outcome:
@@ -66,7 +71,7 @@ class Conformance:
         named = len(orders.only or self.cases) or MAX_PROCESSES
         count = self.processes or min(len(os.sched_getaffinity(0)), MAX_PROCESSES, named)
         outcomes = suites.in_parallel(count, [partial(work, name) for name in range(count)])
-        self._annotate(tracker, smallest, repeat)
+        self._annotate(tracker, events, repeat)
         return max(outcomes, key=lambda outcome: abs(outcome.code))
 
     def problem(self, tracker: Tracker, outcome: Outcome) -> str | None:
@@ -79,9 +84,12 @@ class Conformance:
         problem = suites.problem(tracker, outcome)
         return problem or (f"required, but unsupported or never run: {', '.join(lacking)}" if lacking else None)
 
-    def _annotate(self, tracker: Tracker, smallest: dict[str, Shrunk], repeat: Callable[[str], str]) -> None:
+    def _annotate(self, tracker: Tracker, events: list[Event], repeat: Callable[[str], str]) -> None:
+        api = next((each.api for each in of_kind(ConventionChosen, events)), "flash-attn")
+        smallest = {each.id: each for each in of_kind(Shrunk, events)}
+        substitutes = {each.id: each.by for each in of_kind(Substituted, events)}
         for name, case in tracker.cases.items():
-            case.features = Spec.parse(name).features()
+            case.features, case.tried_as = Spec.parse(name).features(api), substitutes.get(name, "")
             if found := smallest.get(name):
                 cause, _, rest = case.message.partition("\n\n")
                 smaller = tracker.log.redact(found.message).partition("\n\n")[0]
@@ -89,4 +97,10 @@ class Conformance:
                     f"{cause}\nThe smallest failing case found is {found.smallest}\n{smaller}\n\n{rest}".strip()
                 )
             if case.status in BROKEN:
-                case.repeat = repeat(shlex.quote(found.smallest if found else name))
+                # A case of MLA that raises is a failure only where the feature is required.
+                required = [("--require", each) for each in MLA.intersection(self.required, case.features)]
+                case.repeat = repeat(shlex.join([*_words(required), "--case", found.smallest if found else name]))
+
+
+def _words(options: Sequence[tuple[str, str | None]]) -> list[str]:
+    return [word for option, value in options if value for word in (option, value)]

@@ -160,17 +160,19 @@ def _note_lost_tests(run: VerifiedRun, trackers: dict[str, Tracker], of_other_sh
 
 def _run_conformance(run: VerifiedRun, tracker: Tracker) -> str | None:
     package = run.job.package
-    run.result.required = list(package.required)
+    run.result.required, run.result.precision = list(package.required), package.precision or ""
     suite = Conformance(
         module=str(package.module),
-        api=package.api,
+        api=package.convention,
         tier=run.job.request.tier,
         unsupported=package.unsupported,
         required=package.required,
+        precision=package.precision,
     )
-    again = f"{run.job.request.command('shell')} -- python -m fa_ci.worker.conformance {package.module} --case"
+    worker = shlex.join(["python", "-m", "fa_ci.worker.conformance", suite.module, *suite.judging_options()])
+    again = f"{run.job.request.command('shell')} -- {worker}"
     orders = _orders(run, SUITE, suite.timeout)
-    attempt = partial(suite.run, run.launcher, run.emulation_of_tests, lambda case: f"{again} {case}")
+    attempt = partial(suite.run, run.launcher, run.emulation_of_tests, lambda options: f"{again} {options}")
     outcome = attempt(tracker, orders)
     Retries(run, tracker, orders, attempt).sort_new_failures()
     return suite.problem(tracker, outcome)

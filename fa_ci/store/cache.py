@@ -115,14 +115,17 @@ class Cache:
     def scratch(self) -> Iterator[Path]:
         clean_up_process.start(self.root)
         stamp = Stamp(self.root, SCRATCH, uuid.uuid4().hex[:10])
+        clean_up_process.outstanding.add(stamp.entry)
         self.hold(stamp.kind, stamp.key).mkdir(mode=0o700)
         try:
             yield stamp.entry
         finally:
             discard(stamp)
             stamp.release()
+            clean_up_process.outstanding.discard(stamp.entry)
 
     def scratch_until_exit(self) -> Path:
+        clean_up_process.start(self.root)  # first, so that it is dismissed last
         stack = ExitStack()
         atexit.register(stack.close)
         return stack.enter_context(self.scratch())

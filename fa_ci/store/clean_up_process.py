@@ -16,6 +16,9 @@ from fa_ci.resources import PACKAGE
 
 _WAITER = 'while read -r word; do [ "$word" = bye ] && exit; engines="$engines $word"; done; exec "$@" $engines'
 
+# The folders that this process has yet to remove. Ctrl-C can come in the middle of making or removing one.
+outstanding: set[Path] = set()
+
 
 @cache
 def start(root: Path) -> int:
@@ -33,8 +36,9 @@ def start(root: Path) -> int:
     os.close(reading)
 
     def dismiss() -> None:
-        _send(writing, "bye")
-        waiter.wait()
+        if not outstanding:
+            _send(writing, "bye")
+            waiter.wait()
 
     atexit.register(dismiss)
     return writing

@@ -4,6 +4,9 @@ Query i is at position p = i + len_k - len_q, so masks align at the bottom right
 up to p, `window_size` those from p - left to p + right (-1 is unbounded), and ALiBi adds
 -slope * |p - key|. A query that sees no key gives zeros. On Hopper, the last bits of dq vary
 from run to run unless `deterministic` is set or torch's deterministic algorithms are on.
+
+Two things go beyond flash-attn. `sinks` holds one more score for each query head, which takes a share of
+the softmax, counts in the log-sum-exp, and has a gradient. And v, with the output, can have a head dim of its own.
 """
 
 from typing import Any, TypeAlias
@@ -22,7 +25,7 @@ Output: TypeAlias = Tensor | tuple[Tensor, ...]
 def flash_attn_func(
     q: Tensor, k: Tensor, v: Tensor, dropout_p: float = 0.0, softmax_scale: float | None = None, causal: bool = False,
     window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0, alibi_slopes: Tensor | None = None,
-    deterministic: bool = False, return_attn_probs: bool = False,
+    deterministic: bool = False, return_attn_probs: bool = False, *, sinks: Tensor | None = None,
 ) -> Output:
     """q is (batch, len_q, heads, dim); k and v are (batch, len_k, kv_heads, dim).
 
@@ -31,29 +34,30 @@ def flash_attn_func(
     q, k, v = _autocast(q, k, v)
     checks.first("q", q, ("batch", "len_q", "heads", "dim"))
     checks.keys("k", k, (q.shape[0], "len_k"), q)
-    checks.same("v", v, k)
-    options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic)
+    checks.values("v", v, k)
+    options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, sinks)
     return _attend(q, k, v, _problem(q, None, None, None, q.shape[1], k.shape[1], *options), return_attn_probs)
 
 
 def flash_attn_qkvpacked_func(
     qkv: Tensor, dropout_p: float = 0.0, softmax_scale: float | None = None, causal: bool = False,
     window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0, alibi_slopes: Tensor | None = None,
-    deterministic: bool = False, return_attn_probs: bool = False,
+    deterministic: bool = False, return_attn_probs: bool = False, *, sinks: Tensor | None = None,
 ) -> Output:
     """qkv is (batch, length, 3, heads, dim)."""
     (qkv,) = _autocast(qkv)
     checks.first("qkv", qkv, ("batch", "length", 3, "heads", "dim"))
     q, k, v = qkv.unbind(2)
     return flash_attn_func(
-        q, k, v, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, return_attn_probs
+        q, k, v, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, return_attn_probs,
+        sinks=sinks,
     )
 
 
 def flash_attn_kvpacked_func(
     q: Tensor, kv: Tensor, dropout_p: float = 0.0, softmax_scale: float | None = None, causal: bool = False,
     window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0, alibi_slopes: Tensor | None = None,
-    deterministic: bool = False, return_attn_probs: bool = False,
+    deterministic: bool = False, return_attn_probs: bool = False, *, sinks: Tensor | None = None,
 ) -> Output:
     """kv is (batch, len_k, 2, kv_heads, dim)."""
     q, kv = _autocast(q, kv)
@@ -61,7 +65,8 @@ def flash_attn_kvpacked_func(
     checks.keys("kv", kv, (q.shape[0], "len_k", 2), q)
     k, v = kv.unbind(2)
     return flash_attn_func(
-        q, k, v, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, return_attn_probs
+        q, k, v, dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, return_attn_probs,
+        sinks=sinks,
     )
 
 
@@ -70,6 +75,7 @@ def flash_attn_varlen_func(
     dropout_p: float = 0.0, softmax_scale: float | None = None, causal: bool = False,
     window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0, alibi_slopes: Tensor | None = None,
     deterministic: bool = False, return_attn_probs: bool = False, block_table: Tensor | None = None,
+    *, sinks: Tensor | None = None,
 ) -> Output:
     """Sequences laid end to end: q is (total_q, heads, dim), with int32 offsets of length batch + 1.
 
@@ -78,7 +84,7 @@ def flash_attn_varlen_func(
     q, k, v = _autocast(q, k, v)
     checks.first("q", q, ("total_q", "heads", "dim"))
     checks.keys("k", k, ("total_k",) if block_table is None else ("pages", "page_size"), q)
-    checks.same("v", v, k)
+    checks.values("v", v, k)
     cu_q = checks.offsets("cu_seqlens_q", cu_seqlens_q, "batch + 1", q)
     cu_k = checks.offsets("cu_seqlens_k", cu_seqlens_k, cu_q.shape[0], q)
     table = checks.indices("block_table", block_table, (cu_q.shape[0] - 1, "pages_per_sequence"), q)
@@ -87,7 +93,7 @@ def flash_attn_varlen_func(
         if dropout_p:
             raise ValueError("block_table is for inference, and does not go with dropout_p")
     len_q, len_k = checks.count("max_seqlen_q", max_seqlen_q), checks.count("max_seqlen_k", max_seqlen_k)
-    options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic)
+    options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, sinks)
     return _attend(q, k, v, _problem(q, cu_q, cu_k, table, len_q, len_k, *options), return_attn_probs)
 
 
@@ -95,6 +101,7 @@ def flash_attn_varlen_qkvpacked_func(
     qkv: Tensor, cu_seqlens: Tensor, max_seqlen: int, dropout_p: float = 0.0, softmax_scale: float | None = None,
     causal: bool = False, window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0,
     alibi_slopes: Tensor | None = None, deterministic: bool = False, return_attn_probs: bool = False,
+    *, sinks: Tensor | None = None,
 ) -> Output:
     """qkv is (total, 3, heads, dim)."""
     (qkv,) = _autocast(qkv)
@@ -104,6 +111,7 @@ def flash_attn_varlen_qkvpacked_func(
     return flash_attn_varlen_func(
         q, k, v, cu, cu, longest, longest,
         dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, return_attn_probs,
+        sinks=sinks,
     )
 
 
@@ -111,7 +119,7 @@ def flash_attn_varlen_kvpacked_func(
     q: Tensor, kv: Tensor, cu_seqlens_q: Tensor, cu_seqlens_k: Tensor, max_seqlen_q: int, max_seqlen_k: int,
     dropout_p: float = 0.0, softmax_scale: float | None = None, causal: bool = False,
     window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0, alibi_slopes: Tensor | None = None,
-    deterministic: bool = False, return_attn_probs: bool = False,
+    deterministic: bool = False, return_attn_probs: bool = False, *, sinks: Tensor | None = None,
 ) -> Output:
     """kv is (total_k, 2, kv_heads, dim)."""
     q, kv = _autocast(q, kv)
@@ -121,6 +129,7 @@ def flash_attn_varlen_kvpacked_func(
     return flash_attn_varlen_func(
         q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k,
         dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, return_attn_probs,
+        sinks=sinks,
     )
 
 
@@ -130,7 +139,7 @@ def flash_attn_with_kvcache(
     cache_batch_idx: Tensor | None = None, cache_leftpad: Tensor | None = None, block_table: Tensor | None = None,
     softmax_scale: float | None = None, causal: bool = False, window_size: tuple[int, int] = (-1, -1),
     softcap: float = 0.0, rotary_interleaved: bool = True, alibi_slopes: Tensor | None = None, num_splits: int = 0,
-    return_softmax_lse: bool = False,
+    return_softmax_lse: bool = False, *, sinks: Tensor | None = None,
 ) -> Output:
     """Writes k and v into the caches at `cache_seqlens`, in place, and attends to the caches. No backward pass.
 
@@ -145,17 +154,17 @@ def flash_attn_with_kvcache(
     slots = checks.indices("cache_batch_idx", cache_batch_idx, (batch,), q)
     padding = checks.indices("cache_leftpad", cache_leftpad, (batch,), q)
     capacity = checks.caches(q, k_cache, v_cache, table, slots, padding)
-    appended = checks.new_tokens(k, v, k_cache, batch)
+    appended = checks.new_tokens(k, v, k_cache, v_cache, batch)
     filled = checks.filled(cache_seqlens, k is not None, appended, capacity, q)
     cos, sin = checks.rotary(rotary_cos, rotary_sin, k is not None, q)
-    options = (0.0, softmax_scale, causal, window_size, softcap, alibi_slopes, False)
+    options = (0.0, softmax_scale, causal, window_size, softcap, alibi_slopes, False, sinks)
     problem = _problem(q, None, None, table, q.shape[1], capacity, *options)
     masked = problem.left < UNBOUNDED or problem.right < UNBOUNDED
     out, lse = ops.decode(
         *(_unit_stride(q.detach()), k_cache, v_cache),
         *(None if each is None else _unit_stride(each.detach()) for each in (k, v)),
         *(cos, sin, filled, slots, padding, bool(rotary_interleaved), masked, checks.count("num_splits", num_splits)),
-        problem=problem,
+        problem=problem if problem.sinks is None else problem._replace(sinks=problem.sinks.detach()),
     )
     return (out, lse) if return_softmax_lse else out
 
@@ -190,6 +199,7 @@ def _problem(
     softcap: float,
     alibi_slopes: Tensor | None,
     deterministic: bool,
+    sinks: Tensor | None,
 ) -> Problem:
     checks.numbers(dropout_p, softcap)
     slopes = checks.slopes(alibi_slopes, q.shape[0] if cu_q is None else cu_q.shape[0] - 1, q)
@@ -198,7 +208,7 @@ def _problem(
     seed = torch.randint(1 << 62, (1,), dtype=torch.int64, device=q.device) if dropout_p else None
     scale = q.shape[-1] ** -0.5 if softmax_scale is None else float(softmax_scale)
     options = (float(softcap), float(dropout_p), bool(deterministic))
-    return Problem(slopes, seed, cu_q, cu_k, table, len_q, len_k, scale, left, right, *options)
+    return Problem(slopes, seed, cu_q, cu_k, table, checks.sinks(sinks, q), len_q, len_k, scale, left, right, *options)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, problem: Problem, return_attn_probs: bool) -> Output:

@@ -13,7 +13,9 @@ import triton.language as tl
 
 from fa_kernels import device, tiles
 from fa_kernels.pieces import biased, inside, kept, offsets, reach, sequence, slope_of, squash, stretch, visible, within
-from fa_kernels.problem import UNSPECIALISED, Problem, count, row_strides, strides
+from fa_kernels.problem import UNSPECIALISED, Problem, count, row_strides, strides, value_dims
+
+Outputs = tuple[torch.Tensor, torch.Tensor]
 
 # fmt: off
 
@@ -41,6 +43,18 @@ def _tile_gradients(
     return applied, d_scores
 
 
+@triton.jit
+def _place_of_values(
+    b: tl.tensor, h: tl.tensor, row: tl.tensor, o_batch: tl.tensor, o_head: tl.tensor, o_row: tl.tensor,
+    ROWS: tl.constexpr, DIM: tl.constexpr, DIM_V: tl.constexpr, BLOCK_V: tl.constexpr, WIDE: tl.constexpr,
+) -> tl.tensor:
+    """A tile's offsets in a contiguous tensor of DIM_V, from the strides of one that has DIM in its place."""
+    first = b * o_batch + h * o_head + row * o_row
+    if DIM_V != DIM:
+        first, o_row = first // DIM * DIM_V, o_row // DIM * DIM_V
+    return first + offsets(o_row, ROWS, BLOCK_V, WIDE)
+
+
 @triton.jit(do_not_specialize=UNSPECIALISED)
 def _query_gradient(
     Q: tl.tensor, K: tl.tensor, V: tl.tensor, DOut: tl.tensor, Lse: tl.tensor, Delta: tl.tensor,
@@ -52,7 +66,7 @@ def _query_gradient(
     heads: tl.tensor, group: tl.tensor, left: tl.tensor, right: tl.tensor, slopes_batch: tl.tensor,
     drop_below: tl.tensor, gain: tl.tensor, cap_gain: tl.tensor, keep_gain: tl.tensor,
     CAPPED: tl.constexpr, DIM: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr,
-    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, APART: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, APART: tl.constexpr, DIM_V: tl.constexpr, BLOCK_V: tl.constexpr,
 ) -> None:
     program = tl.program_id(0)
     blocks = (len_q + BLOCK_M - 1) // BLOCK_M
@@ -74,8 +88,10 @@ def _query_gradient(
     Q += b * q_batch + h * q_head + row * q_row
     q = tl.load(Q + offsets(q_row, BLOCK_M, BLOCK_D, WIDE), mask=own, other=0.0)
     DOut += b * do_batch + h * do_head + row * do_row
-    d_out = tl.load(DOut + offsets(do_row, BLOCK_M, BLOCK_D, WIDE), mask=own, other=0.0)
-    delta = tl.sum(d_out.to(tl.float32) * tl.load(Out + o_at, mask=own, other=0.0).to(tl.float32), 1)
+    own_v = inside(queries < len_q, DIM_V, BLOCK_V)
+    d_out = tl.load(DOut + offsets(do_row, BLOCK_M, BLOCK_V, WIDE), mask=own_v, other=0.0)
+    out_at = _place_of_values(b, h, row, o_batch, o_head, o_row, BLOCK_M, DIM, DIM_V, BLOCK_V, WIDE)
+    delta = tl.sum(d_out.to(tl.float32) * tl.load(Out + out_at, mask=own_v, other=0.0).to(tl.float32), 1)
     lse_at = b * lse_batch + h * lse_head + q_start + queries
     tl.store(Delta + lse_at, delta, mask=queries < len_q)
     lse = tl.load(Lse + lse_at, mask=queries < len_q, other=float("inf")) * 1.4426950408889634
@@ -84,7 +100,7 @@ def _query_gradient(
     last = tl.minimum(first + BLOCK_M, len_q) - 1
     lo, hi, clear_lo, clear_hi = reach(first + len_k - len_q, last + len_k - len_q, left, right, len_k, BLOCK_N)
     k_at = offsets(k_row, BLOCK_N, BLOCK_D, WIDE)
-    v_at = offsets(v_row, BLOCK_N, BLOCK_D, WIDE)
+    v_at = offsets(v_row, BLOCK_N, BLOCK_V, WIDE)
     dq = tl.zeros([BLOCK_M, BLOCK_D], tl.float32)
     for loop in tl.static_range(2 if APART else 1):
         begin, end, skip_from, skipped = stretch(lo, hi, clear_lo, clear_hi, APART, loop == 1)
@@ -92,9 +108,10 @@ def _query_gradient(
             step = turn + tl.where(skip_from > turn, 0, skipped)
             start = tl.full([], BLOCK_N, tl.int32) * step
             keys = start + tl.arange(0, BLOCK_N)
-            present = inside(within(keys, len_k, loop == 1), DIM, BLOCK_D)
+            there = within(keys, len_k, loop == 1)
+            present, present_v = inside(there, DIM, BLOCK_D), inside(there, DIM_V, BLOCK_V)
             k = tl.load(K + start.to(tl.int64) * k_row + k_at, mask=present, other=0.0)
-            v = tl.load(V + start.to(tl.int64) * v_row + v_at, mask=present, other=0.0)
+            v = tl.load(V + start.to(tl.int64) * v_row + v_at, mask=present_v, other=0.0)
             _, d_scores = _tile_gradients(
                 tl.dot(q, tl.trans(k)), tl.dot(d_out, tl.trans(v)), lse[:, None], delta[:, None], positions,
                 keys[None, :], loop == 0 if APART else (clear_lo > step) | (clear_hi <= step), batch, head, slope,
@@ -115,7 +132,7 @@ def _key_gradients(
     heads: tl.tensor, group: tl.tensor, left: tl.tensor, right: tl.tensor, slopes_batch: tl.tensor,
     drop_below: tl.tensor, gain: tl.tensor, cap_gain: tl.tensor, keep_gain: tl.tensor,
     CAPPED: tl.constexpr, DIM: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr,
-    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, APART: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, APART: tl.constexpr, DIM_V: tl.constexpr, BLOCK_V: tl.constexpr,
 ) -> None:
     program = tl.program_id(0)
     blocks = (len_k + BLOCK_N - 1) // BLOCK_N
@@ -131,19 +148,19 @@ def _key_gradients(
     DOut += b * do_batch + q_start * do_row
 
     keys = first + tl.arange(0, BLOCK_N)
-    own = inside(keys < len_k, DIM, BLOCK_D)
+    own, own_v = inside(keys < len_k, DIM, BLOCK_D), inside(keys < len_k, DIM_V, BLOCK_V)
     K += b * k_batch + h * k_head + row * k_row
     V += b * v_batch + h * v_head + row * v_row
     k = tl.load(K + offsets(k_row, BLOCK_N, BLOCK_D, WIDE), mask=own, other=0.0)
-    v = tl.load(V + offsets(v_row, BLOCK_N, BLOCK_D, WIDE), mask=own, other=0.0)
+    v = tl.load(V + offsets(v_row, BLOCK_N, BLOCK_V, WIDE), mask=own_v, other=0.0)
 
     # Seen from a key, the window is mirrored.
     last = tl.minimum(first + BLOCK_N, len_k) - 1
     lo, hi, clear_lo, clear_hi = reach(first + len_q - len_k, last + len_q - len_k, right, left, len_q, BLOCK_M)
     q_at = offsets(q_row, BLOCK_M, BLOCK_D, WIDE)
-    do_at = offsets(do_row, BLOCK_M, BLOCK_D, WIDE)
+    do_at = offsets(do_row, BLOCK_M, BLOCK_V, WIDE)
     dk = tl.zeros([BLOCK_N, BLOCK_D], tl.float32)
-    dv = tl.zeros([BLOCK_N, BLOCK_D], tl.float32)
+    dv = tl.zeros([BLOCK_N, BLOCK_V], tl.float32)
     for member in range(group):
         head = kv_head * group + member
         slope = slope_of(Slopes, batch, slopes_batch, head)
@@ -157,9 +174,9 @@ def _key_gradients(
                 start = tl.full([], BLOCK_M, tl.int32) * step
                 queries = start + tl.arange(0, BLOCK_M)
                 there = within(queries, len_q, loop == 1)
-                present = inside(there, DIM, BLOCK_D)
+                present, present_v = inside(there, DIM, BLOCK_D), inside(there, DIM_V, BLOCK_V)
                 q = tl.load(q_rows + start.to(tl.int64) * q_row + q_at, mask=present, other=0.0)
-                d_out = tl.load(do_rows + start.to(tl.int64) * do_row + do_at, mask=present, other=0.0)
+                d_out = tl.load(do_rows + start.to(tl.int64) * do_row + do_at, mask=present_v, other=0.0)
                 lse = tl.load(Lse + lse_at + queries, mask=there, other=float("inf")) * 1.4426950408889634
                 delta = tl.load(Delta + lse_at + queries, mask=there, other=0.0)
                 applied, d_scores = _tile_gradients(
@@ -172,7 +189,8 @@ def _key_gradients(
                 dk = tl.dot(d_scores.to(q.dtype), q, dk)
     o_at = b * o_batch + h * o_head + row * o_row + offsets(o_row, BLOCK_N, BLOCK_D, WIDE)
     tl.store(DK + o_at, (dk * scale).to(DK.dtype.element_ty), mask=own)
-    tl.store(DV + o_at, dv.to(DV.dtype.element_ty), mask=own)
+    dv_at = _place_of_values(b, h, row, o_batch, o_head, o_row, BLOCK_N, DIM, DIM_V, BLOCK_V, WIDE)
+    tl.store(DV + dv_at, dv.to(DV.dtype.element_ty), mask=own_v)
 
 
 # fmt: on
@@ -193,14 +211,17 @@ def backward(
     gpu, batch = device.gpu_of(q.device), problem.batch(q)
     tensors = (q, k, v, d_out, lse, torch.empty_like(lse))
     shared = (*tensors, *strides(q), *strides(k), *strides(v), *strides(d_out), *row_strides(lse), problem.scale)
-    arguments = {**problem.arguments(q, k, v, d_out, dq), "APART": tiles.family(gpu) == "hopper"}
+    arguments = {**problem.arguments(q, k, v, d_out, dq, out), **value_dims(v), "APART": tiles.family(gpu) == "hopper"}
+    dim = max(q.shape[-1], v.shape[-1])
 
-    def launch(kernel: triton.JITFunction, programs: int, tile: tiles.Tile, *outputs: torch.Tensor) -> None:
+    def launch(
+        kernel: triton.JITFunction, programs: int, tile: tiles.Tile, outputs: Outputs, like: torch.Tensor
+    ) -> None:
         sizes = {"BLOCK_M": tile.queries, "BLOCK_N": tile.keys, "num_warps": tile.warps, "num_stages": tile.stages}
-        kernel[(programs * batch,)](*shared, *outputs, *strides(outputs[-1]), **arguments, **sizes)
+        kernel[(programs * batch,)](*shared, *outputs, *strides(like), **arguments, **sizes)
 
-    tile = tiles.choose(gpu, "dq", q.shape[-1])
-    launch(_query_gradient, count(problem.len_q, tile.queries) * q.shape[-2], tile, out, dq)
+    tile = tiles.choose(gpu, "dq", dim)
+    launch(_query_gradient, count(problem.len_q, tile.queries) * q.shape[-2], tile, (out, dq), dq)
     if dk_and_dv:
-        tile = tiles.choose(gpu, "dkdv", q.shape[-1])
-        launch(_key_gradients, count(problem.len_k, tile.keys) * k.shape[-2], tile, *dk_and_dv)
+        tile = tiles.choose(gpu, "dkdv", dim)
+        launch(_key_gradients, count(problem.len_k, tile.keys) * k.shape[-2], tile, dk_and_dv, dk_and_dv[0])

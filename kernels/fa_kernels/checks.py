@@ -40,6 +40,13 @@ def keys(name: str, value: Any, leading: tuple[Any, ...], q: torch.Tensor) -> No
         raise ValueError(f"{name} has {value.shape[-2]} heads, which does not divide the {q.shape[-2]} heads of q")
 
 
+def values(name: str, value: Any, k: torch.Tensor) -> None:
+    """As the keys, but for their head dim."""
+    tensor(name, value, (*k.shape[:-1], "value_dim"), (k.dtype,), k)
+    if not 1 <= value.shape[-1] <= MAX_HEAD_DIM:
+        raise ValueError(f"{name} must have a head dim from 1 to {MAX_HEAD_DIM}, not {value.shape[-1]}")
+
+
 def same(name: str, value: Any, like: torch.Tensor) -> None:
     tensor(name, value, tuple(like.shape), (like.dtype,), like)
 
@@ -83,6 +90,13 @@ def slopes(value: Any, batch: int, q: torch.Tensor) -> torch.Tensor | None:
     return value.detach().contiguous()
 
 
+def sinks(value: Any, q: torch.Tensor) -> torch.Tensor | None:
+    if value is None:
+        return None
+    tensor("sinks", value, (q.shape[-2],), (torch.float32, *_HALVES), q)
+    return value.float().contiguous()
+
+
 def numbers(dropout_p: float, softcap: float) -> None:
     if not 0 <= dropout_p < 1:
         raise ValueError(f"dropout_p must be at least 0 and below 1, not {dropout_p}")
@@ -98,7 +112,7 @@ def pages(name: str, value: torch.Tensor) -> None:
 def caches(q: torch.Tensor, k_cache: Any, v_cache: Any, table: Any, slots: Any, padding: Any) -> int:
     """How many keys a sequence can hold."""
     keys("k_cache", k_cache, ("slots", "capacity") if table is None else ("pages", "page_size"), q)
-    same("v_cache", v_cache, k_cache)
+    values("v_cache", v_cache, k_cache)
     for name, cache in (("k_cache", k_cache), ("v_cache", v_cache)):
         if cache.stride(-1) != 1 and cache.shape[-1] > 1:
             raise ValueError(f"{name} must be contiguous in its last dimension, since it is used in place")
@@ -112,11 +126,11 @@ def caches(q: torch.Tensor, k_cache: Any, v_cache: Any, table: Any, slots: Any, 
     return table.shape[1] * k_cache.shape[1]
 
 
-def new_tokens(k: Any, v: Any, k_cache: torch.Tensor, batch: int) -> int:
+def new_tokens(k: Any, v: Any, k_cache: torch.Tensor, v_cache: torch.Tensor, batch: int) -> int:
     if k is None and v is None:
         return 0
     tensor("k", k, (batch, "new", *k_cache.shape[2:]), (k_cache.dtype,), k_cache)
-    same("v", v, k)
+    tensor("v", v, (*k.shape[:-1], v_cache.shape[-1]), (k.dtype,), k)
     return k.shape[1]
 
 

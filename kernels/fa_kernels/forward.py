@@ -14,7 +14,7 @@ import triton.language as tl
 
 from fa_kernels import device, hopper, tiles
 from fa_kernels.pieces import biased, inside, kept, offsets, reach, sequence, slope_of, squash, visible
-from fa_kernels.problem import UNSPECIALISED, Problem, count, row_strides, rows_like, strides
+from fa_kernels.problem import UNSPECIALISED, Problem, count, output_like, row_strides, rows_like, strides, value_dims
 
 # fmt: off
 
@@ -26,12 +26,13 @@ def _forward(
     v_batch: tl.tensor, v_row: tl.tensor, v_head: tl.tensor, o_batch: tl.tensor, o_row: tl.tensor, o_head: tl.tensor,
     lse_batch: tl.tensor, lse_head: tl.tensor, o_split: tl.tensor, lse_split: tl.tensor, splits: tl.tensor,
     Filled: tl.tensor, Slots: tl.tensor, Padding: tl.tensor, appended: tl.tensor,
-    Table: tl.tensor, table_batch: tl.tensor,
+    Table: tl.tensor, table_batch: tl.tensor, Sinks: tl.tensor,
     CuQ: tl.tensor, CuK: tl.tensor, Slopes: tl.tensor, Seed: tl.tensor, len_q: tl.tensor, len_k: tl.tensor,
     heads: tl.tensor, group: tl.tensor, left: tl.tensor, right: tl.tensor, slopes_batch: tl.tensor,
     drop_below: tl.tensor, gain: tl.tensor, cap_gain: tl.tensor, keep_gain: tl.tensor,
     CAPPED: tl.constexpr, DIM: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr, LATE_GAIN: tl.constexpr,
     PACK: tl.constexpr, PAGE: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
+    DIM_V: tl.constexpr, BLOCK_V: tl.constexpr,
 ) -> None:
     program = tl.program_id(0)
     blocks = (len_q * PACK + BLOCK_M - 1) // BLOCK_M
@@ -74,8 +75,8 @@ def _forward(
     hi = tl.minimum(hi, lo + share)
 
     k_at = offsets(k_row, BLOCK_N, BLOCK_D, WIDE)
-    v_at = offsets(v_row, BLOCK_N, BLOCK_D, WIDE)
-    acc = tl.zeros([BLOCK_M, BLOCK_D], tl.float32)
+    v_at = offsets(v_row, BLOCK_N, BLOCK_V, WIDE)
+    acc = tl.zeros([BLOCK_M, BLOCK_V], tl.float32)
     top = tl.full([BLOCK_M], -1e30, tl.float32)  # finite, so that a fully masked tile gives zeros and no NaN
     total = tl.zeros([BLOCK_M], tl.float32)
     for step in range(lo, hi):
@@ -106,15 +107,21 @@ def _forward(
         top = new_top
         if Seed is not None:
             weights = tl.where(kept(Seed, batch, head[:, None], positions, keys[None, :], drop_below), weights, 0.0)
-        v = tl.load(v_tile + v_at, mask=present, other=0.0)
+        v = tl.load(v_tile + v_at, mask=inside(keys < len_k, DIM_V, BLOCK_V), other=0.0)
         acc = tl.dot(weights.to(v.dtype), v, acc * shrink[:, None])
 
+    if Sinks is not None:  # the first split alone counts it
+        sink = tl.where(tl.program_id(1) == 0, tl.load(Sinks + head) * 1.4426950408889634, float("-inf"))
+        new_top = tl.maximum(top, sink)
+        acc *= tl.exp2(top - new_top)[:, None]
+        total = total * tl.exp2(top - new_top) + tl.exp2(sink - new_top)
+        top = new_top
     empty = total == 0
     total = tl.where(empty, 1.0, total)
     split = tl.program_id(1).to(tl.int64)
     o_at = split * o_split + batch.to(tl.int64) * o_batch + (q_start + queries) * o_row + head.to(tl.int64) * o_head
     out = (acc * (keep_gain / total)[:, None]).to(Out.dtype.element_ty)
-    tl.store(Out + o_at[:, None] + dims, out, mask=inside(queries < len_q, DIM, BLOCK_D))
+    tl.store(Out + o_at[:, None] + tl.arange(0, BLOCK_V)[None, :], out, mask=inside(queries < len_q, DIM_V, BLOCK_V))
     lse = tl.where(empty, float("inf"), (top + tl.log2(total)) * 0.6931471805599453)  # as flash-attn has it
     lse_at = split * lse_split + batch.to(tl.int64) * lse_batch + head.to(tl.int64) * lse_head + q_start + queries
     tl.store(Lse + lse_at, lse, mask=queries < len_q)
@@ -162,10 +169,10 @@ def forward(
     q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem, decoding: Decoding | None = None
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The output and the log-sum-exp."""
-    out, lse = q.new_empty(q.shape), rows_like(q)
+    out, lse = output_like(q, v), rows_like(q)
     if q.numel() == 0 or problem.len_q == 0:
         return out, lse
-    gpu, heads, dim = device.gpu_of(q.device), q.shape[-2], q.shape[-1]
+    gpu, heads, dim = device.gpu_of(q.device), q.shape[-2], max(q.shape[-1], v.shape[-1])
     pack = heads // k.shape[-2] if decoding else 1
     rows = problem.len_q * pack
     table, page = problem.block_table, k.shape[1] if problem.block_table is not None else 0
@@ -180,8 +187,9 @@ def forward(
         _forward[programs, splits](
             *(q, k, v, parts, part_lse, *strides(q), *strides(k), *strides(v), *strides(out), *row_strides(lse)),
             *((0, 0, 1) if splits == 1 else (out.numel(), lse.numel(), splits)),
-            *(filled, slots, padding, appended, table, 0 if table is None else table.stride(0)),
+            *(filled, slots, padding, appended, table, 0 if table is None else table.stride(0), problem.sinks),
             **problem.arguments(q, k, v),
+            **value_dims(v),
             LATE_GAIN=problem.slopes is None and (problem.softcap > 0 or problem.scale > 0),
             PACK=pack,
             PAGE=page,
@@ -191,7 +199,7 @@ def forward(
             num_stages=tile.stages,
         )
         if splits > 1:
-            sizes = (dim, tiles.padded(dim), tiles.padded(splits))
+            sizes = (v.shape[-1], tiles.padded(v.shape[-1]), tiles.padded(splits))
             early = {"EARLY": True, "launch_pdl": True} if hopper.is_here(q.device) else {"EARLY": False}
             _merge[(lse.numel(),)](parts, part_lse, out, lse, splits, problem.len_q, heads, *sizes, **early)
     return out, lse

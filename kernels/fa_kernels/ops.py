@@ -10,13 +10,14 @@ import torch
 
 from fa_kernels import cache, probabilities
 from fa_kernels.paths import backward, forward
-from fa_kernels.problem import Problem, rows_like
+from fa_kernels.problem import Problem, output_like, rows_like
 
 _HAS_OPERATORS = hasattr(torch.library, "custom_op")
-_TENSORS = 5  # Problem's leading fields
+_TENSORS = 6  # Problem's leading fields
 _PROBLEM = (
-    "Tensor? slopes, Tensor? seed, Tensor? cu_q, Tensor? cu_k, Tensor? block_table, SymInt len_q, SymInt len_k, "
-    "float scale, SymInt left, SymInt right, float softcap, float dropout, bool deterministic"
+    "Tensor? slopes, Tensor? seed, Tensor? cu_q, Tensor? cu_k, Tensor? block_table, Tensor? sinks, "
+    "SymInt len_q, SymInt len_k, float scale, SymInt left, SymInt right, float softcap, float dropout, "
+    "bool deterministic"
 )
 _DECODE = (
     "Tensor q, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor? k, Tensor? v, Tensor? cos, Tensor? sin, "
@@ -31,14 +32,15 @@ def _is_traced() -> bool:
 def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
     if _is_traced():
         return torch.ops.fa_kernels.forward(q, k, v, *problem)
-    if torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad):
+    learns_sinks = problem.sinks is not None and problem.sinks.requires_grad
+    if torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad or learns_sinks):
         return _Attention.apply(q, k, v, *problem)
     return forward(q, k, v, problem)
 
 
 def dropout_mask(q: torch.Tensor, k: torch.Tensor, lse: torch.Tensor, problem: Problem) -> torch.Tensor:
     if _is_traced():
-        return torch.ops.fa_kernels.probabilities(q.detach(), k.detach(), lse.detach(), *problem)
+        return torch.ops.fa_kernels.probabilities(q.detach(), k.detach(), lse.detach(), *problem._replace(sinks=None))
     return probabilities.probabilities(q, k, lse, problem)
 
 
@@ -62,7 +64,15 @@ def _gradients(ctx: Any, d_out: torch.Tensor, *, traced: bool) -> tuple[torch.Te
         gradients = torch.ops.fa_kernels.backward(d_out, q, k, v, out, lse, *problem)
     else:
         gradients = backward(d_out, q, k, v, out, lse, problem)
-    return (*gradients, *(None for _ in problem))
+    d_sinks = None if problem.sinks is None else _gradient_of_sinks(problem.sinks, d_out, out, lse)
+    return (*gradients, *(d_sinks if name == "sinks" else None for name in Problem._fields))
+
+
+def _gradient_of_sinks(sinks: torch.Tensor, d_out: torch.Tensor, out: torch.Tensor, lse: torch.Tensor) -> torch.Tensor:
+    """A sink has no value, so its score's gradient in each row is its weight times -rowsum(dO * O)."""
+    delta = (d_out.float() * out.float()).sum(-1).transpose(-1, -2)
+    by_row = (sinks[:, None] - lse).exp() * delta
+    return -by_row.sum((0, 2) if by_row.dim() == 3 else 1)
 
 
 class _Attention(torch.autograd.Function):
@@ -92,8 +102,8 @@ def _define(name: str, schema: str, real: Any, fake: Any, mutates: tuple[str, ..
     return operator
 
 
-def _fake_outputs(q: torch.Tensor, *_: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    return q.new_empty(q.shape), rows_like(q)
+def _fake_outputs(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *_: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    return output_like(q, v), rows_like(q)
 
 
 if _HAS_OPERATORS:

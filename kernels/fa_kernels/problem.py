@@ -34,6 +34,7 @@ class Problem(NamedTuple):
     cu_q: torch.Tensor | None  # with these two, the tensors have no batch axis
     cu_k: torch.Tensor | None
     block_table: torch.Tensor | None
+    sinks: torch.Tensor | None  # a score for each head, which has no value
     len_q: int  # the longest, if lengths vary
     len_k: int
     scale: float
@@ -88,6 +89,14 @@ def strides(tensor: torch.Tensor) -> tuple[int, ...]:
 def row_strides(lse: torch.Tensor) -> tuple[int, ...]:
     """Of batch and head, for a tensor that holds one number per query."""
     return lse.stride()[:2] if lse.dim() == 3 else (0, lse.stride(0))
+
+
+def value_dims(v: torch.Tensor) -> dict[str, int]:
+    return {"DIM_V": v.shape[-1], "BLOCK_V": tiles.padded(v.shape[-1])}
+
+
+def output_like(q: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    return q.new_empty((*q.shape[:-1], v.shape[-1]))
 
 
 def rows_like(q: torch.Tensor) -> torch.Tensor:

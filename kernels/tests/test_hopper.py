@@ -18,7 +18,7 @@ DIMS = pytest.mark.parametrize("dim", [64, 128])
 
 
 def problem(length=100, **changes):
-    return Problem(None, None, None, None, None, length, length, 0.1, UNBOUNDED, UNBOUNDED, 0.0, 0.0)._replace(
+    return Problem(None, None, None, None, None, None, length, length, 0.1, UNBOUNDED, UNBOUNDED, 0.0, 0.0)._replace(
         **changes
     )
 

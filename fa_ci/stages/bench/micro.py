@@ -180,6 +180,8 @@ def derived(
     """Yield the figures that follow from a time."""
     seconds = max(statistics.median(time.samples), 1e-9) / 1e3
     tflops, gb_per_s = problem.flops(direction) / seconds / 1e12, problem.bytes_moved(direction) / seconds / 1e9
+    if problem.dtype == "fp8":
+        peak = None  # the figures are for bf16
     figures = {
         ("throughput", "TFLOP/s"): tflops,
         ("bandwidth", "GB/s"): gb_per_s,

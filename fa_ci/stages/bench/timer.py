@@ -59,7 +59,10 @@ class Timer:
         self._requests, self._replies = launcher.new_file(".jsonl"), Reader(launcher.new_file(".jsonl"))
         files = (str(self._requests), str(self._replies.path))
         device = "cuda" if run.placement.device == "gpu" else "cpu"
-        argv = launcher.worker_module("microbench", *files, device, str(package.module), str(package.api))
+        argv = launcher.worker_module("microbench", *files, device, str(package.module), str(package.convention))
+        argv += [f"--unsupported={name}" for name in package.unsupported]
+        if package.precision:
+            argv.append(f"--precision={package.precision}")
 
         def serve() -> Outcome:
             with self._log.apart(f"microbenchmark of {package.source}") as log:

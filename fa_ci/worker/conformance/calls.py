@@ -1,44 +1,19 @@
-"""Calls the implementation as a case says, and brings what it returns into the inputs' layout."""
+"""Lays a case's inputs out on the device, calls the implementation, and brings its results into the inputs' layout."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from fa_ci.records.conformance import Spec
+from fa_ci.worker.apis.base import Adapter
+from fa_ci.worker.apis.call import Call, Returned, WrongError
 from fa_ci.worker.conformance import caches
-from fa_ci.worker.conformance.bounds import WrongError
 from fa_ci.worker.conformance.inputs import Inputs, dtype_of
 from fa_ci.worker.conformance.memory import Arena
-
-# In the order of the signatures.
-_TRAINING = {
-    "dropout_p": 0.0,
-    "softmax_scale": None,
-    "causal": False,
-    "window_size": (-1, -1),
-    "softcap": 0.0,
-    "alibi_slopes": None,
-    "deterministic": False,
-    "return_attn_probs": False,
-}
-_DECODING = {
-    **dict.fromkeys(("k", "v", "rotary_cos", "rotary_sin", "cache_seqlens", "cache_batch_idx", "cache_leftpad")),
-    "block_table": None,
-    "softmax_scale": None,
-    "causal": False,
-    "window_size": (-1, -1),
-    "softcap": 0.0,
-    "rotary_interleaved": True,
-    "alibi_slopes": None,
-    "num_splits": 0,
-    "return_softmax_lse": False,
-}
-_SDPA = {"attn_mask": None, "dropout_p": 0.0, "is_causal": False}
 
 
 @dataclass
@@ -48,8 +23,8 @@ class Answer:
 
 
 @dataclass
-class Call:
-    function: Callable[..., Any]
+class Trial:
+    adapter: Adapter
     spec: Spec
     inputs: Inputs
     device: str
@@ -57,9 +32,19 @@ class Call:
 
     def __call__(self) -> Answer:
         """Call the function on fresh copies of the inputs, and check that it did not change them."""
+        spec = self.spec
         self.arena = Arena(self.device)
-        with torch.set_grad_enabled(self.spec.backward):
-            answer = self._decode() if self.spec.function == "kvcache" else self._attend()
+        with torch.set_grad_enabled(spec.backward):
+            cache = caches.Cache(spec, self.adapter.reads_whole_tiles) if spec.uses_a_cache else None
+            call = self._over_a_cache(cache) if cache else self._with_no_cache()
+            self._add_lengths(call)
+            self._add_options(call)
+            returned = self.adapter.prepare(call)()
+            answer = self._read(returned)
+            if cache and spec.new:
+                answer.tensors |= self._appended(call, cache)
+            if spec.backward:
+                answer.tensors |= self._gradients(returned.out, call)
         self.arena.check()
         return answer
 
@@ -68,6 +53,8 @@ class Call:
         layout = spec.layout if spec.only in ("", role) else ""
         if (layout == "shared" and role not in ("k", "v")) or (layout == "inner" and "cache" in name):
             layout = ""
+        if spec.fp8 and (role != "q" or spec.fp8 != "cache"):
+            values = values.to(self.adapter.fp8_dtype())
         return self.arena.place(name, values, layout, row_axis=int(batched))
 
     def _sequences(self, name: str, flat: torch.Tensor, lengths: tuple[int, ...], role: str) -> torch.Tensor:
@@ -75,122 +62,98 @@ class Call:
             return self._place(name, flat, role, batched=False)
         return self._place(name, flat.reshape(len(lengths), lengths[0], *flat.shape[1:]), role)
 
-    def _integers(self, name: str, values: Any) -> torch.Tensor:
-        return self.arena.place(name, torch.as_tensor(values, dtype=torch.int32))
+    def _leaf(self, name: str, flat: torch.Tensor, lengths: tuple[int, ...], role: str) -> torch.Tensor:
+        return self._sequences(name, flat, lengths, role).detach().requires_grad_(self.spec.backward)
 
-    def _attend(self) -> Answer:
+    def _integers(self, name: str, values: Any) -> torch.Tensor | None:
+        return None if values is None else self.arena.place(name, torch.as_tensor(values, dtype=torch.int32))
+
+    def _plain(self, name: str, values: torch.Tensor | None) -> torch.Tensor | None:
+        return None if values is None else self.arena.place(name, values)
+
+    def _with_no_cache(self) -> Call:
         spec, inputs = self.spec, self.inputs
-        table = None
         if "qkv" in spec.function:
-            leaves = [self._sequences("qkv", torch.stack([inputs.q, inputs.k, inputs.v], 1), spec.q, "q")]
-        elif "kvpacked" in spec.function:
-            kv = torch.stack([inputs.k, inputs.v], 1)
-            leaves = [self._sequences("q", inputs.q, spec.q, "q"), self._sequences("kv", kv, spec.k, "k")]
-        elif spec.page:
-            cache = caches.Cache(spec)
-            keys = [self._place(f"{name} cache", cache.fill(getattr(inputs, name)), name) for name in "kv"]
-            leaves, table = (
-                [self._sequences("q", inputs.q, spec.q, "q"), *keys],
-                self._integers("block_table", cache.table),
-            )
-        else:
-            parts = (("q", spec.q), ("k", spec.k), ("v", spec.k))
-            leaves = [self._sequences(name, getattr(inputs, name), lengths, name) for name, lengths in parts]
-        leaves = [each.detach().requires_grad_(spec.backward) for each in leaves]
-        returned = self._sdpa(leaves) if spec.function == "sdpa" else self._flash(leaves, table)
-        answer = self._unpack(returned, 3)
-        if spec.backward:
-            answer.tensors |= self._gradients(returned[0] if spec.lse else returned, leaves)
-        return answer
+            packed = self._leaf("qkv", torch.stack([inputs.q, inputs.k, inputs.v], 1), spec.q, "q")
+            q, k, v = packed.unbind(-3)
+            return Call(form=spec.form, q=q, k=k, v=v, packed=packed)
+        q = self._leaf("q", inputs.q, spec.q, "q")
+        if "kvpacked" in spec.function:
+            packed = self._leaf("kv", torch.stack([inputs.k, inputs.v], 1), spec.k, "k")
+            k, v = packed.unbind(-3)
+            return Call(form=spec.form, q=q, k=k, v=v, packed=packed)
+        k, v = (self._leaf(name, getattr(inputs, name), spec.k, name) for name in "kv")
+        return Call(form=spec.form, q=q, k=k, v=v)
 
-    def _sdpa(self, leaves: list[torch.Tensor]) -> Any:
-        spec, mask = self.spec, self.inputs.mask
-        options: dict[str, Any] = {"dropout_p": spec.dropout, "is_causal": spec.causal}
-        options |= {"attn_mask": None if mask is None else self.arena.place("attn_mask", mask)}
-        named = {"scale": spec.scale} if spec.scale else {}
-        named |= {"enable_gqa": True} if spec.group > 1 else {}
-        out = self._invoke([each.transpose(1, 2) for each in leaves], _SDPA, options, named)
-        return out.transpose(1, 2) if isinstance(out, torch.Tensor) and out.dim() == 4 else out
-
-    def _flash(self, leaves: list[torch.Tensor], table: torch.Tensor | None) -> Any:
-        spec = self.spec
-        lengths: list[Any] = []
-        if spec.is_varlen:
-            sides = {"q": spec.q} if "qkv" in spec.function else {"q": spec.q, "k": spec.k}
-            lengths += [
-                self._integers(f"cu_seqlens_{side}", [0, *itertools.accumulate(each)]) for side, each in sides.items()
-            ]
-            lengths += [max(each) + spec.slack for each in sides.values()]
-        options = {"dropout_p": spec.dropout, "deterministic": spec.deterministic, "return_attn_probs": spec.lse}
-        named = {} if table is None else {"block_table": table}
-        return self._invoke([*leaves, *lengths], _TRAINING, self._scoring() | options, named)
-
-    def _decode(self) -> Answer:
+    def _over_a_cache(self, cache: caches.Cache) -> Call:
         spec, inputs = self.spec, self.inputs
-        cache = caches.Cache(spec)
-        stores = [self._place(f"{name} cache", cache.fill(getattr(inputs, name)), name) for name in "kv"]
-        options = self._scoring() | {"num_splits": spec.splits, "return_softmax_lse": spec.lse}
+        k, v = (self._place(f"{name} cache", cache.fill(getattr(inputs, name)), name) for name in "kv")
+        call = Call(form=spec.form, q=self._sequences("q", inputs.q, spec.q, "q"), k=k, v=v, num_splits=spec.splits)
         if spec.lengths != "none":
-            options["cache_seqlens"] = spec.k[0] if spec.lengths == "int" else self._integers("cache_seqlens", spec.k)
-        indices = {"block_table": cache.table, "cache_batch_idx": cache.slots, "cache_leftpad": cache.padding}
-        options |= {name: self._integers(name, values) for name, values in indices.items() if values is not None}
+            call.seqlens_k = spec.k[0] if spec.lengths == "int" else self._integers("cache_seqlens", spec.k)
+        call.block_table = self._integers("block_table", cache.table)
+        call.cache_batch_idx = self._integers("cache_batch_idx", cache.slots)
+        call.cache_leftpad = self._integers("cache_leftpad", cache.padding)
         if spec.new:
             lengths = (spec.new,) * len(spec.q)
-            options |= {name: self._sequences(name, getattr(inputs, f"new_{name}"), lengths, name) for name in "kv"}
+            call.new_k = self._sequences("k", inputs.new_k, lengths, "k")
+            call.new_v = self._sequences("v", inputs.new_v, lengths, "v")
         if spec.rotary:
-            options |= {f"rotary_{name}": self.arena.place(name, getattr(inputs, name)) for name in ("cos", "sin")}
-            options["rotary_interleaved"] = not spec.halves
-        q = self._sequences("q", inputs.q, spec.q, "q")
-        answer = self._unpack(self._invoke([q, *stores], _DECODING, options, {}), 2)
-        written = tuple(each.to(self.device) for each in cache.places(new=True))
-        answer.tensors |= {"new keys": stores[0][written], "new values": stores[1][written]}
-        for store in stores:
-            self.arena.expect(store, written)
-        return answer
+            call.rotary_cos, call.rotary_sin = self._plain("cos", inputs.cos), self._plain("sin", inputs.sin)
+            call.rotary_interleaved = not spec.halves
+        return call
 
-    def _scoring(self) -> dict[str, Any]:
-        spec, slopes = self.spec, self.inputs.slopes
-        return {
-            "softmax_scale": spec.scale or None,
-            "causal": spec.causal,
-            "window_size": (spec.left, spec.right),
-            "softcap": spec.softcap,
-            "alibi_slopes": None if slopes is None else self.arena.place("alibi_slopes", slopes),
-        }
-
-    def _invoke(
-        self, leading: list[Any], defaults: dict[str, Any], options: dict[str, Any], named: dict[str, Any]
-    ) -> Any:
-        """Call the function. An option at its default is left out, so the defaults are tested too."""
-        if self.spec.positional:
-            return self.function(*leading, *(defaults | options).values(), **named)
-        given = {k: v for k, v in options.items() if isinstance(v, torch.Tensor) or v != defaults[k]}
-        return self.function(*leading, **given, **named)
-
-    def _unpack(self, returned: Any, count: int) -> Answer:
+    def _add_lengths(self, call: Call) -> None:
         spec = self.spec
-        if spec.lse and not (isinstance(returned, (tuple, list)) and len(returned) == count):
-            raise WrongError(f"asked for the log-sum-exp, it should return {count} values")
-        out, *rest = returned if spec.lse else [returned]
+        call.max_seqlen_q, call.max_seqlen_k = max(spec.q) + spec.slack, max(spec.k) + spec.new + spec.slack
+        if spec.is_varlen:
+            call.cu_seqlens_q = self._integers("cu_seqlens_q", [0, *itertools.accumulate(spec.q)])
+            call.cu_seqlens_k = self._integers("cu_seqlens_k", [0, *itertools.accumulate(spec.k)])
+
+    def _add_options(self, call: Call) -> None:
+        spec, inputs = self.spec, self.inputs
+        call.causal, call.window_left, call.window_right = spec.causal, spec.left, spec.right
+        call.softmax_scale, call.softcap = spec.scale or None, spec.softcap
+        call.dropout_p, call.deterministic = spec.dropout, spec.deterministic
+        call.return_lse, call.positional = spec.lse, spec.positional
+        call.alibi_slopes, call.mask = self._plain("alibi_slopes", inputs.slopes), self._plain("attn_mask", inputs.mask)
+        if inputs.sinks is not None:
+            sinks = self.arena.place("sinks", inputs.sinks.to(self.adapter.sinks_dtype))
+            call.sinks = sinks.detach().requires_grad_(spec.backward)
+        for name, descale in inputs.descales.items():
+            setattr(call, f"{name}_descale", self.arena.place(f"{name}_descale", descale))
+
+    def _read(self, returned: Returned) -> Answer:
+        spec = self.spec
         batch, heads = (len(spec.q), spec.q[0]) if not spec.is_varlen else (sum(spec.q),), spec.heads * spec.group
-        _expect("out", out, (*batch, heads, spec.v_dim or spec.dim), dtype_of(spec))
-        answer = Answer({"out": out.detach().flatten(0, -3)})
+        _expect("out", returned.out, (*batch, heads, spec.v_dim or spec.dim), dtype_of(spec))
+        answer = Answer({"out": returned.out.detach().flatten(0, -3)}, returned.dropout_mask)
         if spec.lse:
-            _expect("lse", rest[0], (*batch[:-1], heads, batch[-1]), torch.float32)
-            answer.tensors["lse"] = rest[0].detach().transpose(-1, -2).flatten(0, -2)
-            answer.dropout_mask = rest[-1]
+            _expect("lse", returned.lse, (*batch[:-1], heads, batch[-1]), torch.float32)
+            answer.tensors["lse"] = returned.lse.detach().transpose(-1, -2).flatten(0, -2)
         return answer
 
-    def _gradients(self, out: torch.Tensor, leaves: list[torch.Tensor]) -> dict[str, torch.Tensor]:
+    def _appended(self, call: Call, cache: caches.Cache) -> dict[str, torch.Tensor]:
+        written = tuple(each.to(self.device) for each in cache.places(new=True))
+        for store in (call.k, call.v):
+            self.arena.expect(store, written)
+        return {"new keys": call.k[written], "new values": call.v[written]}
+
+    def _gradients(self, out: torch.Tensor, call: Call) -> dict[str, torch.Tensor]:
+        if not out.requires_grad and not self.adapter.has_autograd:
+            raise NotImplementedError("the output carries no gradient")
         if not out.requires_grad:
             raise WrongError("out carries no gradient. Raise NotImplementedError if there is no backward pass")
         d_out = self._sequences("dout", self.inputs.d_out, self.spec.q, "dout")
+        given = (call.q, call.k, call.v, call.packed, call.sinks)
+        leaves = [each for each in given if each is not None and each.is_leaf]
         found = torch.autograd.grad(out, leaves, d_out, allow_unused=True)
         # Autograd leaves out the gradient of what the output does not depend on.
-        found = [torch.zeros_like(leaf) if each is None else each for each, leaf in zip(found, leaves, strict=True)]
-        flat = [each if self.spec.is_varlen else each.flatten(0, 1) for each in found]
+        gradients = [torch.zeros_like(leaf) if each is None else each for each, leaf in zip(found, leaves, strict=True)]
+        of_sinks = {} if call.sinks is None else {"dsinks": gradients.pop()}
+        flat = [each if self.spec.is_varlen else each.flatten(0, 1) for each in gradients]
         parts = [part for each in flat for part in (each.unbind(1) if each.dim() == 4 else [each])]
-        return dict(zip(("dq", "dk", "dv"), parts, strict=True))
+        return dict(zip(("dq", "dk", "dv"), parts, strict=True)) | of_sinks
 
 
 def _expect(name: str, value: Any, shape: tuple[int, ...], dtype: torch.dtype) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from fa_ci.records.conformance import Spec
-
-Change = dict[str, Any]
+from fa_ci.worker.conformance import serving_cases
+from fa_ci.worker.conformance.serving_cases import Change, both_passes
 
 DENSE = Spec("dense")
 VARLEN = Spec("varlen", q=(37, 1, 70), k=(37, 1, 70))
@@ -57,19 +57,10 @@ MASKS: list[Change] = [{}, {"causal": True}, {"left": 16, "right": 0}]
 
 def cases(api: str, tier: str) -> list[Spec]:
     bases = [SDPA] if api == "sdpa" else [DENSE, VARLEN, CACHE]
-    specs = [*_both_passes(_known_faults(bases[0])), *_quick(bases)]
+    specs = [*both_passes(_known_faults(bases[0])), *_quick(bases), *serving_cases.quick(bases[0])]
     if tier == "full":
-        specs += _both_passes(_full(bases))
+        specs += both_passes([*_full(bases), *serving_cases.full(bases, OPTIONS)])
     return [spec for spec in dict.fromkeys(specs) if spec.fault() is None]
-
-
-def _both_passes(specs: Iterable[Spec]) -> Iterator[Spec]:
-    """Yield the case with and without a backward pass.
-
-    The forward pass alone is a case too: it can take another path, and some packages have no other.
-    """
-    for spec in specs:
-        yield from (spec, replace(spec, backward=True))
 
 
 def _lengths(base: Spec, q: int, k: int, **changes: Any) -> Spec:
@@ -93,24 +84,24 @@ def _known_faults(dense: Spec) -> Iterator[Spec]:
 def _quick(bases: list[Spec]) -> Iterator[Spec]:
     """Yield the cases that are small enough for the interpreter."""
     dense = replace(bases[0], q=(20, 20), k=(45, 45))
-    yield from _both_passes([_lengths(dense, 70, 70), *(replace(dense, **option) for option in OPTIONS)])
-    yield from _both_passes(
+    yield from both_passes([_lengths(dense, 70, 70), *(replace(dense, **option) for option in OPTIONS)])
+    yield from both_passes(
         _lengths(dense, q, k, causal=True) for q, k in ((1, 1), (129, 129), (65, 33), (0, 5), (5, 0))
     )
-    yield from _both_passes(_lengths(dense, 9, 35, dim=dim) for dim in (8, 59, 128, 256))
-    yield from _both_passes(_lengths(dense, 9, 135, values=values) for values in ("negative", "rising"))
-    yield from _both_passes(replace(dense, q=(9, 9), layout=layout) for layout in ("transposed", "odd", "inner"))
+    yield from both_passes(_lengths(dense, 9, 35, dim=dim) for dim in (8, 59, 128, 256))
+    yield from both_passes(_lengths(dense, 9, 135, values=values) for values in ("negative", "rising"))
+    yield from both_passes(replace(dense, q=(9, 9), layout=layout) for layout in ("transposed", "odd", "inner"))
     if len(bases) == 1:
         return
     small = replace(VARLEN, q=(20, 1, 9), k=(35, 4, 3))
     busy: Change = {"causal": True, "left": 7, "softcap": 1.5, "alibi": "batch", "scale": 0.3, "lse": True}
-    yield from _both_passes([small, replace(small, **busy, group=2), replace(small, dropout=0.25, lse=True)])
-    yield from _both_passes([replace(dense, **busy, positional=True), replace(dense, dropout=0.25, lse=True)])
+    yield from both_passes([small, replace(small, **busy, group=2), replace(small, dropout=0.25, lse=True)])
+    yield from both_passes([replace(dense, **busy, positional=True), replace(dense, dropout=0.25, lse=True)])
     yield replace(small, k=(260, 4, 3), page=256, causal=True)
     for function in ("qkvpacked", "kvpacked", "varlen_qkvpacked", "varlen_kvpacked"):
         lengths = (20, 9) if function.startswith("varlen") else (20, 20)
         packed = Spec(function, lengths, lengths)
-        yield from _both_passes([packed, replace(packed, **busy, positional=True)])
+        yield from both_passes([packed, replace(packed, **busy, positional=True)])
     yield from (replace(CACHE, **option) for option in [{}, *OPTIONS, *LENGTHS["kvcache"]])
     yield replace(CACHE, **busy, new=3, rotary=32, slots=True, leftpad=True, group=3, positional=True)
     yield replace(CACHE, k=(254, 300), page=256, new=3, causal=True, splits=2)

@@ -9,27 +9,27 @@ from typing import Any
 import torch
 
 from fa_ci.records.conformance import Spec
-from fa_ci.worker.conformance.bounds import WrongError
-from fa_ci.worker.conformance.calls import Call
+from fa_ci.worker.apis.call import WrongError
+from fa_ci.worker.conformance.calls import Trial
 
 SEED = 7
 _NOTICEABLE = 1e-4  # a smaller weight can round to zero without being dropped
 _SIGMAS = 5.5
 
 
-def kept(call: Call) -> list[torch.Tensor]:
+def kept(trial: Trial) -> list[torch.Tensor]:
     """Find which weights dropout kept, as (head, query, key) for each sequence.
 
     With values that are rows of the identity, the output is the weights.
     """
-    spec, inputs = call.spec, call.inputs
+    spec, inputs = trial.spec, trial.inputs
     width = inputs.v.shape[-1]
     keys = torch.cat([torch.arange(length) for length in spec.k])
     parts = []
     for first in range(0, max(*spec.k, 1), width):
         v = (keys[:, None, None] == first + torch.arange(width)).expand_as(inputs.v).to(inputs.v.dtype)
         torch.manual_seed(SEED)
-        parts.append(replace(call, inputs=replace(inputs, v=v))().tensors["out"] != 0)
+        parts.append(replace(trial, inputs=replace(inputs, v=v))().tensors["out"] != 0)
     flat = torch.cat(parts, -1)
     return [each[..., :length].transpose(0, 1) for each, length in zip(flat.split(spec.q), spec.k, strict=True)]
 

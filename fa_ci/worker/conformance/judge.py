@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import re
 import traceback
 from collections.abc import Collection
-from dataclasses import dataclass
-from types import ModuleType
+from dataclasses import dataclass, field
 
 import torch
 
-from fa_ci.records.conformance import FUNCTIONS, Spec
+from fa_ci.records.apis import Precision
+from fa_ci.records.conformance import Spec
 from fa_ci.records.result import CaseStatus
 from fa_ci.records.suites import CANNOT_EMULATE
 from fa_ci.records.text import clip
-from fa_ci.worker.conformance import bounds, dropout, inputs, reference
-from fa_ci.worker.conformance.bounds import UselessReferenceError, WrongError
-from fa_ci.worker.conformance.calls import Answer, Call
+from fa_ci.worker import quantising
+from fa_ci.worker.apis.base import Adapter
+from fa_ci.worker.apis.call import WrongError
+from fa_ci.worker.conformance import inputs
+from fa_ci.worker.conformance.bounds import OutOfBoundsError, UselessReferenceError
+from fa_ci.worker.conformance.calls import Trial
+from fa_ci.worker.conformance.examining import Errors, examine
 from fa_ci.worker.conformance.memory import NoRoomError
-from fa_ci.worker.conformance.reference import Reference
 from fa_ci.worker.emulation import gaps
 from fa_ci.worker.tracebacks import failures
+
+SAME_SIZE = 5  # two errors within this factor can come from one fault
+_NUMBERS = re.compile(r"\[[\d, ]*\]|(?<![A-Za-z_\d:])\d+(\.\d+)?")  # but not a line's, nor one in a name
 
 
 class DeviceLostError(Exception):
@@ -27,36 +34,80 @@ class DeviceLostError(Exception):
 
 
 @dataclass(frozen=True)
-class Judge:
-    module: ModuleType
-    device: str
-    limits: Collection[str]  # the features that the package says it lacks
+class Judgement:
+    status: CaseStatus
+    message: str = ""
+    errors: Errors = field(default_factory=dict)
+    plain_errors: Errors = field(default_factory=dict)
+    out_of_bounds: tuple[str, float] | None = None  # the tensor, and the size of its error
 
-    def __call__(self, spec: Spec) -> tuple[CaseStatus, str]:
-        function = getattr(self.module, FUNCTIONS[spec.function], None)
-        if function is None:
-            return "unsupported", f"there is no {FUNCTIONS[spec.function]}"
-        if declared := [feature for feature in spec.features() if feature in self.limits]:
-            return "unsupported", f"the package declares that it lacks {declared[0]}"
+    @property
+    def is_refusal(self) -> bool:
+        return self.status == "unsupported" and not self.message.startswith(CANNOT_EMULATE)
+
+    def fails_like(self, other: Judgement) -> bool:
+        """Compare the tensor and the size of the error, or else the words and the line."""
+        if self.status != other.status:
+            return False
+        if self.out_of_bounds and other.out_of_bounds:
+            (name, size), (other_name, other_size) = self.out_of_bounds, other.out_of_bounds
+            return name == other_name and max(size, other_size) <= SAME_SIZE * min(size, other_size)
+        mine, others = (_NUMBERS.sub("#", each.message.partition("\n\n")[0]) for each in (self, other))
+        return mine == others
+
+
+@dataclass(frozen=True)
+class Judge:
+    adapter: Adapter
+    device: str
+    limits: Collection[str] = ()  # the features that the package says it lacks
+    required: Collection[str] = ()
+    precision: Precision | None = None
+
+    def __call__(self, spec: Spec) -> Judgement:
+        if reason := self.refusal(spec):
+            return Judgement("unsupported", reason)
+        if spec.fp8 and not quantising.has_fp8(self.device):
+            return Judgement("skipped", "this GPU, or this torch, has no fp8")
         try:
             try:
-                _examine(Call(function, spec, inputs.make(spec), self.device))
+                errors, plain = examine(Trial(self.adapter, spec, inputs.make(spec), self.device), self.precision)
             finally:
                 self._wait()
         except NoRoomError as error:
-            return "skipped", str(error)
+            return Judgement("skipped", str(error))
+        except OutOfBoundsError as error:
+            return Judgement("failed", str(error), out_of_bounds=(error.name, error.size))
         except WrongError as error:
-            return "failed", str(error)
+            return Judgement("failed", str(error))
         except (DeviceLostError, UselessReferenceError):
             raise
         except Exception as error:
-            if gap := gaps.behind(error):
-                return "unsupported", f"{CANNOT_EMULATE} {gap}"
-            if isinstance(error, NotImplementedError):
-                return "unsupported", clip(str(error) or "NotImplementedError", 500)
-            cause = failures.first_paragraph(clip(failures.cause(error).partition("\n")[0], 500), failures.place(error))
-            return "failed", f"{cause}\n\n{clip(traceback.format_exc(), 2500)}"
-        return "passed", ""
+            return self._after(error, spec)
+        return Judgement("passed", errors=errors, plain_errors=plain)
+
+    def refusal(self, spec: Spec) -> str | None:
+        """Say why the case is unsupported, where that is known with no call."""
+        if reason := self.adapter.lacks(spec):
+            return reason
+        try:
+            self.adapter.function(spec.form)
+        except NotImplementedError as error:
+            return str(error)
+        if declared := [feature for feature in spec.features(self.adapter.name) if feature in self.limits]:
+            return f"the package declares that it lacks {declared[0]}"
+        return None
+
+    def _after(self, error: Exception, spec: Spec) -> Judgement:
+        if gap := gaps.behind(error):
+            return Judgement("unsupported", f"{CANNOT_EMULATE} {gap}")
+        if isinstance(error, NotImplementedError):
+            return Judgement("unsupported", clip(str(error) or "NotImplementedError", 500))
+        what = clip(failures.cause(error).partition("\n")[0], 500)
+        if any(each in self.adapter.tentative and each not in self.required for each in spec.features()):
+            return Judgement("unsupported", what)
+        cause = failures.first_paragraph(what, failures.place(error))
+        return Judgement("failed", f"{cause}\n\n{clip(traceback.format_exc(), 2500)}")
 
     def _wait(self) -> None:
         if self.device == "cuda":
@@ -64,66 +115,3 @@ class Judge:
                 torch.cuda.synchronize()
             except RuntimeError as error:
                 raise DeviceLostError(str(error).partition("\n")[0]) from error
-
-
-def _examine(call: Call) -> None:
-    spec = call.spec
-    torch.manual_seed(dropout.SEED)
-    answer = call()
-    following = call() if spec.dropout else None
-    keep = dropout.kept(call) if spec.dropout else None
-    exact, plain = (reference.compute(spec, call.inputs, call.device, keep, rounded=each) for each in (False, True))
-    _compare(call, answer, exact, plain)
-    if keep and following:
-        dropout.check_choice(spec, keep, exact.weights)
-        if spec.lse:
-            dropout.check_reported(answer.dropout_mask, keep, exact.weights)
-        if dropout.can_differ(spec, exact.weights) and _same(answer, following, "out"):
-            raise WrongError("two calls in a row dropped the same weights")
-    if spec.dropout or spec.deterministic or spec.splits:
-        torch.manual_seed(dropout.SEED)
-        again = call()
-        # Only `deterministic` promises the same gradients: atomic sums come in any order.
-        for name in answer.tensors if spec.deterministic else ["out"]:
-            if not _same(answer, again, name):
-                raise WrongError(f"{name} differs between two calls with the same inputs and seed")
-
-
-def _same(first: Answer, second: Answer, name: str) -> bool:
-    return torch.equal(first.tensors[name].float().nan_to_num(), second.tensors[name].float().nan_to_num())
-
-
-def _compare(call: Call, answer: Answer, exact: Reference, plain: Reference) -> None:
-    spec, dtype = call.spec, inputs.dtype_of(call.spec)
-    copied = {"new values": call.inputs.new_v} | ({} if spec.rotary else {"new keys": call.inputs.new_k})
-    for name, actual in answer.tensors.items():
-        if name in copied:
-            if not torch.equal(actual.float(), copied[name].to(call.device).float()):
-                raise WrongError(f"the cache does not hold the {name} where cache_seqlens points")
-        elif name == "lse":
-            _compare_lse(spec, actual, exact.tensors[name], plain.tensors[name], call)
-        else:
-            bounds.check(name, actual, exact.tensors[name], plain.tensors[name], dtype, exact.noise.get(name))
-
-
-def _compare_lse(spec: Spec, actual: torch.Tensor, exact: torch.Tensor, plain: torch.Tensor, call: Call) -> None:
-    has_keys = exact != float("inf")  # on the other rows, implementations differ
-
-    def check(values: torch.Tensor) -> None:
-        rows = (each.masked_fill(~has_keys, 0) for each in (values, exact, plain))
-        bounds.check("lse", next(rows), next(rows), next(rows), inputs.dtype_of(spec))
-
-    try:
-        check(actual)
-    except WrongError as error:
-        if call.inputs.slopes is None or not spec.causal:
-            raise
-        # Under a causal mask, flash-attn adds slope * key, which is ALiBi's bias plus slope * position.
-        sizes = zip(spec.q, spec.k, inputs.padding(spec), call.inputs.slopes.expand(len(spec.q), -1), strict=True)
-        shift = torch.cat(
-            [(torch.arange(q)[:, None] + k + spec.new - hidden - q) * slopes for q, k, hidden, slopes in sizes]
-        )
-        try:
-            check(actual - shift.to(call.device))
-        except WrongError:
-            raise error from None

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from fa_ci.records.targets import Emulation
-from fa_ci.worker.conformance.bounds import WrongError
+from fa_ci.worker.apis.call import WrongError
 from fa_ci.worker.emulation.sanitizer import storages
 
 GUARD = 1024  # elements before and after each tensor
@@ -29,7 +29,9 @@ def _is_sanitized() -> bool:
 
 def _bits(tensor: torch.Tensor) -> torch.Tensor:
     return (
-        tensor.view({2: torch.int16, 4: torch.int32}[tensor.element_size()]) if tensor.is_floating_point() else tensor
+        tensor.view({1: torch.int8, 2: torch.int16, 4: torch.int32}[tensor.element_size()])
+        if tensor.is_floating_point()
+        else tensor
     )
 
 

@@ -1,6 +1,6 @@
 """Attention from its definition, one sequence at a time, in fp64. It shares nothing with any kernel.
 
-Given a dtype, it rounds after every step, forward and backward, as plain PyTorch does in that dtype.
+Given a `Rounding`, it shows the error that plain PyTorch or a quantised kernel would make.
 """
 
 from __future__ import annotations
@@ -12,9 +12,10 @@ from typing import Any
 import torch
 
 from fa_ci.records.conformance import Spec
-from fa_ci.worker.conformance.inputs import Inputs, dtype_of, padding
+from fa_ci.worker.conformance.inputs import Inputs, dtype_of, padding, per_position
+from fa_ci.worker.conformance.rounding import Rounding
 
-Rounding = Callable[[torch.Tensor], torch.Tensor]
+Step = Callable[[torch.Tensor], torch.Tensor]
 
 
 @dataclass
@@ -24,52 +25,62 @@ class Reference:
     noise: dict[str, torch.Tensor]  # what storing the output in its dtype can do to a gradient
 
 
-class _Round(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, value: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        ctx.dtype = dtype
-        return value.to(dtype).double()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return gradient.to(ctx.dtype).double(), None
-
-
-def compute(spec: Spec, inputs: Inputs, device: str, keep: list[torch.Tensor] | None, *, rounded: bool) -> Reference:
+def compute(spec: Spec, inputs: Inputs, device: str, keep: list[torch.Tensor] | None, rounding: Rounding) -> Reference:
     """Compute attention from its definition. `keep` is dropout's choice per sequence."""
-    step: Rounding = (lambda value: _Round.apply(value, dtype_of(spec))) if rounded else lambda value: value
-    leaves = [each.to(device).double().requires_grad_(spec.backward) for each in (inputs.q, inputs.k, inputs.v)]
+    step = rounding.step
+    given = {"dq": _real(spec, inputs, "q"), "dk": _real(spec, inputs, "k"), "dv": _real(spec, inputs, "v")}
+    if inputs.sinks is not None:
+        given["dsinks"] = inputs.sinks
+    leaves = {name: each.to(device).double().requires_grad_(spec.backward) for name, each in given.items()}
     queries, keys, values = (
-        step(each).split(lengths) for each, lengths in zip(leaves, (spec.q, spec.k, spec.k), strict=True)
+        step(leaves[name]).split(lengths) for name, lengths in (("dq", spec.q), ("dk", spec.k), ("dv", spec.k))
     )
+    sinks = step(leaves["dsinks"]) if spec.sinks else None
     outs, lses, weights, written = [], [], [], []
     for at, (q, k, v) in enumerate(zip(queries, keys, values, strict=True)):
         if spec.function == "kvcache":
             q, k, v = _with_new_tokens(spec, inputs, at, q, k, v, step)
             written.append(k[len(k) - spec.new :])
-        k, v = (each.repeat_interleave(spec.group, 1) for each in (k, v))
-        scores, seen = _scores(spec, inputs, at, q, k, step)
-        any_seen = seen.any(-1, keepdim=True)
-        scores = scores.masked_fill(~seen & any_seen, float("-inf"))
-        weights.append(step(scores.softmax(-1)) * any_seen)
+        k, v = (rounding.operand(each).repeat_interleave(spec.group, 1) for each in (k, v))
+        own_weights, lse = _softmax(*_scores(spec, inputs, at, rounding.operand(q), k, step), sinks)
+        weights.append(step(own_weights))
         applied = step(weights[-1] * keep[at].to(device) / (1 - spec.dropout)) if keep else weights[-1]
-        outs.append(step(torch.einsum("hqk,khd->qhd", applied, v)))
-        lses.append(scores.logsumexp(-1).masked_fill(~any_seen[..., 0], float("inf")).T)
+        outs.append(step(torch.einsum("hqk,khd->qhd", rounding.weights(applied), v)))
+        lses.append(lse.T)
     out, lse = torch.cat(outs), torch.cat(lses)
     tensors, noise = {"out": out, "lse": lse}, {}
     if written:
         tensors["new keys"] = torch.cat(written)
     if spec.backward:
         d_out = inputs.d_out.to(device).double()
-        if not rounded:
-            noise = dict(zip(("dq", "dk"), _noise(spec, out, lse, d_out, leaves[:2]), strict=True))
-        tensors |= zip(("dq", "dk", "dv"), torch.autograd.grad(out, leaves, d_out), strict=True)
+        if rounding.dtype is None:
+            noise = _noise(spec, out, lse, d_out, leaves)
+        tensors |= zip(leaves, torch.autograd.grad(out, list(leaves.values()), d_out), strict=True)
     return Reference(
         {name: each.detach() for name, each in tensors.items()}, [each.detach() for each in weights], noise
     )
 
 
-def _scores(spec: Spec, inputs: Inputs, at: int, q: torch.Tensor, k: torch.Tensor, step: Rounding) -> tuple[Any, Any]:
+def _real(spec: Spec, inputs: Inputs, name: str) -> torch.Tensor:
+    """Return the values that q, k or v stands for."""
+    stored = getattr(inputs, name).double()
+    if name not in inputs.descales:
+        return stored
+    return stored * per_position(inputs.descales[name], spec.q if name == "q" else spec.k, stored.shape[1])
+
+
+def _softmax(scores: torch.Tensor, seen: torch.Tensor, sinks: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the weights and the log-sum-exp. A sink is one more score, which has no value."""
+    if sinks is not None:
+        column = sinks[:, None, None].expand(-1, scores.shape[1], 1)
+        scores = torch.cat([scores.masked_fill(~seen, float("-inf")), column], -1)
+        return scores.softmax(-1)[..., :-1], scores.logsumexp(-1)
+    any_seen = seen.any(-1, keepdim=True)
+    scores = scores.masked_fill(~seen & any_seen, float("-inf"))
+    return scores.softmax(-1) * any_seen, scores.logsumexp(-1).masked_fill(~any_seen[..., 0], float("inf"))
+
+
+def _scores(spec: Spec, inputs: Inputs, at: int, q: torch.Tensor, k: torch.Tensor, step: Step) -> tuple[Any, Any]:
     scores = step(torch.einsum("qhd,khd->hqk", step(q * (spec.scale or spec.dim**-0.5)), k))
     if spec.softcap:
         scores = step(step(step(scores / spec.softcap).tanh()) * spec.softcap)
@@ -91,7 +102,7 @@ def _scores(spec: Spec, inputs: Inputs, at: int, q: torch.Tensor, k: torch.Tenso
 
 
 def _with_new_tokens(
-    spec: Spec, inputs: Inputs, at: int, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, step: Rounding
+    spec: Spec, inputs: Inputs, at: int, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, step: Step
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     new_k, new_v = (
         each[at * spec.new : (at + 1) * spec.new].to(q.device).double() for each in (inputs.new_k, inputs.new_v)
@@ -116,7 +127,7 @@ def _rotate(spec: Spec, inputs: Inputs, x: torch.Tensor, positions: list[int]) -
     return turned
 
 
-def _noise(spec: Spec, out: Any, lse: Any, d_out: Any, leaves: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+def _noise(spec: Spec, out: Any, lse: Any, d_out: Any, leaves: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     """Estimate the error that rounding the output causes in the gradients.
 
     Flash attention subtracts rowsum(dO * O), taken from the rounded output. Plain PyTorch has no such step.
@@ -124,4 +135,9 @@ def _noise(spec: Spec, out: Any, lse: Any, d_out: Any, leaves: list[torch.Tensor
     """
     error = (d_out * out.detach()).square().sum(-1).sqrt() * torch.finfo(dtype_of(spec)).eps / 2
     signs = torch.randint(2, error.shape, generator=torch.Generator().manual_seed(0)).to(error.device) * 2 - 1
-    return torch.autograd.grad(lse, leaves, error * signs, retain_graph=True)
+    dq, dk = torch.autograd.grad(lse, [leaves["dq"], leaves["dk"]], error * signs, retain_graph=True)
+    if not spec.sinks:
+        return {"dq": dq, "dk": dk}
+    # There are too few sinks for one draw of signs to be typical, so this takes the deviation of their sums.
+    shares = (leaves["dsinks"] - lse).detach().exp()
+    return {"dq": dq, "dk": dk, "dsinks": 2 * (shares * error).square().sum(0).sqrt()}

@@ -1,4 +1,4 @@
-"""Looks for a smaller case that fails too: fewer options first, then fewer and shorter sequences."""
+"""Looks for a smaller case that fails in the same way: fewer options first, then fewer and shorter sequences."""
 
 from __future__ import annotations
 

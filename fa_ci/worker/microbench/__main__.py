@@ -5,10 +5,10 @@ The host leads, so that two of these processes can take turns on one GPU. Both f
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import faulthandler
 import functools
-import sys
 import time
 import traceback
 from pathlib import Path
@@ -16,9 +16,11 @@ from pathlib import Path
 import torch
 
 from fa_ci.records import messages
+from fa_ci.records.apis import Precision
 from fa_ci.records.messages import Message, Reader
 from fa_ci.records.problems import Problem
 from fa_ci.records.timing import OWN, End, ListPeers, Peers, Prepare, Ready, Refusal, Samples, Time
+from fa_ci.worker.apis.table import open_adapter
 from fa_ci.worker.microbench import contenders, timing
 from fa_ci.worker.microbench.inputs import Inputs, WrongResultError
 
@@ -26,9 +28,11 @@ REQUEST_SECONDS = 900  # a first call can compile for minutes
 
 
 class Bench:
-    def __init__(self, device: str, module: str, api: str) -> None:
+    def __init__(self, device: str, module: str, api: str, unsupported: list[str], precision: Precision | None) -> None:
         self.device = device
-        self.backends = {OWN: contenders.package(module, api), **contenders.peers(device, module)}
+        self.precision = precision
+        own = functools.partial(contenders.through, open_adapter(module, api), unsupported)
+        self.backends: dict[str, contenders.Contender] = {OWN: own, **contenders.peers(device, module)}
         self.inputs: Inputs | None = None
         self.calls: dict[str, dict[str, timing.Call]] = {}  # by back end and direction
         self.replies: dict[str, Ready] = {}  # of the back ends that are ready
@@ -48,15 +52,14 @@ class Bench:
         forward = self.backends[backend](self.inputs)
         out = forward()
         calls: dict[str, timing.Call] = {"forward": forward}
-        results = [out.detach()]
+        results = [self.inputs.as_the_output(out.detach())]
         if out.requires_grad:
             with contextlib.suppress(NotImplementedError):
-                backward = functools.partial(
-                    torch.autograd.grad, out, self.inputs.leaves, self.inputs.d_out, retain_graph=True
-                )
+                d_out = self.inputs.d_out.view(out.shape)
+                backward = functools.partial(torch.autograd.grad, out, self.inputs.leaves, d_out, retain_graph=True)
                 results += backward()
                 calls["backward"] = backward
-        self.inputs.check(results)
+        self.inputs.check(results, self.precision if backend == OWN else None)
         memory = {direction: timing.peak_bytes(call, self.device) for direction, call in calls.items()}
         seconds = {direction: timing.warm_up(call, self.device) for direction, call in calls.items()}
         self.calls[backend], self.replies[backend] = calls, Ready(seconds=seconds, memory=memory)
@@ -84,21 +87,32 @@ def answer(bench: Bench, request: ListPeers | Prepare | Time) -> Message:
         return Refusal("error", f"{type(error).__name__}: {cause[:300]}")
 
 
-def main(requests: str, replies: str, device: str, module: str, api: str) -> None:
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser()
+    for name in ("requests", "replies", "device", "module", "api"):
+        parser.add_argument(name)
+    parser.add_argument("--unsupported", action="append", default=[])
+    parser.add_argument("--precision")
+    return parser.parse_args()
+
+
+def main() -> None:
     faulthandler.enable()
-    reader, bench = Reader(Path(requests)), Bench(device, module, api)
+    given = parse()
+    reader = Reader(Path(given.requests))
+    bench = Bench(given.device, given.module, given.api, given.unsupported, given.precision)
     while True:
         for request in reader.read():
             if isinstance(request, End):
                 return
             faulthandler.dump_traceback_later(REQUEST_SECONDS, exit=True)
             reply = answer(bench, request)
-            if device == "cuda":
+            if given.device == "cuda":
                 torch.cuda.synchronize()  # after a fault this ends the process, and the host starts another
             faulthandler.cancel_dump_traceback_later()
-            messages.append(replies, reply)
+            messages.append(given.replies, reply)
         time.sleep(0.001)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

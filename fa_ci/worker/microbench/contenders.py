@@ -6,15 +6,20 @@ import contextlib
 import functools
 import importlib
 import importlib.util
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch
 from torch.nn.functional import scaled_dot_product_attention
 
-from fa_ci.records.problems import SOFTCAP, WINDOW
-from fa_ci.worker.microbench import variants
+from fa_ci.records.apis import FUNCTIONS_OF
+from fa_ci.records.conformance import Spec
+from fa_ci.records.problems import Problem
+from fa_ci.worker.apis import call as api_call
+from fa_ci.worker.apis import sdpa
+from fa_ci.worker.apis.base import Adapter
+from fa_ci.worker.apis.table import open_adapter
+from fa_ci.worker.microbench import layouts, variants
 from fa_ci.worker.microbench.inputs import Inputs
 
 Call = Callable[[], torch.Tensor]
@@ -24,11 +29,28 @@ _FORCED = {"cudnn": "CUDNN_ATTENTION", "flash": "FLASH_ATTENTION", "efficient": 
 _MATH_BYTES = 24  # for each score, forward and backward, in fp32
 
 
-def package(module: str, api: str) -> Contender:
-    imported = importlib.import_module(module)
-    if api == "sdpa":
-        return functools.partial(_sdpa, imported.scaled_dot_product_attention)
-    return functools.partial(_flash_attn, imported)
+def through(adapter: Adapter, unsupported: Collection[str], inputs: Inputs) -> Call:
+    """Call a package in the first form that suits the problem and that its convention has."""
+    if adapter.name == "sdpa":
+        function = adapter.function("sdpa")
+        _check_limits(adapter, layouts.as_a_case(inputs.problem, "dense", adapter.page_size), unsupported)
+        return _sdpa(function, inputs)
+    if inputs.problem.variant in ("relative-bias", "head-bias", "prefix"):
+        raise NotImplementedError(f"{adapter.name}'s interface has no {inputs.problem.variant}")
+    specs = [layouts.as_a_case(inputs.problem, form, adapter.page_size) for form in layouts.forms(inputs.problem)]
+    spec = next((each for each in specs if adapter.lacks(each) is None), None)
+    if spec is None:
+        offered = [each for each in specs if hasattr(adapter.module, FUNCTIONS_OF[adapter.name][each.form])]
+        raise NotImplementedError(adapter.lacks((offered or specs)[0]))
+    _check_limits(adapter, spec, unsupported)
+    has_backward = "backward" not in {*unsupported, *adapter.absent}
+    run = adapter.prepare(layouts.call(inputs, spec, adapter, has_backward=has_backward))
+    return lambda: run().out
+
+
+def _check_limits(adapter: Adapter, spec: Spec, unsupported: Collection[str]) -> None:
+    if declared := [feature for feature in spec.features(adapter.name) if feature in unsupported]:
+        raise NotImplementedError(f"the package declares that it lacks {declared[0]}")
 
 
 def peers(device: str, own_module: str) -> dict[str, Contender]:
@@ -42,44 +64,31 @@ def peers(device: str, own_module: str) -> dict[str, Contender]:
     if device != "cpu" and importlib.util.find_spec("torch.nn.attention") and hasattr(torch, "compile"):
         found["flex"] = _flex
     if device != "cpu" and own_module.partition(".")[0] != "flash_attn" and importlib.util.find_spec("flash_attn"):
-        found["flash-attn"] = lambda inputs: package("flash_attn", "flash-attn")(inputs)
+        found["flash-attn"] = lambda inputs: through(open_adapter("flash_attn", "flash-attn"), (), inputs)
     return found
 
 
-def _flash_attn(module: Any, inputs: Inputs) -> Call:
-    problem, (q, k, v) = inputs.problem, inputs.leaves
-    if problem.variant in ("relative-bias", "head-bias", "prefix"):
-        raise NotImplementedError(f"flash-attn's interface has no {problem.variant}")
-    options = {
-        "alibi": {"alibi_slopes": variants.slopes(problem, torch.arange(problem.heads, device=q.device))},
-        "window": {"window_size": (WINDOW, 0)},
-        "softcap": {"softcap": SOFTCAP},
-    }.get(problem.variant, {})
-    name = {"dense": "flash_attn_func", "varlen": "flash_attn_varlen_func", "decode": "flash_attn_with_kvcache"}
-    if not hasattr(module, name[problem.kind]):
-        raise NotImplementedError(f"there is no {name[problem.kind]}")
-    function = functools.partial(getattr(module, name[problem.kind]), causal=problem.is_causal, **options)
-    if problem.kind != "varlen":
-        return lambda: function(q, k, v)
-    starts = torch.tensor([0, *itertools.accumulate(problem.lengths)], dtype=torch.int32, device=q.device)
-    longest = max(problem.lengths)
-    return lambda: function(q.squeeze(0), k.squeeze(0), v.squeeze(0), starts, starts, longest, longest).unsqueeze(0)
+def _refuse_what_only_serving_kernels_have(problem: Problem, name: str) -> None:
+    if problem.kind == "mixed" or problem.variant == "freed-pages":
+        raise NotImplementedError(f"{name} is not timed over a paged cache")
+    if problem.variant == "sinks" or problem.dtype == "fp8":
+        raise NotImplementedError(f"{name} is timed with neither sinks nor fp8")
 
 
 def _sdpa(function: Any, inputs: Inputs) -> Call:
     problem = inputs.problem
+    _refuse_what_only_serving_kernels_have(problem, "SDPA")
     if problem.kind == "varlen" or problem.variant == "softcap":
         raise NotImplementedError(f"SDPA has no {'softcap' if problem.variant == 'softcap' else 'variable lengths'}")
-    options: dict[str, Any] = {}
-    if problem.heads != problem.kv_heads:
-        if "enable_gqa" not in (scaled_dot_product_attention.__doc__ or ""):
-            raise NotImplementedError(f"SDPA has no grouped heads in torch {torch.__version__}")
-        options["enable_gqa"] = True
+    if problem.heads != problem.kv_heads and "enable_gqa" not in (scaled_dot_product_attention.__doc__ or ""):
+        raise NotImplementedError(f"SDPA has no grouped heads in torch {torch.__version__}")
+    call = api_call.Call(form="sdpa", q=inputs.q, k=inputs.k, v=inputs.v)
     if problem.variant == "causal":
-        options["is_causal"] = problem.kind == "dense"
+        call.causal = problem.kind == "dense"
     elif variants.changes_scores(problem) or variants.hides_keys(problem):
-        options["attn_mask"] = _bias(inputs)
-    return _heads_first(functools.partial(function, **options), inputs)
+        call.mask = _bias(inputs)
+    run = sdpa.prepare(function, call)
+    return lambda: run().out
 
 
 def _heads_first(function: Any, inputs: Inputs) -> Call:
@@ -134,6 +143,7 @@ def _only(name: str) -> Iterator[None]:
 
 
 def _flex(inputs: Inputs) -> Call:
+    _refuse_what_only_serving_kernels_have(inputs.problem, "FlexAttention")
     try:
         from torch.nn.attention.flex_attention import flex_attention
     except ImportError:

@@ -29,12 +29,12 @@ def changed(problem: Problem, score: Any, head: Any, row: Any, column: Any) -> A
 
 def hides_keys(problem: Problem) -> bool:
     if problem.kind == "decode":  # its one query is the last
-        return problem.variant == "window"
+        return problem.has_a_window
     return problem.is_causal or problem.variant == "prefix"
 
 
 def visible(problem: Problem, row: Any, column: Any) -> Any:
-    if problem.variant == "window":
+    if problem.has_a_window:
         return (column <= row) & (row - column <= WINDOW)
     return (column <= row) | (column < PREFIX) if problem.variant == "prefix" else column <= row
 

@@ -43,7 +43,7 @@ def suits(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -
     dim = q.shape[-1]
     if not 32 < dim <= 128 or dim % 8 or problem.dropout or problem.block_table is not None or not problem.scale > 0:
         return False
-    if max(problem.len_q, problem.len_k) <= _SHORT:
+    if problem.sinks is not None or v.shape[-1] != dim or max(problem.len_q, problem.len_k) <= _SHORT:
         return False
     is_empty = 0 in (q.numel(), k.numel(), problem.len_q, problem.len_k, problem.batch(q))
     return not is_empty and can_copy(q) and can_copy(k) and can_copy(v)
