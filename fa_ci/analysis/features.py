@@ -19,13 +19,14 @@ Counts = dict[str, Counter[str]]
 class Feature:
     name: str
     counts: Counter[str]  # all its passes, and the other cases that are put down to it
+    has_run: bool
 
     @property
     def status(self) -> str:
         if broken := next((status for status in BROKEN if self.counts[status]), None):
             return broken
         if self.counts["unsupported"]:
-            return "partly supported" if self.counts["passed"] else "unsupported"
+            return "partly supported" if self.has_run else "unsupported"
         return "passed" if self.counts["passed"] else "not reached"
 
 
@@ -47,17 +48,17 @@ def by_feature(cases: Sequence[Case]) -> list[Feature]:
             counts[name]["unsupported"] += 1
         if not lost:
             unexplained.append(case)
-    _blame(unexplained, counts, uses)
+    _blame(unexplained, counts, uses, ran)
     refused = Counter(
         name for case in cases if case.status == "unsupported" and not case.needs_gpu for name in case.features
     )
     for name, own in counts.items():
         if refused[name] == uses[name] and not own["unsupported"]:  # no form of it runs
             own["unsupported"] = refused[name]
-    return [Feature(name, each) for name, each in counts.items()]
+    return [Feature(name, each, has_run=name in ran) for name, each in counts.items()]
 
 
-def _blame(cases: Sequence[Case], counts: Counts, uses: Counter[str]) -> None:
+def _blame(cases: Sequence[Case], counts: Counts, uses: Counter[str], ran: set[str]) -> None:
     """Blame the features that never pass, or else the most specific one of the simplest case that ends alike."""
     innocent = {name for name in _DEFAULTS if name in counts and counts[name]["passed"]}
     kinds = Counter((frozenset(case.features) & (counts.keys() - innocent), case.status) for case in cases)
@@ -70,6 +71,8 @@ def _blame(cases: Sequence[Case], counts: Counts, uses: Counter[str]) -> None:
             simplest = next(each for each in ended if each <= used)
             options = simplest - _FRAME or simplest - _FUNCTIONS or simplest
             never = {name for name in used if not counts[name]["passed"]}
+            if status == "unsupported":
+                never -= ran
             if not never or (status in BROKEN and options <= _FRAME):
                 suspects = {min(sorted(options), key=uses.__getitem__)}
             else:
@@ -86,6 +89,12 @@ def missing(cases: Sequence[Case], required: Collection[str]) -> list[str]:
         names += _lacking([case for case in tried if not ONLY_REQUIRED_BY_NAME.intersection(case.features)])
     ran = {name for case in cases if case.status in ("passed", *BROKEN) for name in case.features}
     return list(dict.fromkeys(names + [name for name in required if name != "all" and name not in ran]))
+
+
+def checked_something(cases: Sequence[Case]) -> bool:
+    """An empty sequence can pass with no kernel at all, which says nothing of the kernels that need a GPU."""
+    needs_gpu = any(case.needs_gpu for case in cases)
+    return any(case.was_checked and not (needs_gpu and "empty" in case.features) for case in cases)
 
 
 def _lacking(cases: Sequence[Case]) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from fa_ci.analysis import features
 from fa_ci.config.platforms import TritonPin
 from fa_ci.errors import InfrastructureError, PackageError
 from fa_ci.execution.log import Log
@@ -71,7 +72,7 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
         outcome = suite.run(launchers[0], sanitized, lambda options: f"{command} {options}", tracker, orders)
         if problem := "; ".join(filter(None, [suite.problem(tracker, outcome), collector.problem()])):
             raise PackageError(problem)
-        if not any(case.was_checked for case in result.tests):
+        if not features.checked_something(result.tests):
             raise Skip("no case can run without a GPU")
         return wording.counts(Counter(case.status for case in result.tests))
 

@@ -188,6 +188,7 @@ _FEATURES: dict[str, Callable[[Spec], object]] = {
     "grouped-heads": lambda spec: spec.group > 1,
     "dim-not-power-of-2": lambda spec: spec.dim & (spec.dim - 1),
     "dim-not-multiple-of-8": lambda spec: spec.dim % 8,
+    "dim-under-16": lambda spec: spec.dim < 16,
     "dim-over-128": lambda spec: spec.dim > 128,
     "scale": lambda spec: spec.scale,
     "softcap": lambda spec: spec.softcap,

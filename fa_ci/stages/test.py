@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from fa_ci.analysis import diagnose, findings, triage
+from fa_ci.analysis import diagnose, features, findings, triage
 from fa_ci.config.packages import Suite
 from fa_ci.errors import PackageError, UnusableTritonError
 from fa_ci.execution.commands import Outcome, shell
@@ -63,7 +63,7 @@ def run(run: VerifiedRun) -> str:
         case.advice = diagnose.advice(case.message)
     if any(problems.values()):
         raise PackageError("; ".join(f"{name}: {problem}" for name, problem in problems.items() if problem))
-    if not any(case.was_checked for case in result.tests):
+    if not features.checked_something(result.tests):
         needs_gpu = any(case.needs_gpu for case in result.tests)
         raise Skip("no test can run without a GPU" if needs_gpu else "no test of this shard ran")
     return wording.counts(Counter(case.status for case in result.tests)) + wording.excuses(result.tests)

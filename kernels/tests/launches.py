@@ -26,6 +26,9 @@ def launch(dim, dtype, with_options):
     if hopper.is_here(q.device) and dim <= 128:  # dropout took the portable path
         flash_attn_varlen_func(q[0], k[0], v[0], *lengths, **options, deterministic=True).backward(out.detach())
         flash_attn_func(*[randn(1, 8192, 32, dim)] * 3)
+    for queries, keys, values in ((q, k, v[..., : dim // 2]), (q[..., : dim // 2], k[..., : dim // 2], v)):
+        out = flash_attn_func(queries, keys, values, causal=True, sinks=randn(4))
+        out.backward(torch.randn_like(out))
     pages = [each.detach().view(8, 256, 2, dim) for each in (k, v)]
     new = (randn(1, 256, 2, dim), randn(1, 256, 2, dim), randn(2048, 16), randn(2048, 16))
     flash_attn_with_kvcache(q, *pages, *new, 100, block_table=int32([list(range(8))]), num_splits=4, **options)

@@ -21,6 +21,8 @@ DENSE = {
     "k: another dtype": lambda make: {"k": make(2, 7, 2, 32, dtype=torch.bfloat16)},
     "k: another device": lambda make: {"k": torch.zeros(2, 7, 2, 32, dtype=torch.float16, device="meta")},
     "v: another length": lambda make: {"v": make(2, 8, 2, 32)},
+    "v: head dim 257": lambda make: {"v": make(2, 7, 2, 257)},
+    "sinks: per KV head": lambda make: {"sinks": make(2)},
     "dropout_p: 1": lambda make: {"dropout_p": 1.0},
     "softcap: negative": lambda make: {"softcap": -1.0},
     "window_size: one number": lambda make: {"window_size": 4},

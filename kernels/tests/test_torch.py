@@ -68,6 +68,18 @@ def test_compile_has_no_graph_break(device, dynamic):
     assert 0.4 < (mask < 0).float().mean() < 0.6
 
 
+@pytest.mark.skipif(not hasattr(torch.library, "custom_op"), reason="needs torch 2.4")
+def test_sinks_and_a_value_dim_go_through_the_operators(device):
+    def train(q, k, v, sinks):
+        return flash_attn_func(q, k, v[..., :32], causal=True, sinks=sinks)
+
+    leaves = [*inputs(device), torch.randn(2, device=device, requires_grad=True)]
+    eager, traced = train(*leaves), torch.compile(train, fullgraph=True, backend="aot_eager")(*leaves)
+    assert torch.equal(eager, traced)
+    gradients = (torch.autograd.grad(out, leaves, eager.detach()) for out in (eager, traced))
+    assert all(map(torch.equal, *gradients))
+
+
 @needs_gpu
 def test_a_graph_replays_on_new_values_and_drops_anew(device):
     leaves = inputs(device)

@@ -75,7 +75,8 @@ def test_real_perf_reports_give_the_same_rows_on_every_triton(project, version):
     check_tables(rows)
     assert rows["two lines size=3", "Torch"] == ("GB/s", 2.0)
     assert rows["whole shape=(30, 400) layout=thd", "A"] == ("", 2.0)
-    assert len(rows) == 3 + 2 + 23 + 4
+    assert done.code == 1  # one of its values is NaN
+    assert len(rows) == 3 + 2 + 22 + 4
 
 
 def test_the_microbenchmark_takes_turns_with_the_base_and_finds_its_slowdown(project):

@@ -37,7 +37,7 @@ def test_a_failure_comes_with_a_smaller_case_that_fails_again(project, conform):
     assert case["status"] == "failed"
     assert "the bound is" in case["message"]
     smallest = Spec.parse(shlex.split(case["repeat"])[-1])
-    assert smallest.features() == ["flash_attn_func", "causal", "unequal-lengths"]
+    assert smallest.features() == ["flash_attn_func", "fp16", "causal", "unequal-lengths"]
     assert sum(smallest.q + smallest.k) == 3
     assert project.fa_ci(case["repeat"].removeprefix("fa-ci "), BUG="top-left").code == 1
 

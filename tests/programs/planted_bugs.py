@@ -1,21 +1,31 @@
-"""Prints, for each bug of `plain_attention`, the first case of a tier that fails on it."""
+"""`planted_bugs.py MODULE API SOURCE [PRECISION]`: prints the first case of the quick tier that finds each bug.
 
+SOURCE is the module that holds the bugs. Under the name "", it prints the first case that does not pass with no bug.
+"""
+
+import importlib
 import json
 import re
 import sys
 from pathlib import Path
 
-import plain_attention
-
-from fa_ci.worker.conformance import catalogue, memory
+from fa_ci.worker.apis.table import open_adapter
+from fa_ci.worker.conformance import choosing, memory
 from fa_ci.worker.conformance.judge import Judge
 
 NOT_WRONG_RESULTS = {"crash", "hang", "no-softcap"}
 
-bugs = set(re.findall(r'BUG [!=]= "([\w-]+)"', Path(plain_attention.__file__).read_text())) - NOT_WRONG_RESULTS
+sys.path.append(str(Path(__file__).with_name("serving")))
+module, api, source_name, *precision = sys.argv[1:]
+source, adapter = importlib.import_module(source_name), open_adapter(module, api)
+lines = [line for line in Path(source.__file__).read_text().splitlines() if "BUG" in line and "environ" not in line]
+bugs = {name for line in lines for name in re.findall(r'(?:BUG [!=]= |[{,] ?)"([\w-]+)"', line)} - NOT_WRONG_RESULTS
 memory.poison_fresh_memory()
-judge, cases, found = Judge(plain_attention, "cpu", ()), catalogue.cases("flash-attn", sys.argv[1]), {}
-found[""] = next((case.id for case in cases if judge(case)[0] != "passed"), None)  # with no bug, all must pass
-for plain_attention.BUG in sorted(bugs):
-    found[plain_attention.BUG] = next((case.id for case in cases if judge(case)[0] == "failed"), None)
+judge = Judge(adapter, "cpu", precision=precision[0] if precision else None)
+cases = choosing.cases(adapter, "quick", ["freed-pages"] if source_name == "serving_core" else [])
+if source_name == "serving_core":
+    cases.reverse()  # the cases for its bugs come last
+found = {"": next((case.id for case in cases if judge(case).status != "passed"), None)}
+for source.BUG in sorted(bugs):
+    found[source.BUG] = next((case.id for case in cases if judge(case).status == "failed"), None)
 print(json.dumps(found))

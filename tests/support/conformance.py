@@ -6,7 +6,7 @@ import subprocess
 from tests.support.helpers import ROOT
 
 
-def in_torch(python, *arguments):
+def in_torch(python, *arguments, **env):
     return subprocess.check_output(
-        [python, *arguments], env=os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+        [python, *arguments], env=os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"} | env
     )

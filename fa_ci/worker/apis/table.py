@@ -23,8 +23,8 @@ _BUNDLED: dict[str, type[Adapter]] = {each.name: each for each in (FlashAttn, Sd
 
 def open_adapter(module: str, api: str | None) -> Adapter:
     """`api` is a convention's name or an adapter's path. With none, the module's functions decide."""
+    imported = importlib.import_module(module)
     if api is None or api in _BUNDLED:
-        imported = importlib.import_module(module)
         return _BUNDLED[api or _recognise(imported)](imported)
     try:
         return UsersFile(Path(os.environ[ADAPTER_VARIABLE] if api == ADAPTER else api))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import torch
 
 from fa_ci.worker.apis.call import WrongError
 
 MULTIPLE = 3  # of plain PyTorch's own error in the dtype
-QUANTISED_MULTIPLE = 2  # of the worst error among the quantised references
 SMALLEST = 1e-5
 
 
@@ -21,12 +21,20 @@ def root_mean_square(values: torch.Tensor) -> float:
     return float(values.square().mean().sqrt())
 
 
-_MEASURES: dict[str, tuple[Callable[[torch.Tensor], float], float]] = {
-    # With the floor, in units of the dtype's epsilon at the size of the values.
-    "largest error": (largest, 1.0),
+@dataclass(frozen=True)
+class _Measure:
+    name: str
+    of: Callable[[torch.Tensor], float]
+    floor: float  # in units of the dtype's epsilon at the size of the values
+    quantised_multiple: float  # of the worst error among the quantised references
+
+
+_MEASURES = (
+    # A few unlucky roundings of large values decide a quantised kernel's largest error, so that varies widely.
+    _Measure("largest error", largest, floor=1.0, quantised_multiple=4),
     # Sees a small error in every element, which the largest one of plain PyTorch would hide.
-    "root mean square error": (root_mean_square, 0.5),
-}
+    _Measure("root mean square error", root_mean_square, floor=0.5, quantised_multiple=2),
+)
 
 
 class OutOfBoundsError(WrongError):
@@ -59,18 +67,18 @@ def check(
     if not error.isfinite().all():
         count, first = int((~error.isfinite()).sum()), (~error.isfinite()).nonzero()[0].tolist()
         raise WrongError(f"{name} holds {count} NaN or infinite values of {error.numel()}, the first at {first}")
-    for what, (measure, floor) in _MEASURES.items():
-        own = max(
-            [MULTIPLE * measure(plain - exact), *(QUANTISED_MULTIPLE * measure(each - exact) for each in quantised)]
-        )
+    for measure in _MEASURES:
+        bound = MULTIPLE * measure.of(plain - exact)
+        for each in quantised:
+            bound = max(bound, measure.quantised_multiple * measure.of(each - exact))
         if noise is not None:
-            own += MULTIPLE * measure(noise)
-        bound = own + floor * torch.finfo(dtype).eps * measure(exact) + SMALLEST
-        if not measure(error) <= bound:
+            bound += MULTIPLE * measure.of(noise)
+        bound += measure.floor * torch.finfo(dtype).eps * measure.of(exact) + SMALLEST
+        if not measure.of(error) <= bound:
             worst = (error.abs() == error.abs().max()).nonzero()[0].tolist()
             found, wanted = float(actual[tuple(worst)]), float(exact[tuple(worst)])
             raise OutOfBoundsError(
-                f"{name}: the {what} is {measure(error):.3g}, and the bound is {bound:.3g}. "
+                f"{name}: the {measure.name} is {measure.of(error):.3g}, and the bound is {bound:.3g}. "
                 f"At {worst} it is {found:.5g}, not {wanted:.5g}",
                 name,
                 size=largest(error) / max(largest(exact), largest(error)),

@@ -78,9 +78,16 @@ def _compare(trial: Trial, answer: Answer, references: _References) -> None:
             # The gradient of sinks can come in a coarser dtype than the case's.
             dtype = torch.bfloat16 if actual.dtype == torch.bfloat16 else inputs.dtype_of(spec)
             quantised = [each.tensors[name] for each in references.quantised]
-            bounds.check(
-                name, actual, exact.tensors[name], plain.tensors[name], dtype, exact.noise.get(name), quantised
-            )
+            noise = exact.noise[name] * _coarseness(references, inputs.dtype_of(spec)) if name in exact.noise else None
+            bounds.check(name, actual, exact.tensors[name], plain.tensors[name], dtype, noise, quantised)
+
+
+def _coarseness(references: _References, dtype: torch.dtype) -> float:
+    """Return how much further off a quantised output is than a rounded one. The backward pass reads it back."""
+    exact = references.exact.tensors["out"]
+    rounded = bounds.root_mean_square(exact) * torch.finfo(dtype).eps / 2
+    errors = [bounds.root_mean_square(each.tensors["out"] - exact) for each in references.quantised]
+    return max(*errors, rounded) / rounded if errors and rounded > 0 else 1.0
 
 
 def _compare_lse(trial: Trial, actual: torch.Tensor, references: _References) -> None:

@@ -47,7 +47,7 @@ def quick(dense: Spec) -> Iterator[Spec]:
 
 
 def _serving() -> Iterator[Spec]:
-    yield from (MIXED, replace(MIXED, group=3, left=7, splits=3), replace(MIXED, q=(1, 1, 1, 1), group=4, heads=1))
+    yield from (MIXED, replace(MIXED, group=3, left=7), replace(MIXED, q=(1, 1, 1, 1), group=4, heads=1, splits=3))
     yield replace(MIXED, q=(1, 1), k=(256, 257), heads=1)  # a page that is just full, and one that is just begun
     yield from (replace(MIXED, q=(1, 2), k=(30, 258), heads=1, layout="huge_batch", only=only) for only in "kv")
     yield from (FREED, replace(FREED, function="kvcache", q=(1, 1), splits=3))

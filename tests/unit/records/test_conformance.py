@@ -6,7 +6,7 @@ def test_ids_are_unique_and_hold_the_whole_case():
     cases = catalogue.cases("flash-attn", "full") + catalogue.cases("sdpa", "full")
     assert [Spec.parse(case.id) for case in cases] == cases
     assert len({case.id for case in cases}) == len(cases)
-    assert {feature for case in cases for feature in case.features()} == set(FEATURES)
+    assert {name for case in cases for api in ("flash-attn", "adapter") for name in case.features(api)} == set(FEATURES)
     assert set(catalogue.cases("flash-attn", "quick")) < set(cases)
 
 

@@ -68,3 +68,21 @@ def test_the_charted_figure_follows_from_the_median_time(problem, metric, value,
     assert [name for name, each in figures.items() if each.chart] == [metric]
     assert figures[metric].samples == pytest.approx([value], rel=1e-4)
     assert figures["forward share of peak"].samples == pytest.approx([share], rel=1e-4)
+
+
+def test_a_value_dim_and_fp8_change_the_counts():
+    assert replace(DENSE, dim=192, v_dim=128).flops("forward") == DENSE.flops("forward") * (192 + 128) / 256
+    assert replace(DENSE, dtype="fp8").bytes_moved("forward") == DENSE.bytes_moved("forward") * 5 / 8
+    latent = replace(DECODE, dim=576, v_dim=512, kv_heads=1)  # its values are a part of its keys
+    assert latent.bytes_moved("forward") == 2 * 16 * (32 * (576 + 512) + 8192 * 576)
+
+
+@pytest.mark.parametrize("variant", ["causal", "freed-pages"])
+def test_a_mixed_batch_counts_the_pairs_of_its_chunks_and_its_decodes(variant):
+    problem = replace(DECODE, kind="mixed", variant=variant, length=2048)
+    reach = WINDOW + 1 if variant == "freed-pages" else 1 << 30
+    pairs = 0
+    for queries, keys in zip(problem.queries, problem.lengths, strict=True):
+        pairs += sum(min(row + 1, reach) for row in range(keys - queries, keys)) - (queries / 2 if queries > 1 else 0)
+    assert sorted(problem.queries)[-3:] == [1, 512, 512]
+    assert problem.flops("forward") == 4 * 32 * 128 * pairs
