@@ -28,6 +28,18 @@ grids:
     - {kind: decode, dim: 128, heads: 32/8, batch: 16, length: [2048, 8192, 32768]}
     - {kind: decode, dim: 128, heads: 32/8, batch: 64, length: [1024, 4096, 16384]}
 
+  models:  # the heads of real models, at the small batches of long contexts
+    - {dim: 256, variant: [none, causal], heads: 8, length: [1024, 4096, 16384], tokens: 16384}
+    - {dim: 128, variant: causal, heads: [32/8, 28/4], batch: 1, length: [2048, 8192]}
+    - {dim: 128, variant: causal, heads: [32/8, 28/4], batch: 4, length: 4096}
+
+  small:  # calls so short that Python takes longer than the GPU
+    - {dim: 64, variant: causal, heads: 12, batch: 8, length: [512, 1024]}
+    - {dim: 64, variant: causal, heads: 1, batch: 1, length: 128}
+
+  peaked:  # a few keys of each row have most of the weight, as in a trained model
+    - {dim: [64, 128], variant: [none, causal], length: 4096, tokens: 16384, hidden: 2048, scores: peaked}
+
   serving:  # as GPT-OSS, DeepSeek's MLA and an engine with chunked prefill have them
     - {dim: 64, variant: sinks, heads: 64/8, length: [1024, 8192], tokens: 16384}
     - {dim: 192, v_dim: 128, variant: causal, heads: 16, length: [1024, 8192], tokens: 16384}

@@ -116,7 +116,10 @@ def main() -> int:
         (root / "planted.py").write_text(f"SHARE = {arguments.slowdown}\n")
         for number in range(arguments.planted):
             for change in against_base(root, "planted", out / f"planted-{number}"):
-                (guilty if change["metric"] == "forward time" else innocent).append(change)
+                if change["metric"] == "forward time":
+                    guilty.append(change)
+                elif change["metric"].startswith("backward"):
+                    innocent.append(change)
     for change in guilty:
         print(f"  planted in {change['id']}: {change['slowdown']:+.1%}, {change['verdict']}")
     verdicts, found = Counter(each["verdict"] for each in innocent), sum(each["verdict"] == "slower" for each in guilty)

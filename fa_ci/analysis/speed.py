@@ -93,8 +93,10 @@ def judge(pairs: Sequence[Pair], min_effect: float) -> list[Change]:
         if chances[at] > FALSE_ALARMS / (len(chances) - rank):
             break
         real.add(at)
-    least = math.log1p(min_effect)
-    return [_change(pair, estimates[at], at in real, least) for at, pair in enumerate(pairs)]
+    return [
+        _change(pair, estimates[at], at in real, least=math.log1p(max(min_effect, pair.head.min_effect)))
+        for at, pair in enumerate(pairs)
+    ]
 
 
 def is_suspect(change: Change, min_effect: float) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from fa_ci.config.fields import Many, Model, matching
-from fa_ci.records.problems import Kind, Problem, Variant
+from fa_ci.records.problems import Kind, Problem, Scores, Variant
 
 MAX_CASES = 20_000
 
@@ -29,6 +29,7 @@ class GridRow(Model):
     heads: Many[Heads] = ()
     hidden: Size | None = None  # heads times dim, in place of `heads`
     dtype: Many[Literal["bf16", "fp16", "fp8"]] = Field(default=("bf16",), min_length=1)
+    scores: Scores = "unit"
 
     @model_validator(mode="after")
     def _is_whole(self) -> "GridRow":
@@ -59,6 +60,7 @@ class GridRow(Model):
                 dim=dim,
                 v_dim=0 if self.v_dim in (None, dim) else int(self.v_dim or 0),
                 dtype=dtype,
+                scores=self.scores,
                 chart=self._chart(dim, variant, heads, batch, dtype),
             )
 
@@ -75,6 +77,8 @@ class GridRow(Model):
             parts.append(f"batch {batch}")
         if dtype != "bf16":
             parts.append(dtype)
+        if self.scores != "unit":
+            parts.append(f"{self.scores} scores")
         return ", ".join(parts)
 
 

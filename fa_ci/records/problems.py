@@ -10,7 +10,8 @@ Kind = Literal["dense", "varlen", "decode", "mixed"]
 Variant = Literal[
     "none", "causal", "relative-bias", "head-bias", "alibi", "window", "prefix", "softcap", "sinks", "freed-pages"
 ]
-Peer = Literal["cudnn", "flash", "efficient", "math", "flex", "flash-attn"]
+Peer = Literal["cudnn", "flash", "efficient", "math", "flex", "flash-attn", "flash-attn-3", "flash-attn-4"]
+Scores = Literal["unit", "peaked"]
 
 WINDOW = 512  # keys before a query's own
 PREFIX = 512
@@ -33,6 +34,7 @@ class Problem:
     dtype: str = "bf16"
     chart: str = ""  # shared by the problems that differ only in their length
     v_dim: int = 0  # 0: as `dim`
+    scores: Scores = "unit"
 
     @property
     def id(self) -> str:
@@ -43,6 +45,8 @@ class Problem:
             words.insert(0, self.kind)
         if self.dtype != "bf16":
             words.append(self.dtype)
+        if self.scores != "unit":
+            words.append(self.scores)
         return "-".join(words)
 
     @property

@@ -120,6 +120,7 @@ class Benchmark:
     labels: dict[str, str] = field(default_factory=dict)
     device: str = ""  # the GPU's UUID, or the CPU's model: shards can run on different ones
     base_samples: list[float] = field(default_factory=list)  # taken in turns with `samples`
+    min_effect: float = 0.0  # the least change that counts for it, where that is more than the run's
 
     @property
     def is_judged(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from fa_ci.records.messages import Message
@@ -37,10 +37,11 @@ class Prepare(Message):
 
 @dataclass
 class Ready(Message):
-    """The reply to `Prepare`. Both maps are by direction."""
+    """The reply to `Prepare`. Its maps are by direction."""
 
     seconds: dict[str, float]  # of one call
     memory: dict[str, int | None]
+    kernels: dict[str, list[str]] = field(default_factory=dict)  # the Triton kernels that a call launches
 
 
 @dataclass
@@ -50,6 +51,7 @@ class Time(Message):
     direction: str
     backends: list[str]
     rounds: int
+    back_to_back: int = 0  # the calls that the wall clock times in one go; 0 times the GPU alone
 
 
 @dataclass

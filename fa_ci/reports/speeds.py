@@ -26,10 +26,24 @@ def tables(result: Result, *, brief: bool) -> list[Table]:
         _table(f"{metric} in {unit}, on {where}" if unit else f"{metric}, on {where}", each)
         for (metric, unit), each in groups.items()
     ]
-    return found + changes(result.changes, result.compared_with, brief=brief) + lasting(result.trends)
+    return (
+        found + _kernels(result) + changes(result.changes, result.compared_with, brief=brief) + lasting(result.trends)
+    )
+
+
+def _kernels(result: Result) -> list[Table]:
+    """Say which of the package's Triton kernels were timed. A package can have several paths."""
+    cases = defaultdict(set)
+    for each in result.benchmarks:
+        if not each.peer and "kernels" in each.labels:
+            cases[each.labels["kernels"]].add(each.id)
+    rows = [[kernels, str(len(ids))] for kernels, ids in cases.items()]
+    return [Table("Triton kernels that were timed", ["kernels", "cases"], rows)] if rows else []
 
 
 def is_telling(benchmark: Benchmark, has_derived: bool) -> bool:
+    if benchmark.metric.endswith("whole call"):
+        return True
     return bool(benchmark.derived and benchmark.chart) if has_derived else not benchmark.derived
 
 

@@ -46,6 +46,8 @@ def _forward(
     slot = batch.to(tl.int64)
     if Filled is not None:
         len_k = tl.minimum(tl.load(Filled + batch) + appended, len_k)
+    elif Table is not None:  # the lengths are on the GPU, so only here can they be held against the table
+        len_k = tl.minimum(len_k, table_batch * PAGE)
     if Slots is not None:
         slot = tl.load(Slots + batch).to(tl.int64)
     if Padding is not None:
@@ -187,7 +189,7 @@ def forward(
         _forward[programs, splits](
             *(q, k, v, parts, part_lse, *strides(q), *strides(k), *strides(v), *strides(out), *row_strides(lse)),
             *((0, 0, 1) if splits == 1 else (out.numel(), lse.numel(), splits)),
-            *(filled, slots, padding, appended, table, 0 if table is None else table.stride(0), problem.sinks),
+            *(filled, slots, padding, appended, table, 0 if table is None else table.shape[1], problem.sinks),
             **problem.arguments(q, k, v),
             **value_dims(v),
             LATE_GAIN=problem.slopes is None and (problem.softcap > 0 or problem.scale > 0),

@@ -56,6 +56,18 @@ def test_a_third_consumer_needs_long_rows_and_a_full_gpu():
     assert hopper.consumers((1, 16384, 16, 128), problem(16384), 132) == 2
 
 
+def test_an_unchecked_triton_takes_the_portable_path_and_says_so_once(monkeypatch, caplog):
+    monkeypatch.setattr(hopper.device, "INTERPRETED", False)
+    monkeypatch.setattr(hopper.device, "gpu_of", lambda where: tiles.Gpu("cuda", "sm_90", 132))
+    monkeypatch.setattr(hopper.triton, "__version__", "3.99.0")
+    monkeypatch.delenv("FA_KERNELS_HOPPER", raising=False)
+    hopper._say_that_it_is_off.cache_clear()
+    assert not any(hopper.is_here.__wrapped__(where) for where in ("one GPU", "another"))
+    assert caplog.text.count("this is 3.99.0") == 1
+    monkeypatch.setenv("FA_KERNELS_HOPPER", "try")
+    assert hopper.is_here.__wrapped__("one GPU")
+
+
 def test_a_wrong_switch_is_refused(monkeypatch):
     monkeypatch.setenv("FA_KERNELS_HOPPER", "off")
     with pytest.raises(ValueError, match="FA_KERNELS_HOPPER must be 0 or 1"):

@@ -3,10 +3,13 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 
 import pytest
 
 from tests.support.bench import verdicts, with_bench
+from tests.support.conformance import in_torch
 from tests.support.parsers import check_tables
 
 
@@ -79,19 +82,58 @@ def test_real_perf_reports_give_the_same_rows_on_every_triton(project, version):
     assert len(rows) == 3 + 2 + 22 + 4
 
 
+# The worker's clock is replaced by one that the package moves, so that no real time decides.
+CLOCKED = """
+    import random, time, torch
+    now = 0.0
+    time.perf_counter = lambda: now
+    def scaled_dot_product_attention(q, k, v, **options):
+        global now
+        now += %s * random.uniform(1, 1.002)
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, **options).detach()
+"""
+
+
+@pytest.mark.parametrize(
+    ("seconds", "verdict"), [pytest.param(0.0105, "unchanged", marks=pytest.mark.slow), (0.012, "slower")]
+)
+def test_a_whole_call_gates_too_but_needs_a_larger_slowdown(project, tmp_path, seconds, verdict):
+    """Only a GPU times whole calls by itself."""
+    start = (
+        "from fa_ci.stages.bench.micro import Microbenchmark; from fa_ci.cli.main import main;"
+        "Microbenchmark._ways_to_time = lambda *_: [0, 2]; main()"
+    )
+    project.configure(tests={}, module="mine", api="sdpa").commit({"mine.py": CLOCKED % 0.010})
+    project.write({"mine.py": CLOCKED % seconds})
+    line = f"run --platform cpu --stage bench --against HEAD --out {tmp_path}/out"
+    done = subprocess.run(
+        [sys.executable, "-c", start, *line.split()], cwd=project.root, capture_output=True, text=True
+    )
+    assert "forward whole call in ms" in done.stdout, done.stdout + done.stderr
+    changes = json.loads((tmp_path / "out/result.json").read_text())["changes"]
+    verdicts = {(each["metric"], each["verdict"]) for each in changes}
+    assert verdicts == {("forward time", "slower"), ("forward whole call", verdict)}
+    assert [each["head"] for each in changes] == pytest.approx([seconds * 1e3] * 4, rel=0.003)
+
+
+def test_the_kernels_that_a_call_launches_are_named(torch_python):
+    script = """
+from triton.compiler.compiler import CompiledKernel
+from fa_ci.worker.compilers.triton import launched
+from unittest.mock import MagicMock
+kernel, before = MagicMock(), CompiledKernel.launch_metadata
+kernel.name = "_forward"
+with launched.names() as found:
+    for _ in range(2):
+        CompiledKernel.launch_metadata(kernel, (1,), 0)
+print(found, CompiledKernel.launch_metadata is before)
+"""
+    assert in_torch(torch_python, "-c", script) == b"['_forward'] True\n"
+
+
 def test_the_microbenchmark_takes_turns_with_the_base_and_finds_its_slowdown(project):
-    """The worker's clock is replaced by one that the package moves, so that no real time decides."""
-    module = """
-        import random, time, torch
-        now = 0.0
-        time.perf_counter = lambda: now
-        def scaled_dot_product_attention(q, k, v, **options):
-            global now
-            now += %s * random.uniform(1, 1.002)
-            return torch.nn.functional.scaled_dot_product_attention(q, k, v, **options).detach()
-    """
-    project.configure(tests={}, module="mine", api="sdpa").commit({"mine.py": module % 0.010})
-    done = project.write({"mine.py": module % 0.011}).run("--stage bench --against HEAD", "cpu")
+    project.configure(tests={}, module="mine", api="sdpa").commit({"mine.py": CLOCKED % 0.010})
+    done = project.write({"mine.py": CLOCKED % 0.011}).run("--stage bench --against HEAD", "cpu")
     assert done.code == 1, done.output
     assert [change["verdict"] for change in done.result["changes"]] == ["slower", "slower"]
     assert [change["slowdown"] for change in done.result["changes"]] == pytest.approx([0.1, 0.1], abs=0.003)

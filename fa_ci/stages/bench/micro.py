@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fa_ci.config.grids import Peak
 from fa_ci.errors import PackageError
@@ -19,8 +19,12 @@ _TURN_SECONDS = 0.004
 _TURN_CALLS = (2, 7)
 _CASE_SECONDS = 0.7  # for one direction of all back ends
 _ROUNDS = (8, 40)
+_SHORT_FLOPS = 1e11  # a GPU needs about as long for this as Python needs for a call
+_BACK_TO_BACK = (2, 16)  # long calls, and short ones
+_MIN_EFFECT_ON_A_CALL = 0.1  # Python's speed differs between two processes, even with the same code
 _PEER_NAMES = {"cudnn": "cuDNN", "flash": "PyTorch flash", "efficient": "PyTorch efficient", "math": "PyTorch math"}
 _PEER_NAMES |= {"flex": "FlexAttention", "flash-attn": "flash-attn (installed)"}
+_PEER_NAMES |= {"flash-attn-3": "FlashAttention-3", "flash-attn-4": "FlashAttention-4"}
 
 
 @dataclass
@@ -46,7 +50,16 @@ class Microbenchmark:
                     yield from self._vanished(base, problem, ready.get(OWN))
                 for direction in ("forward", "backward"):
                     able = {name: reply for name, reply in ready.items() if direction in reply.seconds}
-                    yield from self._time(head, base, problem, direction, able, TURNS * (2 if only else 1))
+                    for back_to_back in self._ways_to_time(problem):
+                        request = Time(direction, list(able), rounds=1, back_to_back=back_to_back)
+                        yield from self._time(head, base, problem, request, able, TURNS * (2 if only else 1))
+
+    def _ways_to_time(self, problem: Problem) -> list[int]:
+        """On a GPU, whole calls are timed too. Their number follows from the problem, so all runs have the same."""
+        if self.run.placement.device != "gpu":
+            return [0]
+        few, many = _BACK_TO_BACK
+        return [0, many if problem.flops("forward") < _SHORT_FLOPS else few]
 
     def measures(self, case: str) -> bool:
         return any(problem.id == case for problem in self.problems)
@@ -92,26 +105,28 @@ class Microbenchmark:
 
     def _is_a_peer(self, name: str) -> bool:
         """Where the package is torch, its back ends are its own. Against a base, only its default takes turns."""
-        is_torchs = self.run.job.package.replaces_torch and name != "flash-attn" and not self.base
+        is_torchs = self.run.job.package.replaces_torch and not name.startswith("flash-attn") and not self.base
         return name != OWN and not is_torchs
 
     def _title(self, name: str) -> str:
         return self.run.job.package_name if name == OWN else _PEER_NAMES[name]
 
     def _time(
-        self, head: Timer, base: Timer | None, problem: Problem, direction: str, ready: dict[str, Ready], turns: int
+        self, head: Timer, base: Timer | None, problem: Problem, request: Time, ready: dict[str, Ready], turns: int
     ) -> Iterator[Benchmark | Gap]:
         if not ready:
             return
-        rounds = _within(_ROUNDS, _CASE_SECONDS, sum(each.seconds[direction] for each in ready.values()))
+        direction, is_whole = request.direction, request.back_to_back > 0
+        round_seconds = sum(each.seconds[direction] for each in ready.values()) * max(request.back_to_back, 1)
+        rounds = _within(_ROUNDS, _CASE_SECONDS, round_seconds)
         if base and len(ready) == 1:  # its samples are going to come from the turns with the base
             rounds = 1
-        reply = head.ask(Time(direction, list(ready), rounds), Samples)
+        reply = head.ask(replace(request, rounds=rounds), Samples)
         base_seconds: list[float] = []
         if base and isinstance(reply, Samples) and OWN in ready:
             calls = _within(_TURN_CALLS, _TURN_SECONDS, ready[OWN].seconds[direction])
             sides = [head, base] if self._prepare_base(base, problem, direction) else [head]
-            ours, *theirs = _alternate(sides, Time(direction, [OWN], calls), turns)
+            ours, *theirs = _alternate(sides, replace(request, backends=[OWN], rounds=calls), turns)
             reply = ours if isinstance(ours, Refusal) else Samples(reply.seconds | {OWN: ours})
             if theirs and not isinstance(theirs[0], Refusal):
                 base_seconds = theirs[0]
@@ -119,10 +134,13 @@ class Microbenchmark:
             yield self._gap(problem, OWN if OWN in ready else next(iter(ready)), reply)
             return
         for name, seconds in reply.seconds.items():
+            labels = {"dtype": problem.dtype, "variant": problem.variant, "kind": problem.kind}
+            if kernels := ready[name].kernels.get(direction):
+                labels["kernels"] = ", ".join(kernels)
             time = Benchmark(
                 id=problem.id,
                 backend=self._title(name),
-                metric=f"{direction} time",
+                metric=f"{direction} whole call" if is_whole else f"{direction} time",
                 unit="ms",
                 higher_is_better=False,
                 samples=_in_ms(seconds),
@@ -130,11 +148,13 @@ class Microbenchmark:
                 peer=self._is_a_peer(name),
                 chart=problem.chart,
                 length=problem.length,
-                labels={"dtype": problem.dtype, "variant": problem.variant, "kind": problem.kind},
+                labels=labels,
+                min_effect=_MIN_EFFECT_ON_A_CALL if is_whole else 0.0,
             )
-            self.run.log.line(f"{problem.id} {direction} {time.backend}: {statistics.median(time.samples):.4g} ms")
+            self.run.log.line(f"{problem.id} {time.metric}, {time.backend}: {statistics.median(time.samples):.4g} ms")
             yield time
-            yield from derived(time, problem, direction, ready[name].memory[direction], self._peak())
+            if not is_whole:
+                yield from derived(time, problem, direction, ready[name].memory[direction], self._peak())
 
     def _prepare_base(self, base: Timer, problem: Problem, direction: str) -> bool:
         """Say whether the base can be timed on this case."""

@@ -21,6 +21,7 @@ from fa_ci.records.messages import Message, Reader
 from fa_ci.records.problems import Problem
 from fa_ci.records.timing import OWN, End, ListPeers, Peers, Prepare, Ready, Refusal, Samples, Time
 from fa_ci.worker.apis.table import open_adapter
+from fa_ci.worker.compilers.triton import launched
 from fa_ci.worker.microbench import contenders, timing
 from fa_ci.worker.microbench.inputs import Inputs, WrongResultError
 
@@ -62,12 +63,19 @@ class Bench:
         self.inputs.check(results, self.precision if backend == OWN else None)
         memory = {direction: timing.peak_bytes(call, self.device) for direction, call in calls.items()}
         seconds = {direction: timing.warm_up(call, self.device) for direction, call in calls.items()}
-        self.calls[backend], self.replies[backend] = calls, Ready(seconds=seconds, memory=memory)
+        kernels = {direction: _kernels_of(call) for direction, call in calls.items()} if self.device == "cuda" else {}
+        self.calls[backend], self.replies[backend] = calls, Ready(seconds=seconds, memory=memory, kernels=kernels)
         return self.replies[backend]
 
-    def time(self, direction: str, backends: list[str], rounds: int) -> Samples:
-        calls = {name: self.calls[name][direction] for name in backends}
-        return Samples(timing.in_turns(calls, rounds, self.device))
+    def time(self, request: Time) -> Samples:
+        calls = {name: self.calls[name][request.direction] for name in request.backends}
+        return Samples(timing.in_turns(calls, request.rounds, self.device, request.back_to_back))
+
+
+def _kernels_of(call: timing.Call) -> list[str]:
+    with launched.names() as found:
+        call()
+    return found
 
 
 def answer(bench: Bench, request: ListPeers | Prepare | Time) -> Message:
@@ -75,7 +83,7 @@ def answer(bench: Bench, request: ListPeers | Prepare | Time) -> Message:
         if isinstance(request, Prepare):
             return bench.prepare(request.problem, request.backend)
         if isinstance(request, Time):
-            return bench.time(request.direction, request.backends, request.rounds)
+            return bench.time(request)
         return bench.peers()
     except NotImplementedError as error:
         return Refusal("unsupported", str(error) or "it raised NotImplementedError")

@@ -7,6 +7,7 @@ import functools
 import importlib
 import importlib.util
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -26,6 +27,7 @@ Call = Callable[[], torch.Tensor]
 Contender = Callable[[Inputs], Call]
 
 _FORCED = {"cudnn": "CUDNN_ATTENTION", "flash": "FLASH_ATTENTION", "efficient": "EFFICIENT_ATTENTION", "math": "MATH"}
+_RELEASES = {"flash-attn": "flash_attn", "flash-attn-3": "flash_attn_interface", "flash-attn-4": "flash_attn.cute"}
 _MATH_BYTES = 24  # for each score, forward and backward, in fp32
 
 
@@ -63,9 +65,24 @@ def peers(device: str, own_module: str) -> dict[str, Contender]:
     found: dict[str, Contender] = {name: functools.partial(_forced, name) for name in _FORCED if name not in absent}
     if device != "cpu" and importlib.util.find_spec("torch.nn.attention") and hasattr(torch, "compile"):
         found["flex"] = _flex
-    if device != "cpu" and own_module.partition(".")[0] != "flash_attn" and importlib.util.find_spec("flash_attn"):
-        found["flash-attn"] = lambda inputs: through(open_adapter("flash_attn", "flash-attn"), (), inputs)
+    for api, module in _RELEASES.items() if device != "cpu" else ():
+        is_own = module.partition(".")[0] == own_module.partition(".")[0]
+        if not is_own and _is_installed(module):
+            found[api] = functools.partial(_release, module, api)
     return found
+
+
+def _is_installed(module: str) -> bool:
+    """Look with no import, since FlashAttention-2's package can fail to import beside FlashAttention-4."""
+    package, _, inner = module.partition(".")
+    found = importlib.util.find_spec(package)
+    if found is None or not inner:
+        return found is not None and found.origin is not None
+    return any(Path(folder, inner).is_dir() for folder in found.submodule_search_locations or ())
+
+
+def _release(module: str, api: str, inputs: Inputs) -> Call:
+    return through(open_adapter(module, api), (), inputs)
 
 
 def _refuse_what_only_serving_kernels_have(problem: Problem, name: str) -> None:

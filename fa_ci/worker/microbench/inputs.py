@@ -44,6 +44,8 @@ class Inputs:
         self.v = self.k[..., :v_dim] if problem.is_latent else randn(problem.lengths, problem.kv_heads, v_dim)
         if problem.variant == "softcap":
             self.q *= 4  # else the scores stay so small that leaving the cap out would pass
+        elif problem.scores == "peaked":
+            self.q *= 6
         if problem.dtype == "fp8":
             self.q, self.k, self.v = (_held_by_fp8(getattr(self, name), DESCALES[name]) for name in "qkv")
         self.sinks = None

@@ -29,14 +29,17 @@ def warm_up(call: Call, device: str) -> float:
         last = now
 
 
-def in_turns(calls: Mapping[str, Call], rounds: int, device: str) -> dict[str, list[float]]:
+def in_turns(calls: Mapping[str, Call], rounds: int, device: str, back_to_back: int = 0) -> dict[str, list[float]]:
     """Time the calls in turns.
 
     Each round has its own order, so that none always follows the same one. A first round is not counted.
     """
     rng = random.Random(0)
     turns = [name for _ in range(rounds + 1) for name in rng.sample(list(calls), len(calls))]
-    times = _seconds([calls[name] for name in turns], device)
+    if back_to_back:
+        times = [_by_the_wall_clock(calls[name], back_to_back, device) for name in turns]
+    else:
+        times = _seconds([calls[name] for name in turns], device)
     return {name: [t for turn, t in zip(turns, times, strict=True) if turn == name][1:] for name in calls}
 
 
@@ -69,6 +72,17 @@ def _on_gpu(calls: Sequence[Call]) -> list[float]:
         end.record()
     torch.cuda.synchronize()
     return [start.elapsed_time(end) / 1e3 for start, end in events]
+
+
+def _by_the_wall_clock(call: Call, count: int, device: str) -> float:
+    """Return the seconds of one whole call. That is Python's time or the GPU's, whichever the other waits for."""
+    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
+    wait()
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    wait()
+    return (time.perf_counter() - start) / count
 
 
 def _on_cpu(calls: Sequence[Call]) -> list[float]:

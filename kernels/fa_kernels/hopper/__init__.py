@@ -4,6 +4,7 @@ This file imports no Gluon, which older Tritons lack.
 """
 
 import functools
+import logging
 import os
 
 import torch
@@ -20,17 +21,32 @@ _LONG_ROW = 7000  # keys, from which a third consumer pays for its slower start
 _THIRD_CONSUMER_GAIN = 1.06
 
 
-def _is_wanted() -> bool:
+def _choice() -> str:
     choice = os.environ.get("FA_KERNELS_HOPPER") or "1"
-    if choice not in ("0", "1"):
-        raise ValueError(f"FA_KERNELS_HOPPER must be 0 or 1, not {choice!r}")
-    return choice == "1"
+    if choice not in ("0", "1", "try"):
+        raise ValueError(f"FA_KERNELS_HOPPER must be 0, 1 or try, not {choice!r}")
+    return choice
 
 
 @functools.cache
 def is_here(where: torch.device) -> bool:
-    can_run = not device.INTERPRETED and triton.__version__.startswith(_RELEASES)
-    return _is_wanted() and can_run and device.gpu_of(where).arch == "sm_90"
+    choice = _choice()
+    if choice == "0" or device.INTERPRETED or device.gpu_of(where).arch != "sm_90":
+        return False
+    if choice == "try" or triton.__version__.startswith(_RELEASES):
+        return True
+    _say_that_it_is_off()
+    return False
+
+
+@functools.cache
+def _say_that_it_is_off() -> None:
+    logging.getLogger("fa_kernels").warning(
+        "fa_kernels takes its slower, portable path on this GPU, because the Hopper kernels have been checked only "
+        "with Triton %s and this is %s. FA_KERNELS_HOPPER=0 silences this.",
+        " and ".join(each.rstrip(".") for each in _RELEASES),
+        triton.__version__,
+    )
 
 
 def can_copy(tensor: torch.Tensor) -> bool:

@@ -21,7 +21,7 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 )
 
 from fa_kernels import tiles
-from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores, workspace
+from fa_kernels.hopper import copies, masks, ptx, releases, rings, schedule, scores, workspace
 from fa_kernels.hopper.launch import Descriptor, kernel, launch
 from fa_kernels.hopper.masks import Rule, View
 from fa_kernels.hopper.rings import Ring
@@ -77,9 +77,9 @@ def _load(
                 at = copies.place(Q, tile.batch, tile.other_start, tile.other_length, head, part * ROWS)
                 rows_at = ((head * head_blocks + block) * PARTS + part) * 128
                 mbarrier.expect(full, 2 * Q.block_type.nbytes + Rows.block_type.nbytes)
-                tma.async_copy_global_to_shared(Q, at, full, room)
-                tma.async_copy_global_to_shared(DOut, at, full, queues.d_out.index(slot))
-                tma.async_copy_global_to_shared(Rows, [rows_at], full, queues.rows.index(slot))
+                releases.load(Q, at, full, room)
+                releases.load(DOut, at, full, queues.d_out.index(slot))
+                releases.load(Rows, [rows_at], full, queues.rows.index(slot))
                 count += 1
         schedule.ask(queues.mail)
         done += 1
@@ -148,7 +148,7 @@ def _step(
                 _add_dq(results, warpgroup_mma_wait(1, [dq_coming]), earlier, CONSUMER)  # this fences too
             elif part == PARTS - 1:
                 fence_async_shared()
-                gl.thread_barrier()
+                releases.barrier()
             if part == PARTS - 1:
                 mbarrier.arrive(results.exchanged)
         dk, dv, p, ds = warpgroup_mma_wait(0, [dk_coming, dv_coming, p, ds])
@@ -196,7 +196,8 @@ def _consume(
         if results.Sums is not None:
             dq = warpgroup_mma_wait(0, [_start_dq(results, keys, steps, CONSUMER)])
         rings.release(queues.k, done)
-        room = results.staging.index(CONSUMER)._reinterpret(results.DK.dtype, [ROWS, BLOCK_D], copies.TILE)
+        staging = results.staging.index(CONSUMER)  # at head dim 64, it has room for two tiles
+        room = releases.reinterpret(staging, results.DK.dtype, [128 // BLOCK_D, ROWS, BLOCK_D], copies.TILE).index(0)
         at = copies.place(results.DK, tile.batch, tile.start, tile.length, tile.head, tile.first + CONSUMER * ROWS)
         copies.put(room, dv, results.DV, at)
         copies.put(room, dk * results.scale, results.DK, at)

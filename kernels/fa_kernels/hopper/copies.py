@@ -12,7 +12,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, mbarrier, tma
 
 from fa_kernels import tiles
-from fa_kernels.hopper import rings
+from fa_kernels.hopper import releases, rings
 from fa_kernels.hopper.launch import Descriptor
 
 TILE = gl.constexpr(gl.NVMMASharedLayout(128, 16))
@@ -54,17 +54,17 @@ def place(
 def fetch(queue: rings.Ring, count: gl.tensor, descriptor: tma.tensor_descriptor, at: gl.tuple) -> None:
     buffer, full = rings.claim(queue, count)
     mbarrier.expect(full, descriptor.block_type.nbytes)
-    tma.async_copy_global_to_shared(descriptor, at, full, buffer)
+    releases.load(descriptor, at, full, buffer)
 
 
 @gluon.jit
 def stage(buffer: gl.shared_memory_descriptor, values: gl.tensor) -> None:
     """Puts a consumer's values where TMA can read them, once it has read what was there."""
     tma.store_wait(0)
-    gl.thread_barrier()
+    releases.barrier()
     buffer.store(values)
     fence_async_shared()
-    gl.thread_barrier()
+    releases.barrier()
 
 
 @gluon.jit
@@ -72,7 +72,7 @@ def put(
     buffer: gl.shared_memory_descriptor, values: gl.tensor, descriptor: tma.tensor_descriptor, at: gl.tuple
 ) -> None:
     stage(buffer, values.to(buffer.dtype))
-    tma.async_copy_shared_to_global(descriptor, at, buffer)
+    releases.store(descriptor, at, buffer)
 
 
 # fmt: on

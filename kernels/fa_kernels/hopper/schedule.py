@@ -15,7 +15,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier
 
 from fa_kernels import device
-from fa_kernels.hopper import rings
+from fa_kernels.hopper import releases, rings
 from fa_kernels.pieces import sequence
 from fa_kernels.problem import UNBOUNDED, Problem, count
 
@@ -109,7 +109,7 @@ def _send(mail: Mail, sent: gl.tensor, fields: gl.tuple) -> None:
         words = gl.where(at == field, fields[field], words)
     slot, full = rings.claim(mail.tiles, sent)
     slot.store(words)
-    gl.thread_barrier()
+    releases.barrier()
     mbarrier.arrive(full)
 
 
@@ -117,7 +117,7 @@ def _send(mail: Mail, sent: gl.tensor, fields: gl.tuple) -> None:
 def receive(mail: Mail, received: gl.tensor) -> Tile:
     at = _words()
     words = rings.take(mail.tiles, received).load(at.type.layout)
-    gl.thread_barrier()
+    releases.barrier()
     rings.release(mail.tiles, received)
     return Tile(*[gl.sum(gl.where(at == field, words, 0)) for field in (0, 1, 2, 3, 4, 5, 6)])
 

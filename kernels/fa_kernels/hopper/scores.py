@@ -8,7 +8,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import warpgroup_mma
 
-from fa_kernels.hopper import ptx
+from fa_kernels.hopper import ptx, releases
 
 ROWS = gl.constexpr(64)
 
@@ -39,7 +39,7 @@ def as_operand(values: gl.tensor, DTYPE: gl.constexpr, COLUMNS: gl.constexpr) ->
 def load_operand(tile: gl.shared_memory_descriptor, COLUMNS: gl.constexpr) -> gl.tensor:
     """The same from shared memory, which is free again afterwards."""
     values = tile.load(gl.DotOperandLayout(0, product_layout(COLUMNS), 2))
-    gl.thread_barrier()
+    releases.barrier()
     return values
 
 
