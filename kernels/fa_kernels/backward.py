@@ -11,7 +11,7 @@ import torch
 import triton
 import triton.language as tl
 
-from fa_kernels import device, tiles
+from fa_kernels import device, replay, tiles
 from fa_kernels.pieces import biased, inside, kept, offsets, reach, sequence, slope_of, squash, stretch, visible, within
 from fa_kernels.problem import UNSPECIALISED, Problem, count, row_strides, strides, value_dims
 
@@ -209,7 +209,7 @@ def backward(
 ) -> None:
     """`out` and the gradients are contiguous."""
     gpu, batch = device.gpu_of(q.device), problem.batch(q)
-    tensors = (q, k, v, d_out, lse, torch.empty_like(lse))
+    tensors = (q, k, v, d_out, lse, replay.made(lse.new_empty(lse.shape)))
     shared = (*tensors, *strides(q), *strides(k), *strides(v), *strides(d_out), *row_strides(lse), problem.scale)
     arguments = {**problem.arguments(q, k, v, d_out, dq, out), **value_dims(v), "APART": tiles.family(gpu) == "hopper"}
     dim = max(q.shape[-1], v.shape[-1])
@@ -218,7 +218,7 @@ def backward(
         kernel: triton.JITFunction, programs: int, tile: tiles.Tile, outputs: Outputs, like: torch.Tensor
     ) -> None:
         sizes = {"BLOCK_M": tile.queries, "BLOCK_N": tile.keys, "num_warps": tile.warps, "num_stages": tile.stages}
-        kernel[(programs * batch,)](*shared, *outputs, *strides(like), **arguments, **sizes)
+        replay.launch(kernel, (programs * batch,), *shared, *outputs, *strides(like), **arguments, **sizes)
 
     tile = tiles.choose(gpu, "dq", dim)
     launch(_query_gradient, count(problem.len_q, tile.queries) * q.shape[-2], tile, (out, dq), dq)

@@ -8,7 +8,7 @@ import torch
 import triton
 import triton.language as tl
 
-from fa_kernels import device, tiles
+from fa_kernels import replay, tiles
 from fa_kernels.forward import Decoding, forward
 from fa_kernels.pieces import inside
 from fa_kernels.problem import Problem, count, strides
@@ -85,20 +85,21 @@ def attend(
         angles, pairs = cos.shape if rotate and cos is not None else (0, 0)
         paging = (table, table.stride(0), target.shape[1]) if append and table is not None else (None, 0, 0)
         if source.numel():
-            _place[batch * length, count(heads, _HEADS)](
+            replay.launch(
+                _place,
+                (batch * length, count(heads, _HEADS)),
                 *(source, target, *strides(source), *strides(target), length, heads, problem.len_k, filled),
                 *(slots if append else None, *paging, *((cos, sin) if pairs else (None, None))),
                 *(angles, int(append or advance_queries), pairs, bool(pairs and interleaved), append),
                 *(dim, tiles.padded(dim), _HEADS),
             )
 
-    with device.current(q):
-        if k is not None and v is not None:
-            place(k, k_cache, rotate=True, append=True)
-            place(v, v_cache, rotate=False, append=True)
-        if cos is not None:
-            plain, q = q, q.new_empty(q.shape)
-            place(plain, q, rotate=True, append=False)
+    if k is not None and v is not None:
+        place(k, k_cache, rotate=True, append=True)
+        place(v, v_cache, rotate=False, append=True)
+    if cos is not None:
+        plain, q = q, replay.made(q.new_empty(q.shape))
+        place(plain, q, rotate=True, append=False)
     return forward(
         q, k_cache, v_cache, problem, Decoding(filled, slots, padding, 0 if k is None else k.shape[1], splits)
     )

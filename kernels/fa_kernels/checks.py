@@ -15,14 +15,21 @@ def tensor(name: str, value: Any, shape: tuple[Any, ...], dtypes: tuple[Any, ...
     """In `shape`, a number must match and a word is free."""
     if not isinstance(value, torch.Tensor):
         raise ValueError(f"{name} must be a tensor, not {type(value).__name__}")
-    if value.dim() != len(shape) or any(
-        not isinstance(want, str) and want != value.shape[at] for at, want in enumerate(shape)
-    ):
+    if not _matches(value.shape, shape):
         raise ValueError(f"{name} must have the shape ({', '.join(map(str, shape))}), not {tuple(value.shape)}")
     if value.dtype not in dtypes:
         raise ValueError(f"{name} must be {' or '.join(map(str, dtypes))}, not {value.dtype}")
     if like is not None and value.device != like.device:
         raise ValueError(f"{name} must be on {like.device} like the other tensors, not on {value.device}")
+
+
+def _matches(found: tuple[int, ...], wanted: tuple[Any, ...]) -> bool:
+    if len(found) != len(wanted):
+        return False
+    for at, size in enumerate(wanted):  # noqa: SIM110 - a generator takes twice as long, in every call
+        if type(size) is not str and size != found[at]:
+            return False
+    return True
 
 
 def first(name: str, value: Any, shape: tuple[Any, ...]) -> None:
@@ -78,8 +85,12 @@ def window(window_size: Any, causal: bool) -> tuple[int, int]:
         window_size = window_size.tolist()
     if not isinstance(window_size, (tuple, list)) or len(window_size) != 2:
         raise ValueError(f"window_size must be (left, right), not {window_size!r}")
-    left, right = (UNBOUNDED if side == -1 else min(count("window_size", side), UNBOUNDED) for side in window_size)
+    left, right = _side(window_size[0]), _side(window_size[1])
     return left, 0 if causal else right
+
+
+def _side(keys: Any) -> int:
+    return UNBOUNDED if keys == -1 else min(count("window_size", keys), UNBOUNDED)
 
 
 def slopes(value: Any, batch: int, q: torch.Tensor) -> torch.Tensor | None:

@@ -11,6 +11,7 @@ import triton
 from fa_kernels.tiles import Gpu
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+_STAY = contextlib.nullcontext()
 
 
 @functools.cache
@@ -29,4 +30,4 @@ def current(tensor: torch.Tensor) -> Any:
     """Triton launches on the current device, whichever the tensors are on."""
     if tensor.is_cuda and tensor.device.index != torch.cuda.current_device():
         return torch.cuda.device(tensor.device)
-    return contextlib.nullcontext()
+    return _STAY

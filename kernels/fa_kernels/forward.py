@@ -12,7 +12,7 @@ import torch
 import triton
 import triton.language as tl
 
-from fa_kernels import device, hopper, tiles
+from fa_kernels import device, hopper, replay, tiles
 from fa_kernels.pieces import biased, inside, kept, offsets, reach, sequence, slope_of, squash, visible
 from fa_kernels.problem import UNSPECIALISED, Problem, count, output_like, row_strides, rows_like, strides, value_dims
 
@@ -171,7 +171,7 @@ def forward(
     q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem, decoding: Decoding | None = None
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The output and the log-sum-exp."""
-    out, lse = output_like(q, v), rows_like(q)
+    out, lse = replay.made(output_like(q, v)), replay.made(rows_like(q))
     if q.numel() == 0 or problem.len_q == 0:
         return out, lse
     gpu, heads, dim = device.gpu_of(q.device), q.shape[-2], max(q.shape[-1], v.shape[-1])
@@ -182,26 +182,27 @@ def forward(
     programs = count(rows, tile.queries) * (heads // pack) * problem.batch(q)
     filled, slots, padding, appended, splits = decoding or Decoding(None, None, None, 0, 1)
     splits = min(splits, tiles.MAX_SPLITS) or tiles.choose_splits(gpu, programs, problem.len_k, tile)
-    parts, part_lse = (
-        (out, lse) if splits == 1 else (lse.new_empty(splits, *out.shape), lse.new_empty(splits, *lse.shape))
+    parts, part_lse = out, lse
+    if splits > 1:
+        parts, part_lse = (replay.made(lse.new_empty(splits, *each.shape)) for each in (out, lse))
+    replay.launch(
+        _forward,
+        (programs, splits),
+        *(q, k, v, parts, part_lse, *strides(q), *strides(k), *strides(v), *strides(out), *row_strides(lse)),
+        *((0, 0, 1) if splits == 1 else (out.numel(), lse.numel(), splits)),
+        *(filled, slots, padding, appended, table, 0 if table is None else table.shape[1], problem.sinks),
+        **problem.arguments(q, k, v),
+        **value_dims(v),
+        LATE_GAIN=problem.slopes is None and (problem.softcap > 0 or problem.scale > 0),
+        PACK=pack,
+        PAGE=page,
+        BLOCK_M=tile.queries,
+        BLOCK_N=math.gcd(tile.keys, page),
+        num_warps=tile.warps,
+        num_stages=tile.stages,
     )
-    with device.current(q):
-        _forward[programs, splits](
-            *(q, k, v, parts, part_lse, *strides(q), *strides(k), *strides(v), *strides(out), *row_strides(lse)),
-            *((0, 0, 1) if splits == 1 else (out.numel(), lse.numel(), splits)),
-            *(filled, slots, padding, appended, table, 0 if table is None else table.shape[1], problem.sinks),
-            **problem.arguments(q, k, v),
-            **value_dims(v),
-            LATE_GAIN=problem.slopes is None and (problem.softcap > 0 or problem.scale > 0),
-            PACK=pack,
-            PAGE=page,
-            BLOCK_M=tile.queries,
-            BLOCK_N=math.gcd(tile.keys, page),
-            num_warps=tile.warps,
-            num_stages=tile.stages,
-        )
-        if splits > 1:
-            sizes = (v.shape[-1], tiles.padded(v.shape[-1]), tiles.padded(splits))
-            early = {"EARLY": True, "launch_pdl": True} if hopper.is_here(q.device) else {"EARLY": False}
-            _merge[(lse.numel(),)](parts, part_lse, out, lse, splits, problem.len_q, heads, *sizes, **early)
+    if splits > 1:
+        sizes = (v.shape[-1], tiles.padded(v.shape[-1]), tiles.padded(splits))
+        early = {"EARLY": True, "launch_pdl": True} if hopper.is_here(q.device) else {"EARLY": False}
+        replay.launch(_merge, (lse.numel(),), parts, part_lse, out, lse, splits, problem.len_q, heads, *sizes, **early)
     return out, lse

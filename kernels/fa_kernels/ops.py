@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from fa_kernels import cache, probabilities
+from fa_kernels import paths, probabilities
 from fa_kernels.paths import backward, forward
 from fa_kernels.problem import Problem, output_like, rows_like
 
@@ -29,7 +29,7 @@ def _is_traced() -> bool:
     return _HAS_OPERATORS and torch.compiler.is_compiling()
 
 
-def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
+def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, ...]:
     if _is_traced():
         return torch.ops.fa_kernels.forward(q, k, v, *problem)
     learns_sinks = problem.sinks is not None and problem.sinks.requires_grad
@@ -44,21 +44,23 @@ def dropout_mask(q: torch.Tensor, k: torch.Tensor, lse: torch.Tensor, problem: P
     return probabilities.probabilities(q, k, lse, problem)
 
 
-def decode(*arguments: Any, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
+def decode(*arguments: Any, problem: Problem) -> tuple[torch.Tensor, ...]:
     """Takes the arguments of `cache.attend`."""
     if _is_traced():
         return torch.ops.fa_kernels.decode(*arguments, *problem)
-    return cache.attend(*arguments, problem=problem)  # type: ignore[misc]
+    return paths.decode(*arguments, problem)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, torch.Tensor]) -> None:
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
     ctx.save_for_backward(*inputs[:3], *output, *inputs[3 : 3 + _TENSORS])
     ctx.scalars = inputs[3 + _TENSORS :]
     ctx.mark_non_differentiable(output[1])
 
 
-def _gradients(ctx: Any, d_out: torch.Tensor, *, traced: bool) -> tuple[torch.Tensor | None, ...]:
+def _gradients(ctx: Any, d_out: torch.Tensor | None, *, traced: bool) -> tuple[torch.Tensor | None, ...]:
     q, k, v, out, lse, *tensors = ctx.saved_tensors
+    if d_out is None:
+        d_out = torch.zeros_like(out)
     problem = Problem(*tensors, *ctx.scalars)
     if traced:
         gradients = torch.ops.fa_kernels.backward(d_out, q, k, v, out, lse, *problem)
@@ -80,11 +82,12 @@ class _Attention(torch.autograd.Function):
     def forward(ctx: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *problem: Any) -> tuple[torch.Tensor, ...]:
         output = forward(q, k, v, Problem(*problem))
         _remember(ctx, (q, k, v, *problem), output)
+        ctx.set_materialize_grads(False)  # else each backward pass would begin by filling `d_lse` with zeros
         return output
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, d_out: torch.Tensor, d_lse: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    def backward(ctx: Any, d_out: torch.Tensor | None, d_lse: None) -> tuple[torch.Tensor | None, ...]:
         return _gradients(ctx, d_out, traced=False)
 
 
@@ -122,4 +125,4 @@ if _HAS_OPERATORS:
         probabilities.probabilities,
         lambda q, k, lse, problem: probabilities.zeros(q, problem),
     )
-    _define("decode", f"{_DECODE} -> (Tensor, Tensor)", cache.attend, _fake_outputs, ("k_cache", "v_cache"))
+    _define("decode", f"{_DECODE} -> (Tensor, Tensor)", paths.decode, _fake_outputs, ("k_cache", "v_cache"))

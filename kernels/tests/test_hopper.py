@@ -70,7 +70,7 @@ def test_an_unchecked_triton_takes_the_portable_path_and_says_so_once(monkeypatc
 
 def test_a_wrong_switch_is_refused(monkeypatch):
     monkeypatch.setenv("FA_KERNELS_HOPPER", "off")
-    with pytest.raises(ValueError, match="FA_KERNELS_HOPPER must be 0 or 1"):
+    with pytest.raises(ValueError, match="FA_KERNELS_HOPPER must be 0, 1 or try"):
         hopper.is_here.__wrapped__(torch.device("cpu"))
 
 

@@ -170,8 +170,12 @@ def test_files_go_back_to_the_caller_even_after_sigkill(api, tmp_path):
     os.chown(tmp_path, 4321, 4321)
     program = f"""if True:
         import os
+        from pathlib import Path
+        from fa_ci.engines.containers.runtime import ContainerSpec
         from fa_ci.engines.docker.client import connect
-        from fa_ci.engines.docker.container import *
+        from fa_ci.engines.docker.container import Container
+        from fa_ci.execution.commands import Command
+        from fa_ci.store.cache import Cache
         spec = ContainerSpec("{BASE}", "0", {{"network_mode": "none"}}, {{"/out": Path("{tmp_path}")}})
         with Container(connect(), spec, Cache()) as inside:
             inside.run(Command(["mkdir", "-p", "a/b"], Path("/out")), print)

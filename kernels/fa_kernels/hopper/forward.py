@@ -17,7 +17,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, tma, warpgroup_mma, warpgroup_mma_wait
 
-from fa_kernels import device, hopper, tiles
+from fa_kernels import device, hopper, replay, tiles
 from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores
 from fa_kernels.hopper.launch import kernel, launch
 from fa_kernels.hopper.masks import Rule, View
@@ -230,7 +230,7 @@ def _hopper_forward(
 
 
 def forward(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
-    out, lse = q.new_empty(q.shape), rows_like(q)
+    out, lse = replay.made(q.new_empty(q.shape)), replay.made(rows_like(q))
     consumers = hopper.consumers(q.shape, problem, device.gpu_of(q.device).processors)
     programs, deck = schedule.arguments(q, problem, consumers * ROWS.value, by_keys=False)
     arguments = (

@@ -7,6 +7,8 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 
+from fa_kernels import replay
+
 _COMPILED: dict[tuple[Any, ...], Any] = {}
 
 
@@ -27,6 +29,7 @@ def launch(
     """Dtypes and block shapes must follow from `like` and the constants, and numbers must fit 32 bits."""
     key = (function.__name__, like.device, like.dtype, *constants, *map(type, arguments))
     if (compiled := _COMPILED.get(key)) is None:
-        _COMPILED[key] = function[(programs,)](*arguments, *constants, num_warps=4, maxnreg=registers)
+        compiled = _COMPILED[key] = function[(programs,)](*arguments, *constants, num_warps=4, maxnreg=registers)
     else:
         compiled[programs, 1, 1](*arguments, *constants)
+    replay.launched(compiled, (programs,), (*arguments, *constants))

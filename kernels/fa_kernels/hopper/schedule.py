@@ -14,7 +14,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier
 
-from fa_kernels import device
+from fa_kernels import device, replay
 from fa_kernels.hopper import releases, rings
 from fa_kernels.pieces import sequence
 from fa_kernels.problem import UNBOUNDED, Problem, count
@@ -80,10 +80,11 @@ def arguments(tensor: torch.Tensor, problem: Problem, block: int, *, by_keys: bo
     if cu is None:
         blocks = batch * count(length, block)
         work = tensor.new_zeros(1, dtype=torch.int32)  # also gives a new thread the CUDA context that descriptors need
+        replay.made(work, zeroed=blocks * heads > processors)  # with one round of tiles, nothing draws from it
     else:
         blocks = tensor.shape[0] // block + batch  # at most
-        work = cu.new_empty(2 + 2 * blocks)
-        _rank[(batch,)](cu, work, batch, block)
+        work = replay.made(cu.new_empty(2 + 2 * blocks))
+        replay.launch(_rank, (batch,), cu, work, batch, block)
     is_triangle = problem.right < UNBOUNDED and problem.left == UNBOUNDED
     deck = Deck(work, blocks * heads, processors if is_triangle else 1, heads, cu, length, *other)
     return min(deck.tiles, processors), deck

@@ -10,7 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
-from fa_kernels import tiles
+from fa_kernels import replay, tiles
 from fa_kernels.pieces import inside, sequence
 from fa_kernels.problem import Problem, count, row_strides, strides
 
@@ -105,9 +105,11 @@ def prepare(out: torch.Tensor, d_out: torch.Tensor, lse: torch.Tensor, problem: 
     heads, dim = out.shape[-2:]
     batch, block = problem.batch(out), 2 * PIECE.value // tiles.padded(dim)
     head_blocks = batch * count(problem.len_q, block) if problem.cu_q is None else out.shape[0] // block + batch
-    rows = lse.new_empty(heads * head_blocks * 2 * block)
-    sums = lse.new_empty(heads * head_blocks * 2 * PIECE.value // 256, 256) if with_sums else None
-    _prepare[(heads * head_blocks,)](
+    rows = replay.made(lse.new_empty(heads * head_blocks * 2 * block))
+    sums = replay.made(lse.new_empty(heads * head_blocks * 2 * PIECE.value // 256, 256)) if with_sums else None
+    replay.launch(
+        _prepare,
+        (heads * head_blocks,),
         *(out, d_out, lse, rows, sums, *strides(out), *strides(d_out), *row_strides(lse)),
         *(problem.cu_q, batch, problem.len_q, heads, dim, tiles.padded(dim), block),
     )
@@ -116,7 +118,9 @@ def prepare(out: torch.Tensor, d_out: torch.Tensor, lse: torch.Tensor, problem: 
 
 def finish(space: Workspace, dq: torch.Tensor, problem: Problem) -> None:
     heads, dim = dq.shape[-2:]
-    _finish[(heads * space.head_blocks,)](
+    replay.launch(
+        _finish,
+        (heads * space.head_blocks,),
         *(space.sums, dq, *strides(dq), problem.scale),
         *(problem.cu_q, problem.batch(dq), problem.len_q, heads, dim, tiles.padded(dim), space.block),
     )

@@ -1,0 +1,224 @@
+"""Holds that a repeated call of the bundled kernels gives the driver just what a plain call gives it."""
+
+import contextlib
+import ctypes
+import gc
+import random
+import re
+import threading
+import weakref
+from unittest import mock
+
+import pytest
+import silent_h100
+import torch
+import triton
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache, replay
+
+LIBCUDA = silent_h100.install()
+KERNELS = {}  # by the driver's handle
+_init_handles = triton.compiler.CompiledKernel._init_handles
+
+
+def _noting_handles(kernel):
+    _init_handles(kernel)
+    KERNELS[kernel.function] = kernel
+
+
+triton.compiler.CompiledKernel._init_handles = _noting_handles
+
+
+class Config(ctypes.Structure):
+    _fields_ = (
+        ("sizes", ctypes.c_uint * 7),  # the grid, the block and the shared memory
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.c_void_p),
+        ("attribute_count", ctypes.c_uint),
+    )
+
+
+class Watch(TorchDispatchMode):
+    """Lists a call's launches. An address becomes the tensor that lies there, since each call has its own."""
+
+    def __init__(self, given):
+        super().__init__()
+        self.tensors = {each.data_ptr(): (f"argument {at}", each) for at, each in enumerate(given)}
+        self.seen, self.launches = [], []
+
+    def __torch_dispatch__(self, function, types, arguments=(), named=None):
+        result = function(*arguments, **named or {})
+        if isinstance(result, torch.Tensor):
+            origin = f"{function.__name__} {tuple(result.shape)} {result.dtype}"
+            self.tensors.setdefault(result.data_ptr(), (origin, result))  # kept, so that no address is used twice
+        return result
+
+    def name(self, address):
+        if address not in self.seen:
+            self.seen.append(address)
+        return (self.seen.index(address), self.tensors[address][0]) if address else None
+
+    def launch(self, config, function, parameters):
+        kernel, values = KERNELS[function], []
+        for at, declared in enumerate(re.findall(r"^\s*\.param (.*)_param_\d+", kernel.asm["ptx"], re.MULTILINE)):
+            if ".b8" in declared:
+                address, layout = (ctypes.c_uint64 * 2).from_address(parameters[at])
+                values.append((self.name(address), layout))
+            elif ".ptr" in declared:
+                values.append(self.name(ctypes.c_uint64.from_address(parameters[at]).value))
+            else:
+                values.append(ctypes.string_at(parameters[at], int(re.search(r"\d+", declared)[0]) // 8))
+        config = config.contents
+        self.launches.append((kernel.name, function, [*config.sizes, config.stream, config.attribute_count], values))
+
+
+def watch(call, given):
+    kind = ctypes.CFUNCTYPE(None, ctypes.POINTER(Config), ctypes.c_void_p, ctypes.POINTER(ctypes.c_void_p))
+    watcher = ctypes.c_void_p.in_dll(LIBCUDA, "watcher")
+    with Watch(given) as watching:
+        callback = kind(watching.launch)
+        watcher.value = ctypes.cast(callback, ctypes.c_void_p).value
+        try:
+            results = call(*given)
+        finally:
+            watcher.value = None
+    assert watching.launches
+    return watching.launches, [(watching.name(each.data_ptr()), each.shape, each.stride()) for each in results]
+
+
+def plainly():
+    return mock.patch.object(replay, "call", lambda function, arguments: function(*arguments))
+
+
+@contextlib.contextmanager
+def only_repeats():
+    with mock.patch.object(replay, "made", side_effect=AssertionError("the call was worked out again")):
+        yield
+
+
+def half(*shape, offset=0):
+    return torch.empty(torch.Size(shape).numel() + offset, dtype=torch.bfloat16)[offset:].view(shape)
+
+
+def whole(*values):
+    return torch.tensor(values, dtype=torch.int32)
+
+
+def both_passes(function, *numbers, **options):
+    def call(d_out, q, k, v, *others):
+        leaves = [each.detach().requires_grad_() for each in (q, k, v)]
+        out = function(*leaves, *others, *numbers, **options)
+        return out, *torch.autograd.grad(out, leaves, d_out)
+
+    return call
+
+
+def decode(q, k_cache, v_cache, k, v, cos, sin, filled, table):
+    cache = {"cache_seqlens": filled, "block_table": table, "return_softmax_lse": True}
+    return flash_attn_with_kvcache(q, k_cache, v_cache, k, v, cos, sin, **cache)
+
+
+def forward(q, k, v, **options):
+    return [flash_attn_func(q, k, v, **options)]
+
+
+CALLS = {
+    "hopper": (
+        both_passes(flash_attn_func, causal=True),
+        lambda: [half(2, 640, heads, 64) for heads in (32, 32, 16, 16)],
+        ["_hopper_forward", "_prepare", "_hopper_backward", "_finish"],
+    ),
+    "varied lengths, deterministic": (
+        both_passes(flash_attn_varlen_func, 200, 200, deterministic=True),
+        lambda: [*(half(300, 2, 64) for _ in range(4)), whole(0, 100, 300), whole(0, 200, 300)],
+        ["_rank", "_hopper_forward", "_query_gradient", "_rank", "_prepare", "_hopper_backward"],
+    ),
+    "portable": (
+        both_passes(flash_attn_func, 0.1),
+        lambda: [half(1, 20, 2, 16) for _ in range(4)],
+        ["_forward", "_query_gradient", "_key_gradients"],
+    ),
+    "decoding": (
+        decode,
+        lambda: [
+            *(half(1, 1, 4, 16), half(8, 256, 2, 16), half(8, 256, 2, 16), half(1, 1, 2, 16), half(1, 1, 2, 16)),
+            *(half(2048, 8), half(2048, 8), whole(9), whole(list(range(8)))),
+        ],
+        ["_place", "_place", "_place", "_forward", "_merge"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_repeat_makes_the_same_launches(name):
+    call, inputs, kernels = CALLS[name]
+    with plainly():
+        expected = watch(call, inputs())
+    assert [launch[0] for launch in expected[0]] == kernels
+    assert watch(call, inputs()) == expected
+    with only_repeats():
+        assert watch(call, inputs()) == expected
+
+
+def test_calls_that_differ_in_anything_are_not_taken_for_each_other():
+    rng = random.Random(0)
+    for _ in range(150):
+        length, offset = rng.choice([640, 641]), rng.choice([0, 0, 1])
+        q = half(1, length, 32, 64, offset=offset)
+        k = half(1, length, 8, 64) if rng.random() < 0.5 else half(1, 8, length, 64).transpose(1, 2)
+        options = {"causal": rng.random() < 0.5, "softmax_scale": rng.choice([None, 0.3])}
+        given = [q, k, half(1, length, 8, 64)]
+        with plainly():
+            expected = watch(lambda *given, options=options: forward(*given, **options), given)
+        assert watch(lambda *given, options=options: forward(*given, **options), given) == expected
+
+
+def test_one_tensor_in_several_places_does_not_shape_later_calls():
+    forward(*[half(1, 700, 32, 64)] * 3)
+    given = [half(1, 700, 32, 64) for _ in range(3)]
+    with plainly():
+        expected = watch(forward, given)
+    with only_repeats():
+        assert watch(forward, given) == expected
+
+
+def test_a_call_that_copies_a_tensor_is_worked_out_each_time():
+    call, inputs, _ = CALLS["hopper"]
+    given = [half(2, 640, 32, 64, offset=1), *inputs()[1:]]
+    with plainly():
+        expected = watch(call, given)
+    assert "clone" in str(expected)
+    for _ in range(2):
+        assert watch(call, given) == expected
+
+
+def test_torchs_deterministic_switch_is_followed():
+    call, inputs, _ = CALLS["hopper"]
+    call(*inputs())
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert "_query_gradient" in str(watch(call, inputs()))
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def test_only_the_first_call_of_a_thread_clears_a_counter_that_nothing_reads():
+    found = []
+
+    def twice():
+        found.extend("new_zeros" in str(watch(forward, [half(1, 128, 1, 64) for _ in range(3)])) for _ in range(2))
+
+    twice()
+    thread = threading.Thread(target=twice)
+    thread.start()
+    thread.join()
+    assert found == [True, False, True, False]
+
+
+def test_a_recording_keeps_no_tensor_alive():
+    given = [half(1, 900, 32, 64) for _ in range(3)]
+    storages = [weakref.ref(each.untyped_storage()) for each in (*given, *forward(*given))]
+    del given
+    gc.collect()
+    assert [each() for each in storages] == [None] * 4
