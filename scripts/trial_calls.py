@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path += [str(ROOT / "kernels"), str(ROOT / "tests/programs/driver")]
+sys.path[:0] = [str(ROOT / "kernels"), str(ROOT / "tests/programs/driver")]
 
 
 def half(*shape: int) -> torch.Tensor:

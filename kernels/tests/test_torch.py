@@ -31,6 +31,16 @@ def test_a_negative_scale_is_a_negated_query(device):
     torch.testing.assert_close(flash_attn_func(q, k, v, softmax_scale=-0.2, causal=True), negated, atol=2e-3, rtol=0)
 
 
+def test_an_output_that_gets_no_gradient_gives_gradients_of_zero(device):
+    class GivesNoGradient(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, out: out.clone())
+        backward = staticmethod(lambda ctx, gradient: None)
+
+    q, k, v = inputs(device)
+    gradients = torch.autograd.grad(GivesNoGradient.apply(flash_attn_func(q, k, v)).float().sum(), (q, k, v))
+    assert not any(each.any() for each in gradients)
+
+
 def test_a_full_cache_drops_the_token_and_writes_nowhere(device):
     q, k, v = (each.detach() for each in inputs(device, length=1))
     caches = torch.zeros(2, 2, 16, 2, 64, dtype=torch.float16, device=device)
