@@ -19,14 +19,17 @@ Counts = dict[str, Counter[str]]
 class Feature:
     name: str
     counts: Counter[str]  # all its passes, and the other cases that are put down to it
-    has_run: bool
+
+    @property
+    def was_checked(self) -> bool:
+        return any(self.counts[status] for status in ("passed", *BROKEN))
 
     @property
     def status(self) -> str:
         if broken := next((status for status in BROKEN if self.counts[status]), None):
             return broken
         if self.counts["unsupported"]:
-            return "partly supported" if self.has_run else "unsupported"
+            return "partly supported" if self.counts["passed"] else "unsupported"
         return "passed" if self.counts["passed"] else "not reached"
 
 
@@ -55,7 +58,7 @@ def by_feature(cases: Sequence[Case]) -> list[Feature]:
     for name, own in counts.items():
         if refused[name] == uses[name] and not own["unsupported"]:  # no form of it runs
             own["unsupported"] = refused[name]
-    return [Feature(name, each, has_run=name in ran) for name, each in counts.items()]
+    return [Feature(name, each) for name, each in counts.items()]
 
 
 def _blame(cases: Sequence[Case], counts: Counts, uses: Counter[str], ran: set[str]) -> None:

@@ -25,7 +25,7 @@ from fa_ci.config.fields import (
     switch_or_text,
 )
 from fa_ci.config.timeouts import Timeouts
-from fa_ci.errors import suggest
+from fa_ci.errors import UsageError, suggest
 from fa_ci.records import apis
 from fa_ci.records.conformance import FEATURES, SUITE
 from fa_ci.records.problems import Peer
@@ -193,6 +193,10 @@ class Package(Model):
     @property
     def adapter(self) -> Path | None:
         return Path(self.api) if self.api and self.convention == apis.ADAPTER else None
+
+    def check_adapter(self) -> None:
+        if self.adapter and not self.adapter.is_file():
+            raise UsageError(f"`api` names the adapter {self.adapter}, and there is no such file.")
 
     @property
     def replaces_torch(self) -> bool:

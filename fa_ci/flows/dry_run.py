@@ -9,6 +9,7 @@ from fa_ci.stages.table import MODULES
 
 
 def describe(config: Config, job: Job) -> str:
+    job.package.check_adapter()
     placement = place(config, job)
     subject = wording.subject(blank_result(job, placement))
     lines = [f"fa-ci: {subject}"]

@@ -83,8 +83,7 @@ def _read_earlier(job: Job, result: Result) -> _Earlier:
         timed = earlier_runs.runs([request.durations])
     else:  # if each shard went by a part of the baseline, each would compute another split
         timed = [each for each in baselines if not each.missing_shards]
-    if job.package.adapter and not job.package.adapter.is_file():
-        raise UsageError(f"`api` names the adapter {job.package.adapter}, and there is no such file.")
+    job.package.check_adapter()
     if request.history:
         history.load(request.history)
     return _Earlier(

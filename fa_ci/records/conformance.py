@@ -115,6 +115,7 @@ class Spec:
         """Say why no implementation could be asked for this."""
         cache, sdpa, packed = self.function == "kvcache", self.function == "sdpa", "packed" in self.function
         has_huge_pages = bool(self.page) and self.layout == "huge_batch" and self.only in ("k", "v")
+        has_huge_queries = self.form == "paged" and self.layout == "huge_row" and self.only == "q"
         rules = {
             "the function is unknown": self.function not in FUNCTIONS or self.function == "paged",
             "a word is unknown": any(getattr(self, name) not in ("", *words) for name, words in _WORDS.items()),
@@ -149,9 +150,12 @@ class Spec:
             "halves needs rotary": self.halves and not self.rotary,
             "slack is for varlen": bool(self.slack) and not self.is_varlen,
             "only needs a layout": bool(self.only) and (not self.layout or packed),
-            "the layout does not suit": (self.layout == "shared" and self.function not in ("dense", "sdpa"))
-            or (self.layout == "huge_batch" and self.is_varlen and not has_huge_pages)
-            or (self.is_huge and not has_huge_pages and (packed or bool(self.page) or self.dropout > 0)),
+            "layout=shared is for dense and sdpa": self.layout == "shared" and self.function not in ("dense", "sdpa"),
+            "with pages, huge_batch is for only=k or only=v, and huge_row for only=q of varlen": self.is_huge
+            and bool(self.page)
+            and not (has_huge_pages or has_huge_queries),
+            "varlen has no batch axis for huge_batch": self.layout == "huge_batch" and self.is_varlen and not self.page,
+            "a huge layout takes no packed tensor and no dropout": self.is_huge and (packed or self.dropout > 0),
         }
         return next((rule for rule, broken in rules.items() if broken), None)
 

@@ -30,6 +30,13 @@ class WorkerFault(Event):
     message: str
 
 
+@dataclass
+class BadAdapter(Event):
+    """The user's adapter is not as fa-ci needs it, which says nothing about the package."""
+
+    message: str
+
+
 # From test runners.
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from fa_ci.analysis import features, known
-from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Clocks, Result, Stage
+from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Clocks, Coverage, Result, Stage
 from fa_ci.records.suites import CANNOT_EMULATE
 
 MAX_NAMES = 3  # in one note
@@ -127,7 +127,7 @@ def outcome(result: Result) -> str:
 def _features(result: Result) -> list[str]:
     """Count the features that the conformance suite checked, and name them if they are few."""
     found = features.by_feature([case for case in result.tests if case.features])
-    checked = [each.name for each in found if each.counts["passed"]]
+    checked = [each.name for each in found if each.was_checked]
     if not found or result.shard:
         return []
     text = f"{len(checked)} of {plural(len(found), 'feature')} checked"
@@ -183,9 +183,14 @@ def _uncovered(result: Result) -> list[str]:
     if result.shard:
         return []  # other shards run other kernels
     notes, total = [], plural(len(result.coverage), "kernel")
-    if only_compiled := [each.kernel for each in result.coverage if each.compiled and not each.ran]:
+    namesakes = Counter(each.kernel for each in result.coverage)
+
+    def name(each: Coverage) -> str:
+        return f"{each.kernel} at {each.source}" if namesakes[each.kernel] > 1 else each.kernel
+
+    if only_compiled := [name(each) for each in result.coverage if each.compiled and not each.ran]:
         notes.append(f"{len(only_compiled):,} of {total} compiled, and never run for values: {some(only_compiled)}.")
-    if unreached := [each.kernel for each in result.coverage if not each.compiled and not each.ran]:
+    if unreached := [name(each) for each in result.coverage if not each.compiled and not each.ran]:
         notes.append(f"{len(unreached):,} of {total} never reached: {some(unreached)}.")
     checked = sum(len(each.checked) for each in result.coverage)
     if checked < (tuned := sum(each.configurations for each in result.coverage)):

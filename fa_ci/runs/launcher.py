@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
-from fa_ci.errors import UnusableTritonError
+from fa_ci.errors import UnusableTritonError, UsageError
 from fa_ci.execution.commands import Command, Outcome, Session, as_typed, run_logged
 from fa_ci.execution.log import Log
-from fa_ci.records.events import Event, WorkerFault
+from fa_ci.records.events import BadAdapter, Event, WorkerFault
 from fa_ci.records.messages import Reader
 from fa_ci.records.targets import Emulation
 from fa_ci.records.variables import EVENTS_VARIABLE, WORKER_VARIABLE
@@ -84,6 +84,7 @@ class Launcher:
         command = self.command(argv, emulation, {**variables, EVENTS_VARIABLE: str(reader.path)})
         finished = threading.Event()
         faults: list[str] = []
+        mistakes: list[str] = []
 
         def relay() -> None:
             last = False
@@ -92,6 +93,8 @@ class Launcher:
                 for event in reader.read():
                     if isinstance(event, WorkerFault):
                         faults.append(event.message)
+                    elif isinstance(event, BadAdapter):
+                        mistakes.append(event.message)
                     on_event(event)
 
         with ThreadPoolExecutor(1) as pool:
@@ -101,6 +104,8 @@ class Launcher:
             finally:
                 finished.set()
             relaying.result()
+        if mistakes:
+            raise UsageError(log.redact(mistakes[0]))
         if faults:
             log.line(faults[0])
             lines = faults[0].strip().splitlines()

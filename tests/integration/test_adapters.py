@@ -84,18 +84,21 @@ def test_an_adapter_serves_a_run_and_the_command_that_repeats_a_failure(serving)
     ("text", "said"),
     [
         ("def paged(q, k, v, block_tables): ...", "Did you mean 'block_table'?"),
+        ("def paged(q, k, v, page_table): ...", "Did you mean 'block_table'?"),
+        ("import torch\ndef dense(q, k, v)", "adapter.py:2: expected ':'"),
         ("def attention(q, k, v): ...", "defines none of the functions dense, varlen, kvcache, paged"),
         ("UNSUPPORTED = ['backwards']\ndef dense(q, k, v): ...", "Did you mean 'backward'?"),
     ],
 )
 def test_a_mistake_in_an_adapter_is_named(serving, text, said):
     done = serving.write({"adapter.py": text}).fa_ci("conform serving_core --api adapter.py")
-    assert done.code == 1
+    assert done.code == 2
     assert said in done.last_line
 
 
-def test_an_adapter_that_is_not_there_is_refused_before_any_work(project):
-    done = project.configure(module="mine", api="absent.py").run(platform="cpu")
+@pytest.mark.parametrize("options", ["", "--dry-run"])
+def test_an_adapter_that_is_not_there_is_refused_before_any_work(project, options):
+    done = project.configure(module="mine", api="absent.py").run(options, platform="cpu")
     assert done.code == 2
     assert "no such file" in done.stderr
 

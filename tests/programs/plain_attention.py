@@ -42,6 +42,8 @@ def _one(q, k, v, at, dropout_p, scale, causal, window, softcap, slopes):
         k, v = k.repeat(1, group, 1), v.repeat(1, group, 1)
     else:
         k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
+    if BUG == "group-over-16":
+        v = v * (torch.arange(v.shape[1]) % group < 16)[:, None]
     if BUG == "dk-from-one-head":
         k = Gradient.apply(k, lambda gradient: gradient * (torch.arange(k.shape[1]) % group == 0)[:, None])
     dim = 1 << (q.shape[-1] - 1).bit_length() if BUG == "scale-of-padded-dim" else q.shape[-1]
@@ -59,6 +61,10 @@ def _one(q, k, v, at, dropout_p, scale, causal, window, softcap, slopes):
     scores = scores + bias
     left, right = window[0], 0 if causal else window[1]
     seen = torch.ones(len_q, len_k, dtype=torch.bool)
+    if BUG == "window-of-one-tile":
+        left = min(left, 128)
+    if BUG == "window-of-0-is-off" and left == 0:
+        left = -1
     if left >= 0:
         seen &= ahead >= -left + (BUG == "window-too-short")
     if right >= 0:

@@ -10,6 +10,8 @@ from pathlib import Path
 from types import ModuleType
 
 from fa_ci.records.apis import ADAPTER, FUNCTIONS_OF
+from fa_ci.records.events import BadAdapter
+from fa_ci.records.messages import emit
 from fa_ci.records.variables import ADAPTER_VARIABLE
 from fa_ci.worker.apis.base import Adapter
 from fa_ci.worker.apis.flash_attn import FlashAttn
@@ -29,6 +31,7 @@ def open_adapter(module: str, api: str | None) -> Adapter:
     try:
         return UsersFile(Path(os.environ[ADAPTER_VARIABLE] if api == ADAPTER else api))
     except AdapterError as error:
+        emit(BadAdapter(str(error)))
         sys.exit(f"error: {error}")
 
 

@@ -36,7 +36,12 @@ class UsersFile(Adapter):
         assert found and found.loader
         super().__init__(importlib.util.module_from_spec(found))
         sys.modules[found.name] = self.module
-        found.loader.exec_module(self.module)
+        try:
+            found.loader.exec_module(self.module)
+        except SyntaxError as error:
+            if error.filename != found.origin:
+                raise  # it is in the package
+            raise AdapterError(f"{path.name}:{error.lineno}: {error.msg}") from None
 
         forms = [form for form in FUNCTIONS_OF[ADAPTER] if inspect.isfunction(getattr(self.module, form, None))]
         if not forms:
@@ -80,7 +85,7 @@ class UsersFile(Adapter):
 def _check_names(what: str, names: Collection[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            close = difflib.get_close_matches(str(name), known, 1)
+            close = difflib.get_close_matches(str(name), known, 1, cutoff=0.5)
             advice = f"Did you mean '{close[0]}'?" if close else f"There are {', '.join(known)}."
             raise AdapterError(f"{what} '{name}', which fa-ci does not know. {advice}")
 

@@ -93,6 +93,8 @@ def _quick(bases: list[Spec]) -> Iterator[Spec]:
     yield from both_passes(replace(dense, q=(9, 9), layout=layout) for layout in ("transposed", "odd", "inner"))
     if len(bases) == 1:
         return
+    yield from both_passes([_lengths(dense, 9, 35, left=0, right=0)])  # a window of 0 is not the same as none
+    yield from both_passes([_lengths(dense, 200, 330, causal=True, left=150)])  # one that is wider than a tile
     small = replace(VARLEN, q=(20, 1, 9), k=(35, 4, 3))
     busy: Change = {"causal": True, "left": 7, "softcap": 1.5, "alibi": "batch", "scale": 0.3, "lse": True}
     yield from both_passes([small, replace(small, **busy, group=2), replace(small, dropout=0.25, lse=True)])

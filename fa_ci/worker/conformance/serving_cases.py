@@ -50,6 +50,8 @@ def _serving() -> Iterator[Spec]:
     yield from (MIXED, replace(MIXED, group=3, left=7), replace(MIXED, q=(1, 1, 1, 1), group=4, heads=1, splits=3))
     yield replace(MIXED, q=(1, 1), k=(256, 257), heads=1)  # a page that is just full, and one that is just begun
     yield from (replace(MIXED, q=(1, 2), k=(30, 258), heads=1, layout="huge_batch", only=only) for only in "kv")
+    yield replace(MIXED, q=(1, 1, 2), k=(30, 5, 9), heads=1, layout="huge_row", only="q")
+    yield replace(DECODING, q=(1,), k=(30,), group=20)  # more query heads for a KV head than a tile of 16 holds
     yield from (FREED, replace(FREED, function="kvcache", q=(1, 1), splits=3))
 
 
@@ -90,6 +92,7 @@ def full(bases: Sequence[Spec], options: Sequence[Change]) -> Iterator[Spec]:
         own += [{"sinks": True}, _FP8, _MLA]
         yield from (replace(base, **option) for base in (MIXED, FREED) for option in [*options, *own])
         yield from (replace(FREED, left=left) for left in (0, 15, 16, 100, 255, 256, 300))
+        yield from (replace(base, heads=2, group=group) for base in (DECODING, MIXED) for group in (33, 71))
         yield from (replace(DECODING, **_LATENT, group=group, k=(300, 1), splits=3) for group in (8, 64, 128))
         for base, (dim, v_dim) in itertools.product(bases, ((64, 256), (256, 64), (128, 256), (40, 24), (59, 111))):
             yield replace(base, dim=dim, v_dim=v_dim, causal=True)

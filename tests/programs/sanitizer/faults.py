@@ -344,6 +344,20 @@ def test_int32_offset_of_a_page(faulty):
 
 
 @triton.jit
+def head_of_a_token(CACHE, token_stride, head_stride, WIDE: tl.constexpr):
+    token, head = tl.program_id(0), tl.program_id(1)
+    if WIDE:
+        token = token.to(tl.int64)
+    tl.store(CACHE + (token * token_stride + head * head_stride + tl.arange(0, 16)), 0.0)
+
+
+@twins
+def test_int32_offset_of_a_token_but_not_of_its_head(faulty):
+    head_of_a_token[(3, 2)](rand(3, 2, 16), 32, 16, True)
+    head_of_a_token[(3, 1)](rand(3, 1, 16), 16, 16, not faulty)  # with one head, the two strides are equal
+
+
+@triton.jit
 def reverse(X, WAITS: tl.constexpr):
     i = tl.arange(0, 256)
     values = tl.load(X + i)

@@ -119,6 +119,8 @@ def _sinks(sinks, group, scale, softcap):
 def cut(tensor, cu_seqlens):
     if cu_seqlens is None:
         return list(tensor)
+    if BUG == "offsets-of-queries-wrap" and tensor.shape[0] * tensor.stride(0) > 2**31:
+        tensor = tensor.flip(0)
     return [tensor[first:last] for first, last in itertools.pairwise(cu_seqlens.tolist())]
 
 

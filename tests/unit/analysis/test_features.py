@@ -50,6 +50,16 @@ def test_a_feature_that_failed_once_is_not_called_unsupported():
     assert [each.name for each in by_feature(cases) if each.status == "unsupported"] == ["dim-not-multiple-of-8"]
 
 
+def test_a_feature_that_is_always_refused_stays_unsupported_if_another_fault_comes_first():
+    forward = case("dense:q=4,k=4", "passed")
+    cases = [forward, case("dense:q=4,k=4,backward", "unsupported", tried_as=forward.id)]
+    cases += [case("dense:q=4,k=4,dim=8", "failed"), case("dense:q=4,k=4,dim=8,backward", "failed")]
+    found = {each.name: each for each in by_feature(cases)}
+    assert found["backward"].status == "unsupported"
+    assert not found["backward"].was_checked
+    assert found["dim-under-16"].was_checked
+
+
 def test_all_does_not_cover_what_has_to_be_required_by_name():
     cases = [case("dense:q=4,k=4", "passed"), case("dense:q=4,k=4,sinks", "unsupported")]
     cases.append(case("dense:q=4,k=4,dim=192,v_dim=128", "unsupported"))

@@ -1,4 +1,4 @@
-from fa_ci.records.result import Case, Kernel, Result, Stage
+from fa_ci.records.result import Case, Coverage, Kernel, Result, Stage
 from fa_ci.reports import markdown
 from fa_ci.reports.overview import Overview
 
@@ -24,3 +24,8 @@ def test_a_kernel_has_one_row_with_its_worst_configuration():
     kernels = [Kernel("k", "gfx942", "3.6.0", size, 65536, "fits", settings={"BLOCK": n}) for n, size in sizes.items()]
     (row,) = [line for line in summary(kernels=kernels).splitlines() if line.startswith("| k |")]
     assert "| 3 of 3 | BLOCK=64 | 49,152 |" in row
+
+
+def test_kernels_of_one_name_are_told_apart_by_their_files():
+    coverage = [Coverage("fwd", "a.py:3", ran=True), Coverage("fwd", "b.py:5"), Coverage("bwd", "b.py:9")]
+    assert "2 of 3 kernels never reached: fwd at b.py:5, bwd." in summary(coverage=coverage)

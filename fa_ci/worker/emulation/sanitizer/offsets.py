@@ -7,7 +7,7 @@ with the input, times a stride that the launch has passed in. Integer operations
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from fa_ci.worker.emulation.sanitizer.launch import Argument
@@ -23,6 +23,7 @@ class Growth(NamedTuple):
     source: str | None  # the index that it grows with. With none, it is made of the kernel's integer arguments
     factors: tuple[int, ...] = ()  # the constants that the index has been multiplied by, and their products
     strides: tuple[int, ...] = ()  # the same, where an argument is among the factors
+    reach: int = 0  # the largest value that a product with a stride has had
 
 
 ARGUMENT = Growth(None)
@@ -43,8 +44,8 @@ def of_product(left: Any, right: Any) -> Growth | None:
     factors = (by, *(each * by for each in growth.factors))
     strides = tuple(each * by for each in growth.strides)
     if right.growth:
-        return Growth(growth.source, (), (*factors, *strides)[:_MOST_FACTORS])
-    return Growth(growth.source, factors[:_MOST_FACTORS], strides)
+        return Growth(growth.source, (), (*factors, *strides)[:_MOST_FACTORS], by * int(left.data.max()))
+    return Growth(growth.source, factors[:_MOST_FACTORS], strides, by * growth.reach)
 
 
 def of_sum(left: Any, right: Any) -> Growth | None:
@@ -54,7 +55,7 @@ def of_sum(left: Any, right: Any) -> Growth | None:
     if not one.source:
         return other
     factors, strides = (one.factors + other.factors)[:_MOST_FACTORS], (one.strides + other.strides)[:_MOST_FACTORS]
-    return Growth(one.source if one.strides else other.source, factors, strides)
+    return Growth(one.source if one.strides else other.source, factors, strides, max(one.reach, other.reach))
 
 
 def of_first(*operands: Any) -> Growth | None:
@@ -100,8 +101,21 @@ def warning(offsets: Any, argument: Argument, largest: int) -> str | None:
     stride = max((each for each in offsets.growth.strides if each > 1 and each in layout.strides), default=None)
     if stride is None or argument.holds_indices or _SMALL_SHARE * math.prod(layout.shape) < largest:
         return None
+    if _stays_in_one_matrix(layout.shape, layout.strides, stride, offsets.growth.reach):
+        return None
     return (
         f"The offset into {layout.name}, of shape {layout.shape}, is {offsets.growth.source} times the stride "
         f"{stride:,}, in 32 bits. It wraps once the tensor spans 2³¹ elements ({2 * layout.itemsize} GiB), which with "
         f"this stride is from index {math.ceil(_WRAPS_AT / stride):,} on."
     )
+
+
+def _stays_in_one_matrix(shape: Sequence[int], strides: Sequence[int], stride: int, reach: int) -> bool:
+    """Say whether the offset only moves within the last two axes in memory, of a tensor that has more.
+
+    A head's offset within one token does. Such a tensor grows along its other axes, so this offset never wraps.
+    """
+    if len(shape) < 3:
+        return False
+    inner_stride, inner_size = sorted(zip(strides, shape, strict=True))[1]
+    return stride == inner_stride and reach < inner_stride * inner_size
