@@ -36,7 +36,7 @@ class _Api(click.Choice):  # type: ignore[type-arg]
 @click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case; repeatable.")
 @click.option("--require", multiple=True, metavar="FEATURE", help="Fail if this is unsupported; repeatable, or `all`.")
 @click.option("--unsupported", multiple=True, metavar="FEATURE", help="Do not try this; repeatable.")
-@click.option("--timeout", type=click.FloatRange(0, 86400, min_open=True), default=300, help="Seconds for one case.")
+@click.option("--timeout", type=click.FloatRange(0, 86400, min_open=True), default=300, help="Seconds for one call.")
 @click.option("--jobs", type=click.IntRange(1, 256), help="Processes.  [default: one per core, at most 16]")
 @options.out
 @options.verbose

@@ -50,6 +50,19 @@ def test_a_crash_or_a_hang_costs_one_case(conform, bug, status):
     assert list(done.statuses.values()) == ["passed", status, "passed"]
 
 
+def test_the_many_calls_of_a_dropout_case_are_no_hang(project, own_python):
+    module = """
+        import time, plain_attention
+        def flash_attn_func(*arguments, **options):
+            time.sleep(1)
+            return plain_attention.flash_attn_func(*arguments, **options)
+    """
+    project.add("plain_attention.py").write({"mine.py": module})
+    done = project.fa_ci("conform mine --out {out} --timeout 5 --case dense:q=9,k=260,heads=1,dropout=0.25")
+    assert done.code == 0, done.output
+    assert done.result["tests"][0]["seconds"] > 5
+
+
 @pytest.mark.slow
 def test_unsupported_fails_only_where_it_is_required_or_all_there_is(conform):
     plain, capped = "--case dense:q=4,k=4", "--case dense:q=4,k=4,softcap=2"

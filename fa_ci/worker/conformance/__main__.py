@@ -82,6 +82,8 @@ def main() -> int:
         limits=tuple(arguments.unsupported),
         required=tuple(arguments.require),
         precision=arguments.precision,
+        # A case with dropout makes many calls, which is no hang. So the time limit starts again with each.
+        before_each_call=lambda: faulthandler.dump_traceback_later(orders.timeout, exit=True),
     )
     runner = Runner(judge, orders, listed=specs, tries_other_forms=not named)
     for spec in claimed(specs, arguments.claims, arguments.name):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,10 +29,12 @@ class Trial:
     spec: Spec
     inputs: Inputs
     device: str
+    before_each_call: Callable[[], None]
     arena: Arena = field(init=False)
 
     def __call__(self) -> Answer:
         """Call the function on fresh copies of the inputs, and check that it did not change them."""
+        self.before_each_call()
         spec = self.spec
         self.arena = Arena(self.device)
         with torch.set_grad_enabled(spec.backward):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 import torch
@@ -63,6 +63,7 @@ class Judge:
     limits: Collection[str] = ()  # the features that the package says it lacks
     required: Collection[str] = ()
     precision: Precision | None = None
+    before_each_call: Callable[[], None] = lambda: None
 
     def __call__(self, spec: Spec) -> Judgement:
         if reason := self.refusal(spec):
@@ -71,7 +72,8 @@ class Judge:
             return Judgement("skipped", "this GPU, or this torch, has no fp8")
         try:
             try:
-                errors, plain = examine(Trial(self.adapter, spec, inputs.make(spec), self.device), self.precision)
+                trial = Trial(self.adapter, spec, inputs.make(spec), self.device, self.before_each_call)
+                errors, plain = examine(trial, self.precision)
             finally:
                 self._wait()
         except NoRoomError as error:
