@@ -95,11 +95,15 @@ def _memo(run: InstalledRun) -> Path | None:
     contents = [sorted(set(os.listdir(site)) - {"__pycache__"}) for site in sites]
     package, installed = run.job.package, run.installed
     # Of a source that is neither built nor imported, only the names can matter: they could shadow torch's.
-    source = (
-        installed.key if package.module or package.is_built else (installed.env.key, sorted(os.listdir(installed.copy)))
-    )
+    source = installed.key if package.module or package.is_built else (installed.env.key, _shadowing(installed.copy))
     state = (run.platform_env.survey, source, contents, run.worker.name, run.placement.emulation(), run.variables)
     return run.cache.hold("verified", f"{digest(state, package.module)}.json")
+
+
+def _shadowing(folder: Path) -> list[str]:
+    """Return the names in `folder` that a library could import in place of another module. None imports a test."""
+    importable = [each for each in folder.iterdir() if each.is_dir() or each.suffix in (".py", ".pyc", ".so")]
+    return sorted(each.name for each in importable if not each.name.startswith("test_"))
 
 
 def _remember(run: InstalledRun, memo: Path, events: list[Event]) -> None:

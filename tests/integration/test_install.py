@@ -71,6 +71,14 @@ def test_verify_wants_the_module_from_the_source(project, module, message):
     assert message in done.last_line
 
 
+def test_verify_is_repeated_for_a_new_file_only_if_that_could_shadow_a_library(project):
+    assert project.write({"test_a.py": PASSING}).configure().run().code == 0
+    unchanged = project.write({"test_b.py": PASSING, "notes.txt": ""}).run()
+    assert "verified earlier" in (unchanged.folder / "verify.log").read_text()
+    shadowed = project.write({"triton.py": ""}).run()
+    assert "verified earlier" not in (shadowed.folder / "verify.log").read_text()
+
+
 def test_a_shadowed_triton_is_no_conflict_and_torch_does_not_bring_it_back(project, own_python, tmp_path):
     """The user's torch asks for its own Triton, as every CUDA build does."""
     users = tmp_path / "env"
