@@ -55,7 +55,7 @@ lint-workflows: $(VENV)/.installed-dev $(TOOLS)/.installed ## actionlint and ziz
 	$(BIN)/zizmor --offline --quiet .github
 
 $(VENV)/.installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv --upgrade-deps $(VENV)
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.support.engine import api, engine, image, registry, tiny_image  # noqa: F401
+from tests.support.engine import api, engine, image, registry, small_wheels, tiny_image  # noqa: F401
 from tests.support.github_server import GitHub
 from tests.support.helpers import ROOT, Project
 from tests.support.machine import nvidia  # noqa: F401

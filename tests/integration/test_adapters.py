@@ -35,7 +35,10 @@ def serving(project, own_python):
 
 @pytest.mark.parametrize(
     ("module", "function", "feature"),
-    [("like_flash_attn_3", "flash_attn_with_kvcache", "fp8"), ("like_flash_attn_4", "flash_attn_varlen_func", "sinks")],
+    [
+        pytest.param("like_flash_attn_3", "flash_attn_with_kvcache", "fp8", marks=pytest.mark.slow),
+        ("like_flash_attn_4", "flash_attn_varlen_func", "sinks"),
+    ],
 )
 def test_a_correct_package_of_a_later_release_is_recognised_and_passes(serving, module, function, feature):
     done = serving.fa_ci(f"conform {module} --out {{out}} --require all --require {feature} --require mla-decode")
@@ -57,6 +60,7 @@ def test_a_refused_case_is_tried_in_a_form_that_runs(serving):
     assert all("paged" in case["features"] for case in done.result["tests"] if case["status"] == "failed")
 
 
+@pytest.mark.slow
 def test_a_crash_in_another_form_costs_that_case(serving):
     crashing = CAUSAL_ONLY % '__import__("os").abort() if options.get("num_splits") == 8 else out'
     done = serving.write({"mine.py": crashing}).fa_ci("conform mine --out {out} --unsupported positional-arguments")
@@ -66,6 +70,7 @@ def test_a_crash_in_another_form_costs_that_case(serving):
     assert "not-run" not in done.statuses.values()
 
 
+@pytest.mark.slow
 def test_an_adapter_serves_a_run_and_the_command_that_repeats_a_failure(serving):
     (serving.root / "ci").mkdir()
     (serving.root / "paged_adapter.py").rename(serving.root / "ci/my adapter.py")
@@ -126,6 +131,7 @@ def test_the_smallest_case_fails_as_the_first_did(serving):
     assert done.result["tests"][0]["repeat"].endswith("sdpa:q=1,k=2,heads=1")
 
 
+@pytest.mark.slow
 def test_an_sdpa_that_asserts_equal_dims_fails_only_where_mla_is_required(serving):
     module = """
         import torch
@@ -141,8 +147,10 @@ def test_an_sdpa_that_asserts_equal_dims_fails_only_where_mla_is_required(servin
 @pytest.mark.parametrize(
     ("module", "api", "bug", "wrong", "timed"),
     [
-        ("like_flash_attn_4", "flash-attn-4", "", [], 6),
-        ("like_flash_attn_4", "flash-attn-4", "sink-in-base-2", ["d16-sinks-b1-h4x2-s640"], 5),
+        pytest.param("like_flash_attn_4", "flash-attn-4", "", [], 6, marks=pytest.mark.slow),
+        pytest.param(
+            "like_flash_attn_4", "flash-attn-4", "sink-in-base-2", ["d16-sinks-b1-h4x2-s640"], 5, marks=pytest.mark.slow
+        ),
         ("like_flash_attn_3", "flash-attn-3", "fp8-v-scale-ignored", ["mixed-d16-none-b9-h4x2-s640-fp8"], 4),
         ("serving_core", "paged_adapter.py", "freed-pages-read", ["mixed-d16-freed-pages-b9-h4x2-s640"], 4),
     ],

@@ -94,9 +94,8 @@ CLOCKED = """
 """
 
 
-@pytest.mark.parametrize(
-    ("seconds", "verdict"), [pytest.param(0.0105, "unchanged", marks=pytest.mark.slow), (0.012, "slower")]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("seconds", "verdict"), [(0.0105, "unchanged"), (0.012, "slower")])
 def test_a_whole_call_gates_too_but_needs_a_larger_slowdown(project, tmp_path, seconds, verdict):
     """Only a GPU times whole calls by itself."""
     start = (

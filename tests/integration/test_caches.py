@@ -48,6 +48,7 @@ def test_a_test_that_writes_into_the_installed_package_does_not_reach_the_next_r
     assert run_in(project, engine).code == 0
 
 
+@pytest.mark.slow
 def test_a_variable_that_the_build_reads_is_part_of_its_key(project):
     writes = "import os; open('mine.py', 'w').write('ANSWER = ' + os.environ['MY_ANSWER'])\n"
     files = buildable()
@@ -58,6 +59,7 @@ def test_a_variable_that_the_build_reads_is_part_of_its_key(project):
     assert "cached" in project.run(MY_ANSWER="42", UNRELATED="1").stage("install")["reason"]
 
 
+@pytest.mark.slow
 def test_a_tag_is_part_of_the_key(project):
     writes = "import os; os.system('git describe --tags --always > described.txt')\n"
     files = buildable()
@@ -103,7 +105,7 @@ def test_an_editable_install_of_the_checkout_supplies_nothing(torch_python, tmp_
     assert done.statuses == {"test_it": "failed"}
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_warm_run_gives_the_verdict_of_a_cold_one_after_any_edits(project, tmp_path, seed):
     """The build sums a file, an optional file, a variable and the tags. A cold run's sum follows from those alone."""
     setup = """

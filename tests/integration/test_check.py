@@ -199,6 +199,7 @@ def test_every_release_compiles_for_every_target_that_it_knows(project, triton):
     ] == [(arch, True, True) for arch in archs]
 
 
+@pytest.mark.slow
 def test_a_full_shared_memory_fits_with_nothing_to_spare_and_spills_are_compared(project):
     full = check(project, THREE_STAGES.replace("=3", "=2"), "--arch gfx942 --triton 3.2")
     assert full.code == 0

@@ -39,6 +39,7 @@ def test_code_for_sm_80_alone_fails_on_sm_100(project):
     assert "dynamic shared memory is unknown" in done.stdout
 
 
+@pytest.mark.slow
 def test_ptx_serves_later_gpus_and_new_spills_are_compared(project):
     before, after = build(project, "-arch sm_80"), build(project, "-arch sm_80 -maxrregcount 32")
     assert before.code == 0, before.output

@@ -32,6 +32,7 @@ def extend(project, **sections):
     return project.write({"fa-ci.yaml": (project.root / "fa-ci.yaml").read_text() + yaml.safe_dump(sections)})
 
 
+@pytest.mark.slow
 @needs_compiler
 def test_the_matrix_builds_each_combination_and_fails_a_flag_that_is_ignored(project, tmp_path):
     row = {"platform": "cpu", "stages": "verify", "exclude": [{"flags": {"FAST": 0, "SAFE": 0}}]}

@@ -64,6 +64,7 @@ def test_an_accepted_failure_hides_no_later_test(project):
     assert second.statuses["test_behind"] == "failed"
 
 
+@pytest.mark.slow
 def test_an_overflow_can_be_accepted_and_a_larger_one_blocks(project):
     launch = "import small_kernels\nsmall_kernels.attend(dim={}, BLOCK_M=128, BLOCK_N=64, num_warps=8, num_stages=3)\n"
     project.add("small_kernels.py").write({"launch.py": launch.format(128)})

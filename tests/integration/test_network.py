@@ -61,6 +61,7 @@ def test_an_index_that_fails_is_asked_again_and_never_blamed_on_the_package(
     assert ("a download failed" in done.last_line) == (code == 3)
 
 
+@pytest.mark.slow
 @in_docker
 def test_a_push_and_a_pull_outlast_a_registry_that_is_down(api, registry, monkeypatch, tiny_image):
     monkeypatch.setenv("FA_CI_RETRY_SECONDS", "0")

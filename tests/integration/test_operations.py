@@ -13,7 +13,12 @@ OUTPUTS = ROOT / "tests/outputs"
 
 @pytest.mark.parametrize(
     ("triton", "refused_by_the_compiler_alone"),
-    [("3.1.0", 28), ("3.2.0", 23), ("3.6.0", 17), pytest.param("3.9.0", 20, marks=pytest.mark.slow)],
+    [
+        ("3.1.0", 28),
+        pytest.param("3.2.0", 23, marks=pytest.mark.slow),
+        ("3.6.0", 17),
+        pytest.param("3.9.0", 20, marks=pytest.mark.slow),
+    ],
 )
 def test_every_difference_from_an_h100_is_in_the_manual(project, triton, refused_by_the_compiler_alone):
     comparing = f"python {PROGRAMS}/operations/compare.py {OUTPUTS}/operations/h100-{triton}.json.xz"

@@ -43,6 +43,16 @@ def local(name, **settings):
     return {"local": LOCAL | {"image": IMAGES[name]} | settings}
 
 
+@pytest.fixture
+def quick(request, name):
+    """The settings of a platform whose image is built quickly. Podman takes minutes to copy the real torch."""
+    if name == "apptainer":
+        return local(name)
+    request.getfixturevalue("small_wheels")
+    # That torch cannot be emulated. The requirement gives the image another key than any with the real one.
+    return local(name, extends="cpu", requires=["wheel"])
+
+
 def podman(*words):
     return subprocess.check_output(["podman", *words], text=True)
 
@@ -51,7 +61,7 @@ def processes_with(word):
     return subprocess.run(["pgrep", "--full", word], capture_output=True).stdout.split()
 
 
-def test_a_package_is_installed_and_tested_on_the_pin(project, name):
+def test_a_package_is_installed_and_tested_on_the_pin(project, name, quick):
     test = """
         import mine, os, triton
         def test_inside():
@@ -62,7 +72,7 @@ def test_a_package_is_installed_and_tested_on_the_pin(project, name):
             assert not os.path.exists(os.environ["ONLY_OUTSIDE"])
     """
     env = {"ODD": "$HOME `id` 'a',\nb", "ONLY_OUTSIDE": str(ROOT / "README.md")}
-    project.write(buildable() | {"tests/test_a.py": test}).configure(local(name), source=".", module="mine", env=env)
+    project.write(buildable() | {"tests/test_a.py": test}).configure(quick, source=".", module="mine", env=env)
     first, second = (project.run(f"--engine {name}", "local", OF_THE_CALLER="1") for _ in range(2))
     assert first.code == 0, first.output
     assert first.result["engine"] == name
@@ -79,11 +89,12 @@ def test_a_package_is_installed_and_tested_on_the_pin(project, name):
     assert name.title() in doctor.stdout
 
 
-def test_a_killed_run_leaves_nothing(project, name):
+def test_a_killed_run_leaves_nothing(project, name, quick):
     sleeper = f"sleep 600.{os.getpid()}"
-    project.configure(local(name), tests={"unit": f"setsid {sleeper} & {sleeper}"})
+    project.configure(quick, tests={"unit": f"setsid {sleeper} & {sleeper}"})
     process = project.start(f"run --platform local --engine {name} --out {{out}}")
-    wait_for(lambda: len(processes_with(f"^{sleeper}")) == 2)
+    wait_for(lambda: process.poll() is not None or len(processes_with(f"^{sleeper}")) == 2)
+    assert process.poll() is None, project.finish(process).output
     process.kill()
     assert project.finish(process).result["verdict"] == "error"
     wait_for(lambda: not processes_with(sleeper), 30)

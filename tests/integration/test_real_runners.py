@@ -52,6 +52,7 @@ def small_wheels(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
 
 
+@pytest.mark.slow
 def test_an_isolated_build_sees_no_layer(project):
     """pip 24.0 is one of those that took a layer's packages along."""
     files = buildable()
@@ -71,6 +72,7 @@ def test_the_cute_package_does_without_the_extension_and_times_only_its_own_colu
     assert {(each["backend"], each["peer"]) for each in done.result["benchmarks"]} == {("FA2", True), ("FA4", False)}
 
 
+@pytest.mark.slow
 @in_docker
 def test_an_image_with_the_other_vendors_torch_is_named_and_no_credential_helper_is_asked(
     project, api, small_wheels, tmp_path

@@ -22,7 +22,7 @@ def stray(project):
     return lambda **package: project.configure(tests={"unit": "pytest test_stray.py"}, **package)
 
 
-@pytest.mark.parametrize("triton", ["3.1.0", pytest.param("3.2", marks=pytest.mark.slow), "3.9"])
+@pytest.mark.parametrize("triton", ["3.1.0", *(pytest.param(each, marks=pytest.mark.slow) for each in ("3.2", "3.9"))])
 def test_other_releases_of_triton_give_the_same_findings(project, triton):
     with_kernels(project).configure(tests={"unit": "pytest bounds.py faults.py idioms.py"})
     check_twins(project.run(f"--arch sm_90 --triton {triton}", "cuda13.0"))
@@ -66,6 +66,7 @@ def test_an_accepted_finding_survives_a_move_of_its_line_and_hides_no_other(stra
     assert len(mended.result["now_passing"]) == 1
 
 
+@pytest.mark.slow
 def test_a_baseline_excuses_only_the_findings_that_it_has(stray):
     project = stray()
     base = project.run()
@@ -78,6 +79,7 @@ def test_a_baseline_excuses_only_the_findings_that_it_has(stray):
     assert "writes OUT[70]" in compared.stdout
 
 
+@pytest.mark.slow
 def test_shards_add_up_their_counts(stray):
     project = stray()
     folders = [str(project.run(f"--shard {index}/2").folder) for index in (1, 2)]

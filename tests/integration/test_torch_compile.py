@@ -37,6 +37,7 @@ def test_flex_attention_has_the_figures_of_an_h100(project, own_python, case):
         assert kernel["source"].startswith("flex_cases.py:")
 
 
+@pytest.mark.slow
 def test_an_overflow_comes_with_options_that_fit(project, own_python):
     call = "torch.compile(flex_attention)(q, q, q, kernel_options={})"
     options = {"BLOCK_M": 128, "BLOCK_N": 128, "num_stages": 3}

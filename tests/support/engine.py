@@ -54,13 +54,18 @@ def engine(request):
 
 
 @pytest.fixture
-def registry(tmp_path, monkeypatch):
-    """A registry on loopback, and wheels that keep the images for it small."""
+def small_wheels(tmp_path, monkeypatch):
+    """A torch and a Triton that hold only their versions, so that an image is built in seconds."""
+    for name, version in (("torch", "2.13.0"), ("triton", "3.1.0")):
+        make_wheel(tmp_path, name, f"{version}+small", {f"{name}/__init__.py": f"__version__ = '{version}'"})
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+
+
+@pytest.fixture
+def registry(tmp_path, small_wheels):
+    """A registry on loopback."""
     if not shutil.which("docker-registry"):
         pytest.skip("docker-registry is not installed")
-    for name, version in (("torch", "2.13.0"), ("triton", "3.1.0")):
-        make_wheel(tmp_path, name, f"{version}+small", {f"{name}/__init__.py": ""})
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
     settings = {
