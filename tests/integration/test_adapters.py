@@ -89,10 +89,16 @@ def test_an_adapter_serves_a_run_and_the_command_that_repeats_a_failure(serving)
     ("text", "said"),
     [
         ("def paged(q, k, v, block_tables): ...", "Did you mean 'block_table'?"),
-        ("def paged(q, k, v, page_table): ...", "Did you mean 'block_table'?"),
+        pytest.param("def paged(q, k, v, page_table): ...", "Did you mean 'block_table'?", marks=pytest.mark.slow),
         ("import torch\ndef dense(q, k, v)", "adapter.py:2: expected ':'"),
-        ("def attention(q, k, v): ...", "defines none of the functions dense, varlen, kvcache, paged"),
-        ("UNSUPPORTED = ['backwards']\ndef dense(q, k, v): ...", "Did you mean 'backward'?"),
+        pytest.param(
+            "def attention(q, k, v): ...",
+            "defines none of the functions dense, varlen, kvcache, paged",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "UNSUPPORTED = ['backwards']\ndef dense(q, k, v): ...", "Did you mean 'backward'?", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_mistake_in_an_adapter_is_named(serving, text, said):
@@ -108,6 +114,7 @@ def test_an_adapter_that_is_not_there_is_refused_before_any_work(project, option
     assert "no such file" in done.stderr
 
 
+@pytest.mark.slow
 def test_compare_shows_a_loss_of_accuracy_that_is_within_the_bounds(serving):
     line = "conform like_flash_attn_4 --out {out} --case dense:q=40,k=40"
     base, head = serving.fa_ci(line), serving.fa_ci(line, COARSE_WEIGHTS="1")
@@ -151,7 +158,14 @@ def test_an_sdpa_that_asserts_equal_dims_fails_only_where_mla_is_required(servin
         pytest.param(
             "like_flash_attn_4", "flash-attn-4", "sink-in-base-2", ["d16-sinks-b1-h4x2-s640"], 5, marks=pytest.mark.slow
         ),
-        ("like_flash_attn_3", "flash-attn-3", "fp8-v-scale-ignored", ["mixed-d16-none-b9-h4x2-s640-fp8"], 4),
+        pytest.param(
+            "like_flash_attn_3",
+            "flash-attn-3",
+            "fp8-v-scale-ignored",
+            ["mixed-d16-none-b9-h4x2-s640-fp8"],
+            4,
+            marks=pytest.mark.slow,
+        ),
         ("serving_core", "paged_adapter.py", "freed-pages-read", ["mixed-d16-freed-pages-b9-h4x2-s640"], 4),
     ],
 )

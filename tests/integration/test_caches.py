@@ -48,7 +48,6 @@ def test_a_test_that_writes_into_the_installed_package_does_not_reach_the_next_r
     assert run_in(project, engine).code == 0
 
 
-@pytest.mark.slow
 def test_a_variable_that_the_build_reads_is_part_of_its_key(project):
     writes = "import os; open('mine.py', 'w').write('ANSWER = ' + os.environ['MY_ANSWER'])\n"
     files = buildable()
@@ -59,7 +58,6 @@ def test_a_variable_that_the_build_reads_is_part_of_its_key(project):
     assert "cached" in project.run(MY_ANSWER="42", UNRELATED="1").stage("install")["reason"]
 
 
-@pytest.mark.slow
 def test_a_tag_is_part_of_the_key(project):
     writes = "import os; os.system('git describe --tags --always > described.txt')\n"
     files = buildable()
@@ -70,6 +68,7 @@ def test_a_tag_is_part_of_the_key(project):
     assert project.run().code == 0
 
 
+@pytest.mark.slow
 def test_a_requirement_that_names_a_branch_follows_it(project, tmp_path):
     other = Project(tmp_path / "other")
     other.commit(buildable())
@@ -79,6 +78,7 @@ def test_a_requirement_that_names_a_branch_follows_it(project, tmp_path):
     assert project.run().code == 1
 
 
+@pytest.mark.slow
 def test_an_edit_during_the_install_does_not_poison_the_entry(project, tmp_path):
     wheel = make_wheel(tmp_path, "helper", "1.0", {"helper.py": ""})
     wrong = {"mine.py": f"ANSWER = 41  # {tmp_path}\n"}
@@ -105,7 +105,8 @@ def test_an_editable_install_of_the_checkout_supplies_nothing(torch_python, tmp_
     assert done.statuses == {"test_it": "failed"}
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
 def test_a_warm_run_gives_the_verdict_of_a_cold_one_after_any_edits(project, tmp_path, seed):
     """The build sums a file, an optional file, a variable and the tags. A cold run's sum follows from those alone."""
     setup = """

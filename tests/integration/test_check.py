@@ -12,6 +12,7 @@ pytestmark = pytest.mark.usefixtures("own_python")
 THREE_STAGES = "attend(BLOCK_M=128, BLOCK_N=64, num_warps=8, num_stages=3)\n"
 
 
+@pytest.mark.slow
 def test_three_stages_overflow_on_amd_from_triton_3_2(project):
     done = check(project, THREE_STAGES + "double()", "--arch mi300x --triton 3.1 --triton 3.2 --triton 3.6")
     assert done.code == 1
@@ -160,6 +161,7 @@ def test_a_program_that_launches_nothing_fails(project, program, message):
     assert message in done.last_line
 
 
+@pytest.mark.slow
 def test_children_and_kernels_launched_by_hand_are_seen(project, own_python):
     program = """
 import small_kernels, subprocess, sys

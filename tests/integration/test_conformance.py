@@ -50,6 +50,7 @@ def test_a_crash_or_a_hang_costs_one_case(conform, bug, status):
     assert list(done.statuses.values()) == ["passed", status, "passed"]
 
 
+@pytest.mark.slow
 def test_the_many_calls_of_a_dropout_case_are_no_hang(project, own_python):
     module = """
         import time, plain_attention

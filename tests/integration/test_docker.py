@@ -44,6 +44,7 @@ def test_the_bundled_kernels_pass_in_a_container(project, image):
     assert environment["image_id"][:7] == "sha256:"
 
 
+@pytest.mark.slow
 def test_editing_the_package_builds_no_image_and_nothing_is_left(project, image, api):
     test = "import mine, os\ndef test_inside():\n    assert os.path.exists('/.dockerenv') and mine.ANSWER == 42\n"
     project.write(buildable() | {"tests/test_a.py": test}).configure({"local": LOCAL}, source=".", module="mine")

@@ -27,6 +27,7 @@ def test_the_cpu_platform_pretends_nothing(project):
     assert done.result["device"] == "cpu"
 
 
+@pytest.mark.slow
 def test_an_interpreter_that_is_silently_wrong_is_not_trusted(project):
     """Triton 3.1's is, on numpy 2."""
     project.write({"test_a.py": PASSING})

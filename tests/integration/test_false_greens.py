@@ -64,6 +64,7 @@ def test_the_callers_optimisation_does_not_switch_assertions_off(project):
     assert project.configure().run(PYTHONOPTIMIZE="1").statuses == {"test_it": "failed"}
 
 
+@pytest.mark.slow
 def test_a_rerun_by_a_plugin_is_flaky(project):
     project.write({"test_it.py": "tries = []\ndef test_race(): tries.append(1); assert len(tries) > 1\n"})
     done = project.configure(requires=["pytest-rerunfailures"], tests={"unit": "pytest --reruns 2"}).run()

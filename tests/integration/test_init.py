@@ -13,6 +13,7 @@ def initialised(project, *requirements):
     return done, yaml.safe_load((project.root / "fa-ci.yaml").read_text())
 
 
+@pytest.mark.slow
 def test_the_suggested_run_compiles_and_tests(project):
     test = "import mine, small_kernels\ndef test_doubles():\n    assert small_kernels.double().sum() == 32\n"
     project.add("small_kernels.py").write(buildable() | {"test_a.py": test})

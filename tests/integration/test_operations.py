@@ -14,7 +14,7 @@ OUTPUTS = ROOT / "tests/outputs"
 @pytest.mark.parametrize(
     ("triton", "refused_by_the_compiler_alone"),
     [
-        ("3.1.0", 28),
+        pytest.param("3.1.0", 28, marks=pytest.mark.slow),
         pytest.param("3.2.0", 23, marks=pytest.mark.slow),
         ("3.6.0", 17),
         pytest.param("3.9.0", 20, marks=pytest.mark.slow),

@@ -44,11 +44,9 @@ def local(name, **settings):
 
 
 @pytest.fixture
-def quick(request, name):
-    """The settings of a platform whose image is built quickly. Podman takes minutes to copy the real torch."""
-    if name == "apptainer":
-        return local(name)
-    request.getfixturevalue("small_wheels")
+def quick(small_wheels, name, tmp_path_factory, monkeypatch):
+    """The settings of a platform whose image is built quickly. With the real torch it takes minutes."""
+    monkeypatch.setenv("FA_CI_CACHE", str(tmp_path_factory.getbasetemp() / "cache-of-small-wheels"))
     # That torch cannot be emulated. The requirement gives the image another key than any with the real one.
     return local(name, extends="cpu", requires=["wheel"])
 
@@ -231,6 +229,7 @@ def test_apptainer_asks_for_each_vendors_gpu(tmp_path, arch, flag):
     assert ("/.singularity.d/libs" in "".join(said)) == (flag == "--nv")
 
 
+@pytest.mark.slow
 @ON_APPTAINER
 def test_apptainer_with_no_gpu_to_give_is_an_error_and_a_bad_image_is_not_the_packages_fault(project, nvidia):
     nvidia(80000)

@@ -54,6 +54,7 @@ def test_a_package_can_turn_it_off_and_the_report_says_so(stray):
     assert any("sanitize: false" in note for note in done.result["left_out"])
 
 
+@pytest.mark.slow
 def test_an_accepted_finding_survives_a_move_of_its_line_and_hides_no_other(stray):
     project = stray(known_failures="known.yaml")
     project.fa_ci(f"accept {project.run().folder}")

@@ -57,7 +57,9 @@ _COMMANDS = [
 ]
 
 
-@pytest.mark.parametrize("seed", [*range(7), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(7, 14))])
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=() if seed in (1, 4, 6) else pytest.mark.slow) for seed in range(14)]
+)
 def test_a_sharded_run_gives_the_verdict_of_a_whole_one(project, seed):
     chance = random.Random(seed)
     for file in ("test_a.py", "test_b.py"):

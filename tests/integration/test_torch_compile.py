@@ -52,6 +52,7 @@ def test_an_overflow_comes_with_options_that_fit(project, own_python):
     assert [kernel["shared_bytes"] for kernel in flex_kernels(fixed)] == [overflow["fix_shared_bytes"]]
 
 
+@pytest.mark.slow
 def test_inductors_retry_is_a_warning(project, own_python):
     options = {"BLOCK_M": 64, "BLOCK_N": 64, "num_stages": 4}
     done = check(project, f"{FLEX}torch.compile(flex_attention)(q, q, q, kernel_options={options})", "--arch a10g")
@@ -74,6 +75,7 @@ def test_compiled_functions_are_compiled_and_interpreted(project):
     assert {each["kernel"] for each in done.result["coverage"] if each["ran"]} == set(compilers)
 
 
+@pytest.mark.slow
 def test_a_score_function_that_indexes_past_its_table_is_found(project, own_python):
     program = """
         import torch
