@@ -44,14 +44,6 @@ def step(name):
     ]
 
 
-@pytest.fixture
-def small_wheels(tmp_path, monkeypatch):
-    """A torch for CUDA and a Triton that hold nothing, so that an image builds in seconds."""
-    make_wheel(tmp_path, "torch", "2.13.0+small", {"torch/__init__.py": "", "torch/version.py": "cuda = '12.8'"})
-    make_wheel(tmp_path, "triton", "3.1.0+small", {"triton/__init__.py": ""})
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
-
-
 @pytest.mark.slow
 def test_an_isolated_build_sees_no_layer(project):
     """pip 24.0 is one of those that took a layer's packages along."""
@@ -77,6 +69,7 @@ def test_the_cute_package_does_without_the_extension_and_times_only_its_own_colu
 def test_an_image_with_the_other_vendors_torch_is_named_and_no_credential_helper_is_asked(
     project, api, small_wheels, tmp_path
 ):
+    make_wheel(tmp_path, "torch", "2.13.0+small", {"torch/__init__.py": "", "torch/version.py": "cuda = '12.8'"})
     (tmp_path / "config.json").write_text('{"credsStore": "absent", "auths": {"registry.invalid": {}}}')
     project.configure({"local": LOCAL | {"requires": ["pip>=23"]}})
     done = project.run("--engine docker --stage image", "local", DOCKER_CONFIG=str(tmp_path))
