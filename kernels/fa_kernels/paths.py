@@ -45,9 +45,10 @@ def _run(function: Callable[..., tuple[Tensor, ...]], *arguments: Any) -> tuple[
 def _forward(q: Tensor, k: Tensor, v: Tensor, problem: Problem) -> tuple[Tensor, Tensor]:
     if not hopper.serves(q, k, v, problem):
         return portable_forward.forward(q, k, v, problem)
-    from fa_kernels.hopper.forward import forward
+    from fa_kernels.hopper import forward as narrow
+    from fa_kernels.hopper.wide import forward as wide
 
-    return forward(q, k, v, problem)
+    return (wide if hopper.is_wide(q) else narrow).forward(q, k, v, problem)
 
 
 def _backward(
@@ -58,11 +59,14 @@ def _backward(
         portable_backward.backward(d_out, q, k, v, out, lse, problem, dq, (dk, dv))
         return dq, dk, dv
     from fa_kernels.hopper.backward import backward
+    from fa_kernels.hopper.wide import backward as wide
 
     if not hopper.can_copy(d_out):
         d_out = d_out.clone(memory_format=torch.contiguous_format)
     given = (d_out, q, k, v, out, lse, problem)
-    if problem.deterministic:
+    if hopper.is_wide(q):
+        wide.backward(*given, dq, dk, dv)
+    elif problem.deterministic:
         portable_backward.backward(*given, dq, None)
         backward(*given, None, dk, dv)
     else:

@@ -7,71 +7,90 @@ A function given to `call` must pass each tensor that it allocates to `made`, an
 If another tensor reaches a kernel, such as a copy, that kind of call is never repeated.
 """
 
-import dataclasses
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import torch
+import triton
 from torch import Tensor
 
+from fa_kernels import packed
+from fa_kernels.problem import count
+
 _MOST_KINDS = 1024
+_ALIGNMENT = 512  # as torch's allocator has it
 
 
-class _Launch(NamedTuple):
-    """Its sources are indices into a call's values: the arguments, and then the tensors that it made."""
-
-    run: Callable[..., None]
-    arguments: list[Any]  # with None in place of each tensor and descriptor
-    tensors: list[tuple[int, int]]  # the place and the source of each
-    descriptors: list[tuple[int, int, type, list[Any]]]  # the same, with the class and its other fields
+class _Made(NamedTuple):
+    tensor: Tensor
+    is_zeroed: bool = False
+    is_read: bool = True
 
 
 class _Recording:
-    def __init__(self, values: list[Any]) -> None:
-        self.values = values  # emptied after the call, so that no tensor is kept alive
-        self.allocations: list[tuple[tuple[int, ...], Any, bool]] = []
-        self.launches: list[_Launch] = []
-        self.results: list[int] = []
-        self.is_whole = True
+    """What a plain call made and launched."""
 
-    def source_of(self, tensor: Tensor) -> int:
-        for source, value in enumerate(self.values):
-            if value is tensor:
-                return source
-        self.is_whole = False
-        return -1
+    def __init__(self) -> None:
+        self.made: list[_Made] = []
+        self.launches: list[tuple[Any, tuple[int, ...], Sequence[Any]]] = []
 
-    def add(self, run: Callable[..., None], arguments: Sequence[Any]) -> None:
-        launch = _Launch(run, list(arguments), [], [])
-        for place, argument in enumerate(arguments):
-            if isinstance(argument, Tensor):
-                launch.tensors.append((place, self.source_of(argument)))
-                launch.arguments[place] = None
-            elif dataclasses.is_dataclass(argument):  # a TMA descriptor, whose first field is its tensor
-                base, *others = (getattr(argument, field.name) for field in dataclasses.fields(argument))
-                launch.descriptors.append((place, self.source_of(base), type(argument), others))
-                launch.arguments[place] = None
-        self.launches.append(launch)
 
-    def repeat(self, values: list[Any]) -> tuple[Tensor, ...]:
-        first = values[0]
-        for shape, dtype, zeroed in self.allocations:
-            values.append(first.new_zeros(shape, dtype=dtype) if zeroed else first.new_empty(shape, dtype=dtype))
-        for run, recorded, tensors, descriptors in self.launches:
-            arguments = recorded.copy()
-            for place, source in tensors:
-                arguments[place] = values[source]
-            for place, source, kind, others in descriptors:
-                arguments[place] = kind(values[source], *others)
-            run(*arguments)
-        return tuple([values[source] for source in self.results])
+class _Repeat:
+    """It keeps no tensor. It numbers them: the given ones, those that it makes, and then the scratch ones.
+
+    Scratch tensors are only addresses in one allocation.
+    """
+
+    def __init__(self, given: list[Tensor], recording: _Recording, results: tuple[Tensor, ...]) -> None:
+        returned = {id(each) for each in results}
+        own = [each for each in recording.made if id(each.tensor) in returned or each.is_zeroed]
+        scratch = [each for each in recording.made if id(each.tensor) not in returned and not each.is_zeroed]
+        numbered = [*given, *(each.tensor for each in (*own, *scratch))]
+        numbers = {id(tensor): number for number, tensor in enumerate(numbered)}
+
+        def source_of(tensor: Tensor) -> int:
+            if id(tensor) not in numbers:
+                raise _UnknownTensorError
+            return numbers[id(tensor)]
+
+        self.device = given[0].device
+        self.allocations = [
+            (torch.zeros if each.is_zeroed else torch.empty, tuple(each.tensor.shape), each.tensor.dtype) for each in own
+        ]
+        self.offsets, self.scratch_bytes = [], 0
+        for each in scratch:
+            self.offsets.append(self.scratch_bytes)
+            self.scratch_bytes += count(each.tensor.nbytes, _ALIGNMENT) * _ALIGNMENT if each.is_read else 0
+        self.launches = [packed.Launch(*launch, source_of) for launch in recording.launches]
+        self.results = [source_of(each) for each in results]
+        self.current_stream = triton.runtime.driver.active.get_current_stream
+
+    def run(self, tensors: list[Tensor], addresses: list[int]) -> tuple[Tensor, ...]:
+        for allocate, shape, dtype in self.allocations:
+            tensors.append(allocate(*shape, dtype=dtype, device=self.device))
+            addresses.append(tensors[-1].data_ptr())
+        start = 0
+        if self.scratch_bytes:
+            scratch = torch.empty(self.scratch_bytes, dtype=torch.uint8, device=self.device)
+            start = scratch.data_ptr()
+        addresses += [start + offset for offset in self.offsets]
+        stream = self.current_stream(self.device.index)
+        for launch in self.launches:
+            launch.run(addresses, stream)
+        return tuple([tensors[source] for source in self.results])
+
+
+class _UnknownTensorError(Exception):
+    pass
 
 
 class _Thread(threading.local):
     """Each thread records for itself. Its first call is then a plain one, which gives it a CUDA context."""
 
     def __init__(self) -> None:
-        self.recordings: dict[tuple[Any, ...], _Recording] = {}
+        self.repeats: dict[tuple[Any, ...], _Repeat | None] = {}
         self.open: _Recording | None = None
 
 
@@ -81,9 +100,14 @@ _THREAD = _Thread()
 def made(tensor: Tensor, *, zeroed: bool = False) -> Tensor:
     """Note a new, contiguous tensor. A repeat leaves it unwritten, unless it is to be `zeroed`."""
     if recording := _THREAD.open:
-        recording.values.append(tensor)
-        recording.allocations.append((tuple(tensor.shape), tensor.dtype, zeroed))
+        recording.made.append(_Made(tensor, is_zeroed=zeroed))
     return tensor
+
+
+def unread(tensor: Tensor) -> None:
+    """Note a tensor that a kernel is given and does not touch. A repeat allocates nothing for it."""
+    if recording := _THREAD.open:
+        recording.made.append(_Made(tensor, is_read=False))
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **named: Any) -> None:
@@ -95,39 +119,42 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **named: Any) ->
 
 def launched(compiled: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> None:
     """Note a launch that has been made, with all of the kernel's arguments in their order."""
-    if recording := _THREAD.open:
-        if compiled is None:  # a hook in Triton has skipped the launch
-            recording.is_whole = False
-        else:
-            recording.add(compiled[(*grid, 1, 1)[:3]], arguments)
+    if (recording := _THREAD.open) and all(grid):
+        recording.launches.append((compiled, grid, arguments))
 
 
 def call(function: Callable[..., tuple[Tensor, ...]], arguments: tuple[Any, ...]) -> tuple[Tensor, ...]:
     """Do `function(*arguments)`. The first argument is a tensor, and the last is a Problem."""
-    values = [*arguments[:-1], *arguments[-1]]
-    kind = (function, values[0].device, *[_layout(each) if isinstance(each, Tensor) else each for each in values])
-    recording = _THREAD.recordings.get(kind)
-    if recording is None:
-        return _record(function, arguments, kind)
-    return recording.repeat(values) if recording.is_whole else function(*arguments)
-
-
-def _layout(tensor: Tensor) -> tuple[Any, ...]:
-    return tensor.shape, tensor.stride(), tensor.dtype, tensor.data_ptr() % 16
+    values = (*arguments[:-1], *arguments[-1])
+    tensors, addresses, features = [], [], [function, values[0].device]
+    for each in values:
+        if each is None or isinstance(each, (int, float)):
+            features.append(each)
+        else:
+            tensors.append(each)
+            addresses.append(each.data_ptr())
+            features.append((each.shape, each.stride(), each.dtype, addresses[-1] % 16))
+    kind, repeats = tuple(features), _THREAD.repeats
+    repeat = repeats.get(kind)
+    if repeat is not None and not packed.is_watched():
+        return repeat.run(tensors, addresses)
+    return function(*arguments) if kind in repeats else _record(function, arguments, kind)
 
 
 def _record(function: Callable[..., Any], arguments: tuple[Any, ...], kind: tuple[Any, ...]) -> Any:
     # Each argument gets an object of its own, since one tensor can be both q and k in this call and not in the next.
     values = [each.detach() if isinstance(each, Tensor) else each for each in (*arguments[:-1], *arguments[-1])]
     leading, problem = values[: len(arguments) - 1], arguments[-1]._make(values[len(arguments) - 1 :])
-    recording = _THREAD.open = _Recording(values)
+    recording = _THREAD.open = _Recording()
     try:
         results = function(*leading, problem)
     finally:
         _THREAD.open = None
-    recording.results = [recording.source_of(each) for each in results]
-    recording.values = []
-    if len(_THREAD.recordings) >= _MOST_KINDS:
-        _THREAD.recordings.clear()
-    _THREAD.recordings[kind] = recording
+    repeat = None
+    if all(packed.can_pack(compiled) for compiled, _, _ in recording.launches):
+        with contextlib.suppress(_UnknownTensorError):
+            repeat = _Repeat([each for each in values if isinstance(each, Tensor)], recording, results)
+    if len(_THREAD.repeats) >= _MOST_KINDS:
+        _THREAD.repeats.clear()
+    _THREAD.repeats[kind] = repeat
     return results

@@ -14,7 +14,7 @@ from fa_kernels.problem import UNBOUNDED, Problem
 on_hopper = pytest.mark.skipif(
     not (torch.cuda.is_available() and hopper.is_here(torch.device("cuda", 0))), reason="needs the Hopper path on a GPU"
 )
-DIMS = pytest.mark.parametrize("dim", [64, 128])
+DIMS = pytest.mark.parametrize("dim", [64, 128, 256])
 
 
 def problem(length=100, **changes):
@@ -34,7 +34,7 @@ def zeros(*shape):
         (zeros(2, 2, 8, 96).transpose(1, 2), {"softcap": 30.0, "left": 3}, True),
         (zeros(2, 8, 3, 2, 128)[:, :, 1], {}, True),
         (zeros(2, 8, 2, 32), {}, False),
-        (zeros(2, 8, 2, 256), {}, False),
+        (zeros(2, 8, 2, 256), {}, True),
         (zeros(2, 8, 2, 64)[..., :59], {}, False),
         (zeros(2, 8, 2, 72)[..., 4:68], {}, False),
         (zeros(2, 8, 2, 68)[..., :64], {}, False),
@@ -54,6 +54,17 @@ def test_a_third_consumer_needs_long_rows_and_a_full_gpu():
     assert hopper.consumers((1, 16384, 1, 64), problem(16384), 132) == 2
     assert hopper.consumers((2, 8192, 32, 64), problem(8192, right=0), 132) == 2
     assert hopper.consumers((1, 16384, 16, 128), problem(16384), 132) == 2
+
+
+def test_heads_are_shared_out_only_where_processors_would_idle():
+    def shares(batch, length, heads, kv_heads, **changes):
+        return hopper.shares(heads // kv_heads, batch * kv_heads * length // 128, 128, problem(length, **changes), 132)
+
+    assert shares(1, 2048, 32, 8, right=0) == 2
+    assert shares(1, 2048, 28, 4, right=0) == 4
+    assert shares(1, 2048, 32, 8) == 1  # with no mask, its 128 tiles are equally long
+    assert shares(4, 4096, 32, 8, right=0) == 1
+    assert shares(1, 128, 4, 4) == 1
 
 
 def test_an_unchecked_triton_takes_the_portable_path_and_says_so_once(monkeypatch, caplog):
@@ -81,7 +92,9 @@ def test_the_workspace_holds_each_query_once(device, dim):
     starts = [0, *itertools.accumulate(lengths)]
     asked = problem(130, cu_q=torch.tensor(starts, dtype=torch.int32, device=device), scale=1.0)
     out, d_out = torch.randn(2, starts[-1], 2, dim, device=device).half()
-    space = workspace.prepare(out, d_out, torch.zeros(2, starts[-1], device=device), asked, with_sums=True)
+    counter = torch.ones(1, dtype=torch.int32, device=device)
+    space = workspace.prepare(out, d_out, torch.zeros(2, starts[-1], device=device), asked, counter, with_sums=True)
+    assert counter.item() == 0
     lse, delta = space.rows.view(2, -1, 2, 64).movedim(2, 0).reshape(2, 2, -1)
     held = [(start // block + at) * block + row for at, start in enumerate(starts[:-1]) for row in range(lengths[at])]
     assert lse[0].isfinite().nonzero().flatten().tolist() == held
@@ -157,6 +170,27 @@ def test_a_sequence_of_nan_spoils_no_other(dim, window):
 
 
 @on_hopper
+@pytest.mark.parametrize("dim", [64, 104, 192])
+@pytest.mark.parametrize("varied", [False, True], ids=["dense", "varied"])
+def test_uneven_shares_of_a_group_add_up_and_repeat(dim, varied):
+    (q, d_out), (k, v) = randn(2, 2, 700, 7, dim), randn(2, 2, 700, 1, dim)
+    assert hopper.shares(7, 24, 64, problem(700, right=0), 132) > 1
+    offsets = torch.tensor([0, 700, 1400], dtype=torch.int32, device="cuda")
+
+    def results():
+        if not varied:
+            return run(flash_attn_func, q, k, v, d_out, causal=True)
+        flat = [each.flatten(0, 1) for each in (q, k, v, d_out)]
+        found = run(flash_attn_varlen_func, *flat, offsets, offsets, 700, 700, causal=True)
+        return [each.unflatten(0, (2, 700)) for each in found]
+
+    first, second = results(), results()
+    for at in range(2):
+        assert_near([each[at] for each in first], exact(q[at], k[at], v[at], d_out[at], (-1, 0)))
+    assert all(map(torch.equal, first[2:], second[2:]))
+
+
+@on_hopper
 def test_thousands_of_sequences_are_all_dealt():
     lengths = torch.randint(0, 4, (5000,), device="cuda")
     offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0)).int()
@@ -176,14 +210,35 @@ def test_three_consumers():
 @on_hopper
 @DIMS
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=["fp16", "bf16"])
-@pytest.mark.parametrize("jump", [5, 9, 11, 19, 22, 80, 200])
+@pytest.mark.parametrize("jump", [2, 5, 11, 22, 43, 46, 80, 200])
 def test_scores_outgrow_the_first_maximum(dim, dtype, jump):
-    """Keys are taken last to first. The jumps lie on both sides of where each dtype takes a step again."""
+    """Keys are taken last to first. The jumps lie on both sides of where a step is mended or taken again."""
     q, k, v = randn(3, 1, 700, 2, dim, dtype=dtype)
     q[..., 0] = dim**0.5 * (torch.arange(700, device="cuda") % 3 == 0)[:, None]
     k[..., 0] = 0
     k[:, 300:310, :, 0], k[:, 0, :, 0] = jump, 2 * jump
     assert_near([flash_attn_func(q, k, v)[0]], exact(q[0], k[0], v[0], q[0]))
+
+
+@on_hopper
+@DIMS
+@pytest.mark.parametrize(("width", "first"), [(1, 0), (2, 0), (3, 0), (6, 0), (1, 6), (1, 9), (0.1, 8)])
+def test_peaked_scores_are_as_exact_as_with_the_usual_softmax(dim, width, first, monkeypatch):
+    """`first` is the score of the first key. The portable kernels find each row's maximum in every step."""
+    q, k, v, d_out = randn(4, 1, 2048, 4, dim)
+    q *= width
+    if first:
+        q[..., 0], k[..., 0], k[:, 0] = 1, 0, 0
+        k[:, 0, :, 0] = first * dim**0.5
+    expected = exact(q[0], k[0], v[0], d_out[0], (-1, 0))
+
+    def errors():
+        found = run(flash_attn_func, q, k, v, d_out, causal=True)
+        return torch.stack([(ours[0] - theirs).norm() for ours, theirs in zip(found, expected, strict=True)])
+
+    ours = errors()
+    monkeypatch.setattr(hopper, "is_here", lambda where: False)
+    assert (ours / errors()).max() <= 1.1
 
 
 @on_hopper

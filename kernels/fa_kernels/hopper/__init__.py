@@ -19,6 +19,9 @@ _LONGEST_STRIDE = 1 << 33
 _SHORT = 64  # up to here, the portable kernels' smaller tiles are faster
 _LONG_ROW = 7000  # keys, from which a third consumer pays for its slower start
 _THIRD_CONSUMER_GAIN = 1.06
+_STEPS_TO_START = 2  # what a tile of keys costs beyond its steps of 64 queries
+_STEPS_TO_ADD = 3  # what storing and adding up a round of shares costs
+_MOST_SHARED_ROUNDS = 8  # which limits their memory to 1 MiB a processor
 
 
 def _choice() -> str:
@@ -57,7 +60,7 @@ def can_copy(tensor: torch.Tensor) -> bool:
 
 def suits(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> bool:
     dim = q.shape[-1]
-    if not 32 < dim <= 128 or dim % 8 or problem.dropout or problem.block_table is not None or not problem.scale > 0:
+    if not 32 < dim <= 256 or dim % 8 or problem.dropout or problem.block_table is not None or not problem.scale > 0:
         return False
     if problem.sinks is not None or v.shape[-1] != dim or max(problem.len_q, problem.len_k) <= _SHORT:
         return False
@@ -69,6 +72,10 @@ def serves(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) 
     return is_here(q.device) and suits(q, k, v, problem)
 
 
+def is_wide(q: torch.Tensor) -> bool:
+    return q.shape[-1] > 128
+
+
 def consumers(shape: tuple[int, ...], problem: Problem, processors: int) -> int:
     """For the forward pass. At head dim 64 the tensor cores wait for the softmax, and a third fills the gaps."""
     is_plain = problem.cu_q is None and problem.slopes is None and not problem.softcap
@@ -76,3 +83,21 @@ def consumers(shape: tuple[int, ...], problem: Problem, processors: int) -> int:
         return 2
     two, three = (each * count(shape[0] * shape[2] * count(shape[1], 64 * each), processors) for each in (2, 3))
     return 3 if three < two * _THIRD_CONSUMER_GAIN else 2
+
+
+def shares(group: int, key_tiles: int, block: int, problem: Problem, processors: int) -> int:
+    """For the backward pass: among how many programs to share out the query heads of a tile of `block` keys."""
+    longest = count(min(problem.len_q, problem.left + problem.right + block), 64)
+    is_triangle = problem.right < UNBOUNDED and problem.left == UNBOUNDED
+    mean = longest - min(problem.len_q, problem.len_k) ** 2 / (128 * problem.len_k) if is_triangle else longest
+
+    def steps(shares: int) -> float:
+        tiles, slowest = key_tiles * shares, count(group, shares) * longest + _STEPS_TO_START
+        if is_triangle:
+            busy = max(slowest, (key_tiles * group * mean + tiles * _STEPS_TO_START) / processors)
+        else:
+            busy = count(tiles, processors) * slowest
+        return busy if shares == 1 else busy + _STEPS_TO_ADD * (1 + tiles / processors)
+
+    most = min(group, _MOST_SHARED_ROUNDS * processors // key_tiles)
+    return min(range(1, max(most, 1) + 1), key=steps)

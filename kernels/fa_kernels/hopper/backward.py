@@ -21,15 +21,16 @@ from triton.experimental.gluon.language.nvidia.hopper import (
 )
 
 from fa_kernels import tiles
-from fa_kernels.hopper import copies, masks, ptx, releases, rings, schedule, scores, workspace
+from fa_kernels.hopper import copies, groups, masks, ptx, releases, rings, schedule, scores, workspace
+from fa_kernels.hopper.groups import Groups
 from fa_kernels.hopper.launch import Descriptor, kernel, launch
 from fa_kernels.hopper.masks import Rule, View
 from fa_kernels.hopper.rings import Ring
+from fa_kernels.hopper.schedule import Tile
 from fa_kernels.hopper.scores import ROWS
 from fa_kernels.problem import Problem
 
 BLOCK_N = gl.constexpr(128)
-_ROWS_LAYOUT = gl.NVMMASharedLayout(0, 32, rank=1)
 _PIECE_LAYOUT = gl.constexpr(gl.NVMMASharedLayout(0, 32))
 
 # fmt: off
@@ -54,10 +55,24 @@ class Results(NamedTuple):
     scale: gl.tensor
 
 
+import os
+ORDER = gl.constexpr(int(os.environ.get("X_ORDER", 1)))
+
+
+@gluon.jit
+def _advance(head, step, first_head, past_head, lo, hi):
+    if ORDER == 0:
+        wraps = step + 1 == hi
+        return gl.where(wraps, head + 1, head), gl.where(wraps, lo, step + 1)
+    else:
+        wraps = head + 1 == past_head
+        return gl.where(wraps, first_head, head + 1), gl.where(wraps, step + (-1 if ORDER == 1 else 1), step)
+
+
 @gluon.jit
 def _load(
     queues: Queues, Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor,
-    DOut: tma.tensor_descriptor, Rows: tma.tensor_descriptor, rule: Rule, group: gl.tensor, head_blocks: gl.tensor,
+    DOut: tma.tensor_descriptor, Rows: tma.tensor_descriptor, rule: Rule, group: Groups, head_blocks: gl.tensor,
 ) -> None:
     PARTS: gl.constexpr = 128 // queues.d_out.shape[2]
     VARIED: gl.constexpr = len(Q.block_shape) == 5
@@ -66,12 +81,14 @@ def _load(
     tile = schedule.receive(queues.mail, done)
     while tile.batch >= 0:
         lo, hi = masks.steps(tile, rule, BLOCK_N, ROWS * PARTS)
-        own = copies.place(K, tile.batch, tile.start, tile.length, tile.head, tile.first)
+        kv_head, first_head, past_head = groups.heads(group, tile)
+        own = copies.place(K, tile.batch, tile.start, tile.length, kv_head, tile.first)
         copies.fetch(queues.k, done, K, own)
         copies.fetch(queues.v, done, V, own)
         block = workspace.first_block(tile.batch, tile.other_start, tile.other_length, ROWS * PARTS, VARIED)
-        for head in range(tile.head * group, (tile.head + 1) * group):
-            for part in range(lo * PARTS, hi * PARTS):
+        head, step = first_head, (hi - 1 if ORDER == 1 else lo)
+        for _ in range((past_head - first_head) * (hi - lo)):
+            for part in range(step * PARTS, (step + 1) * PARTS):
                 room, full = rings.claim(queues.q, count)
                 slot = rings.slot(queues.q, count)
                 at = copies.place(Q, tile.batch, tile.other_start, tile.other_length, head, part * ROWS)
@@ -81,6 +98,7 @@ def _load(
                 releases.load(DOut, at, full, queues.d_out.index(slot))
                 releases.load(Rows, [rows_at], full, queues.rows.index(slot))
                 count += 1
+            head, step = _advance(head, step, first_head, past_head, lo, hi)
         schedule.ask(queues.mail)
         done += 1
         tile = schedule.receive(queues.mail, done)
@@ -157,8 +175,26 @@ def _step(
 
 
 @gluon.jit
+def _store_keys(
+    results: Results, group: Groups, tile: Tile, dk: gl.tensor, dv: gl.tensor, CONSUMER: gl.constexpr
+) -> None:
+    BLOCK_D: gl.constexpr = dk.shape[1]
+    VARIED: gl.constexpr = len(results.DK.block_shape) == 5
+    first = tile.first + CONSUMER * ROWS
+    if group.Parts is None:
+        staging = results.staging.index(CONSUMER)  # at head dim 64, it has room for two tiles
+        room = releases.reinterpret(staging, results.DK.dtype, [128 // BLOCK_D, ROWS, BLOCK_D], copies.TILE).index(0)
+        at = copies.place(results.DK, tile.batch, tile.start, tile.length, tile.head, first)
+        copies.put(room, dv, results.DV, at)
+        copies.put(room, dk, results.DK, at)
+    else:
+        groups.store(group, tile, first, dv, True, VARIED)
+        groups.store(group, tile, first, dk, False, VARIED)
+
+
+@gluon.jit
 def _consume(
-    queues: Queues, results: Results, rule: Rule, group: gl.tensor, head_blocks: gl.tensor, CONSUMER: gl.constexpr
+    queues: Queues, results: Results, rule: Rule, group: Groups, head_blocks: gl.tensor, CONSUMER: gl.constexpr
 ) -> None:
     BLOCK_D: gl.constexpr = queues.d_out.shape[2]
     BLOCK_M: gl.constexpr = 128 * 64 // BLOCK_D
@@ -179,28 +215,23 @@ def _consume(
             rings.release(queues.v, done)
         else:
             held = ()  # type: ignore[assignment]
-        head, step = tile.head * group, lo
+        _, first_head, past_head = groups.heads(group, tile)
+        head, step = first_head, (hi - 1 if ORDER == 1 else lo)
         slope = masks.slope(rule, tile.batch, head)
         dk, dv = scores.zeros(BLOCK_D), scores.zeros(BLOCK_D)
         dk, dv = _step(queues, results, rule, seen, held, dk, dv, done, steps, step, slope, None, CONSUMER)
-        for _ in range(group * (hi - lo) - 1):
+        for _later in range((past_head - head) * (hi - lo) - 1):
             earlier = head * head_blocks + block + step
             steps += 1
-            step += 1
-            if step == hi:
-                head, step = head + 1, lo
-                slope = masks.slope(rule, tile.batch, head)
+            head, step = _advance(head, step, first_head, past_head, lo, hi)
+            slope = masks.slope(rule, tile.batch, head)
             dk, dv = _step(queues, results, rule, seen, held, dk, dv, done, steps, step, slope, earlier, CONSUMER)
         if BLOCK_D != 64:
             rings.release(queues.v, done)
         if results.Sums is not None:
             dq = warpgroup_mma_wait(0, [_start_dq(results, keys, steps, CONSUMER)])
         rings.release(queues.k, done)
-        staging = results.staging.index(CONSUMER)  # at head dim 64, it has room for two tiles
-        room = releases.reinterpret(staging, results.DK.dtype, [128 // BLOCK_D, ROWS, BLOCK_D], copies.TILE).index(0)
-        at = copies.place(results.DK, tile.batch, tile.start, tile.length, tile.head, tile.first + CONSUMER * ROWS)
-        copies.put(room, dv, results.DV, at)
-        copies.put(room, dk * results.scale, results.DK, at)
+        _store_keys(results, group, tile, dk * results.scale, dv, CONSUMER)
         if results.Sums is not None:
             _add_dq(results, dq, head * head_blocks + block + step, CONSUMER)
         steps += 1
@@ -213,9 +244,10 @@ def _consume(
 def _hopper_backward(
     Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, DOut: tma.tensor_descriptor,
     DK: tma.tensor_descriptor, DV: tma.tensor_descriptor, Rows: tma.tensor_descriptor, Sums: tma.tensor_descriptor,
-    head_blocks: gl.tensor, scale: gl.tensor, group: gl.tensor,
-    Work: gl.tensor, count: gl.tensor, section: gl.tensor, heads: gl.tensor, Cu: gl.tensor, length: gl.tensor,
-    OtherCu: gl.tensor, other_length: gl.tensor,
+    head_blocks: gl.tensor, scale: gl.tensor,
+    size: gl.tensor, shares: gl.tensor, kv_heads: gl.tensor, Parts: gl.base_value,
+    Work: gl.tensor, count: gl.tensor, section: gl.tensor, last_section: gl.tensor, draws: gl.tensor, heads: gl.tensor,
+    Cu: gl.tensor, length: gl.tensor, OtherCu: gl.tensor, other_length: gl.tensor,
     before: gl.tensor, after: gl.tensor, gain: gl.tensor, cap_gain: gl.tensor, Slopes: gl.tensor,
     slopes_batch: gl.tensor, BLOCK_D: gl.constexpr,
 ) -> None:
@@ -234,7 +266,8 @@ def _hopper_backward(
         rings.barriers(1, 2).index(0), Sums, DK, DV, scale,
     )
     rule = Rule(before, after, gain, cap_gain, Slopes, slopes_batch)
-    deck = schedule.Deck(Work, count, section, heads, Cu, length, OtherCu, other_length)
+    group = Groups(size, shares, kv_heads, Parts)
+    deck = schedule.Deck(Work, count, section, last_section, draws, heads, Cu, length, OtherCu, other_length)
     fence_async_shared()
     gl.warp_specialize([
         (_consume, (queues, results, rule, group, head_blocks, 0)),
@@ -249,17 +282,19 @@ def backward(
     problem: Problem, dq: torch.Tensor | None, dk: torch.Tensor, dv: torch.Tensor,
 ) -> None:
     """Without `dq` it is deterministic."""
-    programs, deck = schedule.arguments(k, problem, BLOCK_N.value, by_keys=True)
-    space = workspace.prepare(out, d_out, lse, problem, with_sums=dq is not None)
+    group = groups.plan(q, k, problem, BLOCK_N.value)
+    programs, deck = schedule.arguments(k, problem, BLOCK_N.value, by_keys=True, shares=group.shares)
+    space = workspace.prepare(out, d_out, lse, problem, deck.Work, with_sums=dq is not None)
     tensors = ((q, ROWS), (k, BLOCK_N), (v, BLOCK_N), (d_out, ROWS), (dk, ROWS), (dv, ROWS))
-    rows, sums = space.rows, space.sums
+    sums = space.sums
     arguments = (
         *(copies.describe(tensor, block.value) for tensor, block in tensors),
-        Descriptor(rows, rows.shape, [1], [128], _ROWS_LAYOUT),
+        copies.describe_numbers(space.rows, 128),
         None if sums is None else Descriptor(sums, sums.shape, sums.stride(), [16, 256], _PIECE_LAYOUT.value),
-        *(space.head_blocks, problem.scale, q.shape[-2] // k.shape[-2], *deck, *masks.rule(problem, mirrored=True)),
+        *(space.head_blocks, problem.scale, *group, *deck, *masks.rule(problem, mirrored=True)),
     )
     launch(_hopper_backward, programs, q, arguments, tiles.padded(q.shape[-1]), registers=168)
+    groups.finish(group, dk, dv)
     if dq is not None:
         workspace.finish(space, dq, problem)
 

@@ -17,6 +17,7 @@ from fa_kernels.hopper.launch import Descriptor
 
 TILE = gl.constexpr(gl.NVMMASharedLayout(128, 16))
 _DENSE, _VARIED = (gl.NVMMASharedLayout(128, 16, rank=rank) for rank in (4, 5))
+_NUMBERS = gl.NVMMASharedLayout(0, 32, rank=1)
 _FAR = gl.constexpr(1 << 30)
 
 # fmt: off
@@ -30,6 +31,11 @@ def describe(tensor: torch.Tensor, rows: int) -> Descriptor:
     (total, heads, dim), (by_row, by_head, _) = tensor.shape, tensor.stride()
     shape = [_FAR.value + 1, total + 1, heads, _FAR.value, dim]
     return Descriptor(tensor, shape, [(1 << 34) - by_row, by_row, by_head, by_row, 1], [1, *block], _VARIED)
+
+
+def describe_numbers(tensor: torch.Tensor, count: int) -> Descriptor:
+    """For one axis of fp32."""
+    return Descriptor(tensor, tensor.shape, [1], [count], _NUMBERS)
 
 
 @gluon.jit
@@ -58,6 +64,14 @@ def fetch(queue: rings.Ring, count: gl.tensor, descriptor: tma.tensor_descriptor
 
 
 @gluon.jit
+def refill(queue: rings.Ring, count: gl.tensor, descriptor: tma.tensor_descriptor, at: gl.tuple) -> None:
+    """`fetch`, where the caller knows that the slot is free. The readers then need not say so."""
+    full = queue.full.index(rings.slot(queue, count))
+    mbarrier.expect(full, descriptor.block_type.nbytes)
+    releases.load(descriptor, at, full, rings.item(queue, count))
+
+
+@gluon.jit
 def stage(buffer: gl.shared_memory_descriptor, values: gl.tensor) -> None:
     """Puts a consumer's values where TMA can read them, once it has read what was there."""
     tma.store_wait(0)
@@ -73,6 +87,14 @@ def put(
 ) -> None:
     stage(buffer, values.to(buffer.dtype))
     releases.store(descriptor, at, buffer)
+
+
+@gluon.jit
+def give_back(queue: rings.Ring, count: gl.tensor, borrowed: gl.tensor = True) -> None:
+    """Returns a lent slot, once TMA has read what was put there."""
+    tma.store_wait(0)
+    releases.barrier()
+    rings.give_back(queue, count, borrowed)
 
 
 # fmt: on

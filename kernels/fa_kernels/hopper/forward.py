@@ -18,15 +18,18 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, tma, warpgroup_mma, warpgroup_mma_wait
 
 from fa_kernels import device, hopper, replay, tiles
-from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores
+from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores, softmax
 from fa_kernels.hopper.launch import kernel, launch
-from fa_kernels.hopper.masks import Rule, View
+from fa_kernels.hopper.masks import Rule
 from fa_kernels.hopper.rings import Ring
-from fa_kernels.hopper.schedule import Tile
 from fa_kernels.hopper.scores import ROWS
 from fa_kernels.problem import Problem, row_strides, rows_like
 
 BLOCK_N = gl.constexpr(128)
+import os
+MODE = gl.constexpr(int(os.environ.get("X_MODE", 1)))
+LATE = gl.constexpr(int(os.environ.get("X_LATE", 0)))
+TURNS = gl.constexpr(int(os.environ.get("X_TURNS", 1)))
 
 # fmt: off
 
@@ -41,9 +44,7 @@ class Queues(NamedTuple):
 class Results(NamedTuple):
     staging: gl.shared_memory_descriptor  # an item for each consumer
     Out: tma.tensor_descriptor
-    Lse: gl.tensor
-    lse_batch: gl.tensor
-    lse_head: gl.tensor
+    lse: softmax.Lse
 
 
 @gluon.jit
@@ -65,38 +66,24 @@ def _load(
                 schedule.ask(queues.mail)
             at = copies.place(K, tile.batch, tile.other_start, tile.other_length, head, step * BLOCK_N)
             copies.fetch(queues.k, count, K, at)
-            copies.fetch(queues.v, count, V, at)
+            copies.refill(queues.v, count, V, at)
             count += 1
         done += 1
         tile = schedule.receive(queues.mail, done)
 
 
 @gluon.jit
-def _scores(products: gl.tensor, step: gl.tensor, seen: View, slope: gl.tensor, rule: Rule) -> gl.tensor:
-    return masks.applied(masks.capped(products, rule), step, seen, slope, rule, False)
-
-
-@gluon.jit
-def _weigh(s: gl.tensor, top: gl.tensor, gain: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
-    weights = gl.exp2(s * gain - top[:, None])
-    return weights, scores.thread_sums(weights)
-
-
-@gluon.jit
-def _top(s: gl.tensor, gain: gl.tensor) -> gl.tensor:
-    """Finite, so that a fully masked row gives zeros and no NaN."""
-    return gl.maximum(gl.max(s, 1) * gain, -1e30)
-
-
-@gluon.jit
-def _store_lse(results: Results, tile: Tile, top: gl.tensor, total: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
-    """Returns what the output is to be multiplied by."""
-    whole = gl.convert_layout(gl.sum(total, 1), top.type.layout, assert_trivial=True)
-    queries = tile.first + CONSUMER * ROWS + gl.arange(0, ROWS, top.type.layout)
-    lse = gl.where(whole == 0, float("inf"), (top + ptx.log2(whole)) * 0.6931471805599453)
-    at = tile.batch.to(gl.int64) * results.lse_batch + tile.head.to(gl.int64) * results.lse_head + tile.start
-    gl.store(results.Lse + at + queries, lse, mask=queries < tile.length)
-    return gl.where(whole == 0, 0.0, 1.0 / whole)
+def _weigh_in_turn(
+    s: gl.tensor, top: gl.tensor, gain: gl.tensor, TAKES_TURNS: gl.constexpr, CONSUMER: gl.constexpr
+) -> tuple[gl.tensor, gl.tensor]:
+    exponents = s * gain - top[:, None]
+    if TAKES_TURNS:
+        ptx.await_turn(CONSUMER)
+    weights = gl.exp2(exponents)
+    sums = scores.thread_sums(weights)
+    if TAKES_TURNS:
+        ptx.give_turn(1 - CONSUMER, sums)
+    return weights, sums
 
 
 @gluon.jit
@@ -105,8 +92,7 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
     BLOCK_D: gl.constexpr = results.staging.shape[2]
     DTYPE: gl.constexpr = results.staging.dtype
     HOLDS_Q: gl.constexpr = CONSUMERS == 2  # three have no registers to spare
-    LARGEST_SUM: gl.constexpr = 2.0**15 if gl.float16 == DTYPE else 2.0**30
-    TAKES_TURNS: gl.constexpr = CONSUMERS == 2 and BLOCK_D == 64
+    TAKES_TURNS: gl.constexpr = CONSUMERS == 2 and BLOCK_D == 64 and TURNS == 1
     ptx.open_ballot(CONSUMER)
     done = 0
     count = 0
@@ -115,10 +101,11 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
         lo, hi = masks.steps(tile, rule, ROWS * CONSUMERS, BLOCK_N)
         seen, slope = masks.view(tile, rule, CONSUMER, BLOCK_N), masks.slope(rule, tile.batch, tile.head)
         s = warpgroup_mma_wait(0, [scores.multiply(rings.take(queues.q, done + CONSUMER), rings.take(queues.k, count))])
-        rings.release(queues.k, count)
-        s = _scores(s, hi - 1, seen, slope, rule)
-        top = _top(s, rule.gain)
-        weights, total = _weigh(s, top, rule.gain)
+        if LATE == 0:
+            rings.release(queues.k, count)
+        s = softmax.scored(s, hi - 1, seen, slope, rule)
+        top = softmax.top_of(s, rule.gain)
+        weights, total = softmax.weigh(s, top, rule.gain)
         if TAKES_TURNS and CONSUMER == 1:
             ptx.give_turn(0, total)
 
@@ -130,34 +117,61 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
             if HOLDS_Q:
                 q = scores.load_operand(q, BLOCK_N)
                 rings.release(queues.q, own)
-            for step in range(hi - 2, lo - 1, -1):
+            step = hi - 2
+            sums, total = total, gl.zeros_like(total)
+            while step >= lo:
                 k = rings.take(queues.k, count + 1)
                 s_coming = scores.multiply(q, k)
+                if LATE == 1:
+                    rings.release(queues.k, count)
                 acc_coming = warpgroup_mma(p, rings.take(queues.v, count), acc, is_async=True)
-                s = _scores(warpgroup_mma_wait(1, [s_coming]), step, seen, slope, rule)
-                exponents = s * rule.gain - top[:, None]
-                if TAKES_TURNS:
-                    ptx.await_turn(CONSUMER)
-                weights = gl.exp2(exponents)
-                sums = scores.thread_sums(weights)
-                if TAKES_TURNS:
-                    ptx.give_turn(1 - CONSUMER, sums)
-                too_large = ptx.any_above(sums, LARGEST_SUM, CONSUMER)
+                s = softmax.scored(warpgroup_mma_wait(1, [s_coming]), step, seen, slope, rule)
+                if LATE == 0:
+                    rings.release(queues.k, count + 1)
+                top, shrink = softmax.raised(top, gl.max(s, 1) * rule.gain)
+                total = (total + sums) * scores.beside(shrink, total)
+                limit = softmax.limit_after(sums) * scores.beside(shrink, sums)
+                weights, sums = _weigh_in_turn(s, top, rule.gain, TAKES_TURNS, CONSUMER)
+                has_risen = ptx.any_above(sums, limit, CONSUMER)
                 acc, p = warpgroup_mma_wait(0, [acc_coming, p])
-                rings.release(queues.v, count)
-                if too_large:
-                    s = warpgroup_mma_wait(0, [scores.multiply(q, k)])
-                    s = _scores(s, step + ptx.zero_from(count), seen, slope, rule)
-                    new_top = gl.maximum(top, _top(s, rule.gain))
-                    shrink = gl.exp2(top - new_top)
-                    top = new_top
-                    weights, sums = _weigh(s, top, rule.gain)
-                    total *= scores.beside(shrink, total)
-                    acc *= scores.beside(shrink, acc)
-                rings.release(queues.k, count + 1)
-                total += sums
+                acc *= scores.beside(shrink, acc)
                 p = scores.as_operand(weights, DTYPE, BLOCK_D)
                 count += 1
+                step -= 1
+                least = gl.maximum(lo, seen.clear_lo)
+                if (not has_risen) & (step >= least) & (step < seen.clear_hi):
+                    while (not has_risen) & (step >= least):
+                        s_coming = scores.multiply(q, rings.take(queues.k, count + 1))
+                        if LATE == 1:
+                            rings.release(queues.k, count)
+                        acc_coming = warpgroup_mma(p, rings.take(queues.v, count), acc, is_async=True)
+                        s = masks.tilted(masks.capped(warpgroup_mma_wait(1, [s_coming]), rule), step, seen, slope, rule)
+                        total += sums
+                        limit = softmax.limit_after(sums)
+                        weights, sums = _weigh_in_turn(s, top, rule.gain, TAKES_TURNS, CONSUMER)
+                        has_risen = ptx.any_above(sums, limit, CONSUMER)
+                        acc, p = warpgroup_mma_wait(0, [acc_coming, p])
+                        if LATE == 0:
+                            rings.release(queues.k, count + 1, not has_risen)
+                        p = scores.as_operand(weights, DTYPE, BLOCK_D)
+                        count += 1
+                        step -= 1
+                    if has_risen:
+                        if ptx.any_above(sums, 2.0**60, CONSUMER):
+                            s = warpgroup_mma_wait(0, [scores.multiply(q, rings.item(queues.k, count))])
+                            s = masks.tilted(masks.capped(s, rule), step + 1 + ptx.zero_from(count), seen, slope, rule)
+                            top, shrink = softmax.raised(top, gl.max(s, 1) * rule.gain)
+                            weights, sums = softmax.weigh(s, top, rule.gain)
+                        else:
+                            top, shrink = softmax.raised(top, top + ptx.log2(scores.largest(weights)))
+                            weights *= shrink[:, None]
+                            sums *= scores.beside(shrink, sums)
+                        if LATE == 0:
+                            rings.release(queues.k, count)
+                        total *= scores.beside(shrink, total)
+                        acc *= scores.beside(shrink, acc)
+                        p = scores.as_operand(weights, DTYPE, BLOCK_D)
+            total += sums
             if not HOLDS_Q:
                 rings.release(queues.q, own)
 
@@ -167,19 +181,21 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
             more = following.batch >= 0
             next_q, next_k = rings.take(queues.q, own + CONSUMERS, more), rings.take(queues.k, count + 1, more)
             s_coming = scores.multiply(next_q, next_k)
+            if LATE != 0:
+                rings.release(queues.k, count)
             acc_coming = warpgroup_mma(p, rings.take(queues.v, count), acc, is_async=True)
             lo, hi = masks.steps(following, rule, ROWS * CONSUMERS, BLOCK_N)
             seen = masks.view(following, rule, CONSUMER, BLOCK_N)
             slope = masks.slope(rule, following.batch, following.head)
-            factor = _store_lse(results, tile, top, total, CONSUMER)
+            factor = softmax.finish(results.lse, tile, top, total, CONSUMER)
             s = warpgroup_mma_wait(1, [s_coming])
-            rings.release(queues.k, count + 1, more)
-            s = _scores(s, hi - 1, seen, slope, rule)
-            top = _top(s, rule.gain)
-            weights, total = _weigh(s, top, rule.gain)
-            ptx.any_above(total, LARGEST_SUM, CONSUMER)  # only keeps ptxas from waiting before the softmax
+            s = softmax.scored(s, hi - 1, seen, slope, rule)
+            top = softmax.top_of(s, rule.gain)
+            weights, total = softmax.weigh(s, top, rule.gain)
+            ptx.any_above(total, 0.0, CONSUMER)  # only keeps ptxas from waiting before the softmax
             acc, p = warpgroup_mma_wait(0, [acc_coming, p])
-            rings.release(queues.v, count)
+            if LATE == 0:
+                rings.release(queues.k, count + 1, more)
             at = copies.place(results.Out, tile.batch, tile.start, tile.length, tile.head, tile.first + CONSUMER * ROWS)
             copies.put(results.staging.index(CONSUMER), acc * scores.beside(factor, acc), results.Out, at)
             tile = following
@@ -193,8 +209,8 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
 def _hopper_forward(
     Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, Out: tma.tensor_descriptor,
     Lse: gl.tensor, lse_batch: gl.tensor, lse_head: gl.tensor, group: gl.tensor,
-    Work: gl.tensor, count: gl.tensor, section: gl.tensor, heads: gl.tensor, Cu: gl.tensor, length: gl.tensor,
-    OtherCu: gl.tensor, other_length: gl.tensor,
+    Work: gl.tensor, count: gl.tensor, section: gl.tensor, last_section: gl.tensor, draws: gl.tensor, heads: gl.tensor,
+    Cu: gl.tensor, length: gl.tensor, OtherCu: gl.tensor, other_length: gl.tensor,
     before: gl.tensor, after: gl.tensor, gain: gl.tensor, cap_gain: gl.tensor, Slopes: gl.tensor,
     slopes_batch: gl.tensor, BLOCK_D: gl.constexpr, CONSUMERS: gl.constexpr,
 ) -> None:
@@ -203,11 +219,11 @@ def _hopper_forward(
         schedule.mailbox(CONSUMERS + 1),
         rings.ring(copies.room(Q, CONSUMERS * (2 if NARROW else 1)), 1),
         rings.ring(copies.room(K, 4 if NARROW else 2), CONSUMERS),
-        rings.ring(copies.room(V, 4 if NARROW else 3), CONSUMERS),
+        rings.ring(copies.room(V, 5 if NARROW else 3), CONSUMERS),
     )
-    results = Results(copies.room(Out, CONSUMERS), Out, Lse, lse_batch, lse_head)
+    results = Results(copies.room(Out, CONSUMERS), Out, softmax.Lse(Lse, lse_batch, lse_head))
     rule = Rule(before, after, gain, cap_gain, Slopes, slopes_batch)
-    deck = schedule.Deck(Work, count, section, heads, Cu, length, OtherCu, other_length)
+    deck = schedule.Deck(Work, count, section, last_section, draws, heads, Cu, length, OtherCu, other_length)
     fence_async_shared()
     if CONSUMERS == 2:
         gl.warp_specialize([

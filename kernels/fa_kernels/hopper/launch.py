@@ -18,7 +18,10 @@ class Descriptor(TensorDescriptor):
 
 
 def kernel(function: Any) -> Any:
-    """`gluon.jit`, but no value or alignment shapes the code, since `launch` does not look at them."""
+    """`gluon.jit`, but no value or alignment of a `gl.tensor` shapes the code, since `launch` does not look at them.
+
+    A pointer that is always aligned can be a `gl.base_value` instead, and then gets wider stores.
+    """
     plain = [name for name, kind in function.__annotations__.items() if kind is gl.tensor]
     return gluon.jit(function, do_not_specialize=plain)
 

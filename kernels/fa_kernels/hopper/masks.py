@@ -50,6 +50,17 @@ def steps(tile: Tile, rule: Rule, ROWS: gl.constexpr, COLUMNS: gl.constexpr) -> 
 
 
 @gluon.jit
+def own_steps(
+    tile: Tile, rule: Rule, lo: gl.tensor, hi: gl.tensor, CONSUMER: gl.constexpr, COLUMNS: gl.constexpr
+) -> tuple[gl.tensor, gl.tensor]:
+    """The tile's steps, without the first and the last if this consumer sees nothing there. One always remains."""
+    centre = tile.other_length - tile.length + tile.first + CONSUMER * scores.ROWS
+    least, most, _, _ = reach(centre, centre + (scores.ROWS - 1), rule.before, rule.after, tile.other_length, COLUMNS)
+    hi = gl.where((most < hi) & (hi - lo > 1), hi - 1, hi)
+    return gl.where((least > lo) & (hi - lo > 1), lo + 1, lo), hi
+
+
+@gluon.jit
 def view(tile: Tile, rule: Rule, CONSUMER: gl.constexpr, COLUMNS: gl.constexpr) -> View:
     rows = tile.length - tile.first - CONSUMER * scores.ROWS
     centre = tile.other_length - rows
@@ -70,13 +81,19 @@ def capped(products: gl.tensor, rule: Rule) -> gl.tensor:
 
 
 @gluon.jit
+def tilted(values: gl.tensor, step: gl.tensor, seen: View, slope: gl.tensor, rule: Rule) -> gl.tensor:
+    if rule.Slopes is not None:
+        values = scores.tilt(values, seen.centre - step * values.shape[1] + scores.rows(values), slope)
+    return values
+
+
+@gluon.jit
 def applied(
     values: gl.tensor, step: gl.tensor, seen: View, slope: gl.tensor, rule: Rule, HIDE_SPARE_ROWS: gl.constexpr
 ) -> gl.tensor:
     """The scores, still to be multiplied by the gain."""
     start = step * values.shape[1]
-    if rule.Slopes is not None:
-        values = scores.tilt(values, seen.centre - start + scores.rows(values), slope)
+    values = tilted(values, step, seen, slope, rule)
     masked = (step < seen.clear_lo) | (step >= seen.clear_hi)
     if HIDE_SPARE_ROWS:
         masked |= seen.rows < scores.ROWS

@@ -38,7 +38,16 @@ def open_ballot(CONSUMER: gl.constexpr) -> None:
 def any_above(values: gl.tensor, limit: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
     """For two values a thread, over a whole consumer. `gl.max` would take five shuffles and two barriers."""
     COMPARE: gl.constexpr = _for(CONSUMER, "setp.gt.f32 BALLOT, $2, $4; setp.gt.or.f32 BALLOT, $3, $5, BALLOT;")
-    COUNT: gl.constexpr = _for(CONSUMER, "bar.red.or.pred BALLOT, BARRIER, 128, BALLOT; selp.b32 $0, 1, 0, BALLOT;")
+    COUNT: gl.constexpr = _for(CONSUMER, "bar.red.or.pred BALLOT, BARRIER, 128, BALLOT; vote.sync.any.pred BALLOT, BALLOT, -1; selp.b32 $0, 1, 0, BALLOT;")
+    gl.inline_asm_elementwise(COMPARE, "=r,=r,f,f,f,f", [values, limit], gl.int32, is_pure=False, pack=2)
+    return gl.inline_asm_elementwise(COUNT, "=r,~{memory}", [], gl.int32, is_pure=False, pack=1) != 0
+
+
+@gluon.jit
+def any_in_warp(values: gl.tensor, limit: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
+    """The same over each warp, so the warps can then go different ways."""
+    COMPARE: gl.constexpr = _for(CONSUMER, "setp.gt.f32 BALLOT, $2, $4; setp.gt.or.f32 BALLOT, $3, $5, BALLOT;")
+    COUNT: gl.constexpr = _for(CONSUMER, "vote.sync.any.pred BALLOT, BALLOT, -1; selp.b32 $0, 1, 0, BALLOT;")
     gl.inline_asm_elementwise(COMPARE, "=r,=r,f,f,f,f", [values, limit], gl.int32, is_pure=False, pack=2)
     return gl.inline_asm_elementwise(COUNT, "=r,~{memory}", [], gl.int32, is_pure=False, pack=1) != 0
 

@@ -59,3 +59,29 @@ def take(queue: Ring, count: gl.tensor, wanted: gl.tensor = True) -> gl.shared_m
 @gluon.jit
 def release(queue: Ring, count: gl.tensor, taken: gl.tensor = True) -> None:
     mbarrier.arrive(queue.free.index(slot(queue, count)), pred=taken)
+
+
+@gluon.jit
+def skip(queue: Ring, count: gl.tensor, wanted: gl.tensor) -> None:
+    """Lets an item pass unread."""
+    take(queue, count, wanted)
+    release(queue, count, wanted)
+
+
+@gluon.jit
+def lend(queue: Ring, count: gl.tensor) -> None:
+    """Fills nothing in, so that one of two readers can use the slot for its results. The other passes it by."""
+    _, full = claim(queue, count)
+    mbarrier.arrive(full)
+
+
+@gluon.jit
+def lend_two(queue: Ring, count: gl.tensor) -> None:
+    lend(queue, count)
+    lend(queue, count + 1)
+
+
+@gluon.jit
+def give_back(queue: Ring, count: gl.tensor, borrowed: gl.tensor = True) -> None:
+    """For both readers."""
+    mbarrier.arrive(queue.free.index(slot(queue, count)), count=2, pred=borrowed)

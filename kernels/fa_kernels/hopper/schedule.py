@@ -20,6 +20,8 @@ from fa_kernels.pieces import sequence
 from fa_kernels.problem import UNBOUNDED, Problem, count
 
 _WORDS = gl.constexpr(8)
+_FIXED_ROUNDS = 8
+_CACHE_BYTES = 32 << 20
 
 
 class Deck(NamedTuple):
@@ -28,6 +30,8 @@ class Deck(NamedTuple):
     Work: gl.tensor  # the counter; with varied lengths then the number of blocks, and two words for each
     tiles: gl.tensor
     section: gl.tensor  # in tiles, at least
+    last_section: gl.tensor
+    draws: gl.tensor  # 0 if the tiles are dealt in fixed rounds, with no counter
     heads: gl.tensor
     Cu: gl.tensor
     length: gl.tensor
@@ -72,22 +76,45 @@ def _rank(Cu: tl.tensor, Work: tl.tensor, batch: tl.tensor, BLOCK: tl.constexpr)
         tl.store(Work + 1, total)
 
 
-def arguments(tensor: torch.Tensor, problem: Problem, block: int, *, by_keys: bool) -> tuple[int, Deck]:
-    """How many programs to launch for blocks of `tensor`, and their Deck."""
+def arguments(
+    tensor: torch.Tensor, problem: Problem, block: int, *, by_keys: bool, shares: int = 1
+) -> tuple[int, Deck]:
+    """How many programs to launch for blocks of `tensor`, and their Deck. Each head counts `shares` times.
+
+    A Deck by keys is to be cleared by `workspace.prepare`, which saves a launch.
+    """
     sides = ((problem.cu_q, problem.len_q), (problem.cu_k, problem.len_k))
     (cu, length), other = reversed(sides) if by_keys else sides
-    batch, heads, processors = problem.batch(tensor), tensor.shape[-2], device.gpu_of(tensor.device).processors
+    batch, heads, processors = problem.batch(tensor), tensor.shape[-2] * shares, device.gpu_of(tensor.device).processors
+    tiles = heads * most_blocks(tensor, problem, block, length)
+    draws = cu is not None or by_keys or not _is_short(tensor, problem, tiles, processors)
     if cu is None:
-        blocks = batch * count(length, block)
         work = tensor.new_zeros(1, dtype=torch.int32)  # also gives a new thread the CUDA context that descriptors need
-        replay.made(work, zeroed=blocks * heads > processors)  # with one round of tiles, nothing draws from it
+        if draws:
+            replay.made(work, zeroed=not by_keys)
+        else:
+            replay.unread(work)
     else:
-        blocks = tensor.shape[0] // block + batch  # at most
-        work = replay.made(cu.new_empty(2 + 2 * blocks))
+        work = replay.made(cu.new_empty(2 + 2 * tiles // heads))
         replay.launch(_rank, (batch,), cu, work, batch, block)
-    is_triangle = problem.right < UNBOUNDED and problem.left == UNBOUNDED
-    deck = Deck(work, blocks * heads, processors if is_triangle else 1, heads, cu, length, *other)
-    return min(deck.tiles, processors), deck
+    sections = (1, 1)
+    if problem.right < UNBOUNDED and problem.left == UNBOUNDED:  # a triangle
+        sections = X_SECTION if by_keys else (processors, processors if draws else tiles)
+    return min(tiles, processors), Deck(work, tiles, *sections, int(draws), heads, cu, length, *other)
+
+
+X_SECTION = (132, 132)
+
+
+def most_blocks(tensor: torch.Tensor, problem: Problem, block: int, length: int) -> int:
+    batch = problem.batch(tensor)
+    return batch * count(length, block) if problem.cu_q is None else tensor.shape[0] // block + batch
+
+
+def _is_short(q: torch.Tensor, problem: Problem, tiles: int, processors: int) -> bool:
+    """Whether clearing a counter would take longer than it saves, with keys and values that all stay in the cache."""
+    cached = 2 * q.element_size() * q.numel() // problem.len_q * problem.len_k
+    return tiles <= processors or (tiles <= _FIXED_ROUNDS * processors and cached <= _CACHE_BYTES)
 
 
 @gluon.jit
@@ -131,14 +158,15 @@ def ask(mail: Mail) -> None:
 
 @gluon.jit
 def _in_order(
-    ticket: gl.tensor, heads: gl.tensor, blocks: gl.tensor, section: gl.tensor
+    ticket: gl.tensor, heads: gl.tensor, blocks: gl.tensor, deck: Deck
 ) -> tuple[gl.tensor, gl.tensor]:
     """A head, and the rank of a block from the shortest up. Counted from the end, so the last section is whole."""
     remaining = heads * blocks - 1 - ticket
-    wide = gl.cdiv(section, blocks)
-    later = remaining // (wide * blocks) * wide
+    last, wide = gl.cdiv(deck.last_section, blocks), gl.cdiv(deck.section, blocks)
+    is_last = remaining // blocks < last
+    later = gl.where(is_last, 0, last + (remaining // blocks - last) // wide * wide)
     within = remaining - later * blocks
-    wide = gl.minimum(wide, heads - later)
+    wide = gl.minimum(gl.where(is_last, last, wide), heads - later)
     return heads - 1 - later - within % wide, within // wide
 
 
@@ -152,7 +180,7 @@ def deal(mail: Mail, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl.const
     while ticket < tiles:
         if deck.Cu is None:
             blocks = gl.cdiv(deck.length, BLOCK)
-            head, rank = _in_order(ticket, tiles // blocks, blocks, deck.section)
+            head, rank = _in_order(ticket, tiles // blocks, blocks, deck)
             batch, head = head // heads, head % heads
             start, length = sequence(deck.Cu, batch, deck.length)
         else:
@@ -160,13 +188,15 @@ def deal(mail: Mail, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl.const
             batch = gl.load(listed)
             start, length = sequence(deck.Cu, batch, deck.length)
             blocks = gl.cdiv(length, BLOCK)
-            head, rank = _in_order(ticket - gl.load(listed + 1) * heads, heads, blocks, deck.section)
+            head, rank = _in_order(ticket - gl.load(listed + 1) * heads, heads, blocks, deck)
         other_start, other_length = sequence(deck.OtherCu, batch, deck.other_length)
         first = (blocks - 1 - rank if FIRST_IS_LONGEST else rank) * BLOCK
         _send(mail, sent, (batch, head, first, start.to(gl.int32), length, other_start.to(gl.int32), other_length))
         mbarrier.wait(mail.asked, sent & 1)
         sent += 1
         ticket = gl.num_programs(0)
-        if ticket < tiles:  # else the first round was all
+        if deck.draws == 0:  # there and back, so that whoever had the longest gets the shortest
+            ticket = sent * ticket + gl.where(sent % 2 == 0, gl.program_id(0), ticket - 1 - gl.program_id(0))
+        elif ticket < tiles:  # else the first round was all
             ticket += gl.atomic_add(deck.Work, 1, sem="relaxed")
     _send(mail, sent, (-1,))

@@ -55,7 +55,7 @@ def _own_block(
 
 @triton.jit(do_not_specialize=["batches", "len_q", "heads", "lse_batch", "lse_head"])
 def _prepare(
-    Out: tl.tensor, DOut: tl.tensor, Lse: tl.tensor, Rows: tl.tensor, Sums: tl.tensor,
+    Out: tl.tensor, DOut: tl.tensor, Lse: tl.tensor, Rows: tl.tensor, Sums: tl.tensor, Counter: tl.tensor,
     o_batch: tl.tensor, o_row: tl.tensor, o_head: tl.tensor, do_batch: tl.tensor, do_row: tl.tensor, do_head: tl.tensor,
     lse_batch: tl.tensor, lse_head: tl.tensor, CuQ: tl.tensor, batches: tl.tensor, len_q: tl.tensor,
     heads: tl.tensor, DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_M: tl.constexpr,
@@ -71,6 +71,8 @@ def _prepare(
     tl.store(rows_at + 64, tl.sum(out.to(tl.float32) * d_out.to(tl.float32), 1))
     if Sums is not None:
         tl.store(Sums + place * (2 * PIECE) + tl.arange(0, 2 * PIECE), 0.0)
+    if tl.program_id(0) == 0:
+        tl.store(Counter, 0)
 
 
 @triton.jit(do_not_specialize=["batches", "len_q", "heads"])
@@ -101,16 +103,19 @@ class Workspace(NamedTuple):
     block: int
 
 
-def prepare(out: torch.Tensor, d_out: torch.Tensor, lse: torch.Tensor, problem: Problem, with_sums: bool) -> Workspace:
+def prepare(
+    out: torch.Tensor, d_out: torch.Tensor, lse: torch.Tensor, problem: Problem, counter: torch.Tensor, with_sums: bool
+) -> Workspace:
+    """It also clears the counter of the tiles."""
     heads, dim = out.shape[-2:]
-    batch, block = problem.batch(out), 2 * PIECE.value // tiles.padded(dim)
+    batch, block = problem.batch(out), 128 if dim <= 64 else 64
     head_blocks = batch * count(problem.len_q, block) if problem.cu_q is None else out.shape[0] // block + batch
     rows = replay.made(lse.new_empty(heads * head_blocks * 2 * block))
     sums = replay.made(lse.new_empty(heads * head_blocks * 2 * PIECE.value // 256, 256)) if with_sums else None
     replay.launch(
         _prepare,
         (heads * head_blocks,),
-        *(out, d_out, lse, rows, sums, *strides(out), *strides(d_out), *row_strides(lse)),
+        *(out, d_out, lse, rows, sums, counter, *strides(out), *strides(d_out), *row_strides(lse)),
         *(problem.cu_q, batch, problem.len_q, heads, dim, tiles.padded(dim), block),
     )
     return Workspace(rows, sums, head_blocks, block)

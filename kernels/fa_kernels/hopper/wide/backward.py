@@ -1,0 +1,227 @@
+"""The backward pass: a kernel for dK and dV, and then one for dQ. Each output has one writer, so it is deterministic.
+
+A consumer has room for the sums of one gradient. So both take the same 64 keys, on transposed scores: the first
+makes the weights and dV, and hands the weights to the second, which makes the scores' gradients and dK.
+"""
+
+from typing import NamedTuple
+
+import torch
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.hopper import (
+    fence_async_shared,
+    mbarrier,
+    tma,
+    warpgroup_mma,
+    warpgroup_mma_wait,
+)
+
+from fa_kernels.hopper import copies, groups, masks, ptx, releases, rings, schedule, scores, workspace
+from fa_kernels.hopper.groups import Groups
+from fa_kernels.hopper.launch import kernel, launch
+from fa_kernels.hopper.masks import Rule, View
+from fa_kernels.hopper.rings import Ring
+from fa_kernels.hopper.scores import ROWS
+from fa_kernels.hopper.wide import queries
+from fa_kernels.problem import Problem
+
+_FOR_DV, _FOR_DK = gl.constexpr(0), gl.constexpr(1)
+
+# fmt: off
+
+
+class Queues(NamedTuple):
+    mail: schedule.Mail
+    own: Ring  # the keys for the first consumer, and the values for the second
+    stream: Ring  # a step's queries and dO; after each tile, it lends a slot to each consumer
+    numbers: gl.shared_memory_descriptor  # the log-sum-exp beside the queries, and rowsum(dO * O) beside dO
+    weights: Ring
+
+
+@gluon.jit
+def _item(steps: gl.tensor, IS_D_OUT: gl.constexpr) -> gl.tensor:
+    """The count in the stream. Queries come first and stay longest, so they take the slot that dO had before."""
+    return 2 * steps + ((steps >> 1 & 1) ^ IS_D_OUT)
+
+
+@gluon.jit
+def _lend(queues: Queues, steps: gl.tensor) -> None:
+    rings.lend(queues.stream, _item(steps, 0))
+    rings.lend(queues.stream, _item(steps, 1))
+
+
+@gluon.jit
+def _fetch(
+    queues: Queues, count: gl.tensor, Tensor: tma.tensor_descriptor, at: gl.tuple, Rows: tma.tensor_descriptor,
+    numbers_at: gl.tensor,
+) -> None:
+    room, full = rings.claim(queues.stream, count)
+    mbarrier.expect(full, Tensor.block_type.nbytes + Rows.block_type.nbytes)
+    releases.load(Tensor, at, full, room)
+    releases.load(Rows, [numbers_at], full, queues.numbers.index(rings.slot(queues.stream, count)))
+
+
+@gluon.jit
+def _load(
+    queues: Queues, Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor,
+    DOut: tma.tensor_descriptor, Rows: tma.tensor_descriptor, rule: Rule, group: Groups, head_blocks: gl.tensor,
+) -> None:
+    VARIED: gl.constexpr = len(Q.block_shape) == 5
+    LENDS: gl.constexpr = group.Parts is None
+    done = 0
+    steps = 0
+    tile = schedule.receive(queues.mail, done)
+    while tile.batch >= 0:
+        lo, hi = masks.steps(tile, rule, ROWS, ROWS)
+        kv_head, first_head, past_head = groups.heads(group, tile)
+        own = copies.place(K, tile.batch, tile.start, tile.length, kv_head, tile.first)
+        copies.fetch(queues.own, 2 * done + _FOR_DV, K, own)
+        copies.fetch(queues.own, 2 * done + _FOR_DK, V, own)
+        block = workspace.first_block(tile.batch, tile.other_start, tile.other_length, ROWS, VARIED)
+        for head in range(first_head, past_head):
+            for step in range(lo, hi):
+                at = copies.place(Q, tile.batch, tile.other_start, tile.other_length, head, step * ROWS)
+                numbers_at = (head * head_blocks + block + step) * 128
+                _fetch(queues, _item(steps, 0), Q, at, Rows, numbers_at)
+                _fetch(queues, _item(steps, 1), DOut, at, Rows, numbers_at + 64)
+                steps += 1
+        schedule.ask(queues.mail)
+        if LENDS:
+            _lend(queues, steps)
+            steps += 1
+        done += 1
+        tile = schedule.receive(queues.mail, done)
+
+
+@gluon.jit
+def _numbers(queues: Queues, count: gl.tensor) -> gl.tensor:
+    by_query: gl.constexpr = gl.SliceLayout(0, scores.product_layout(ROWS))
+    return queues.numbers.index(rings.slot(queues.stream, count)).load(by_query)[None, :]
+
+
+@gluon.jit
+def _make_weights(
+    queues: Queues, products: gl.tensor, rule: Rule, seen: View, slope: gl.tensor, step: gl.tensor, steps: gl.tensor,
+    handed: gl.tensor,
+) -> gl.tensor:
+    capped = masks.capped(products, rule)
+    s = masks.applied(capped, step, seen, slope, rule, True)
+    weights = gl.exp2(s * rule.gain - _numbers(queues, _item(steps, 0)))
+    room, full = rings.claim(queues.weights, handed)
+    if rule.cap_gain is None:
+        room.store(weights)
+    else:
+        room.store(weights * (1.0 - capped * capped))
+    releases.barrier()
+    mbarrier.arrive(full)
+    return weights
+
+
+@gluon.jit
+def _make_score_gradients(queues: Queues, products: gl.tensor, steps: gl.tensor, handed: gl.tensor) -> gl.tensor:
+    centred = products - _numbers(queues, _item(steps, 1))
+    weights = rings.take(queues.weights, handed).load(products.type.layout)
+    releases.barrier()
+    rings.release(queues.weights, handed)
+    return weights * centred
+
+
+@gluon.jit
+def _consume(
+    queues: Queues, Target: tma.tensor_descriptor, scale: gl.tensor, rule: Rule, group: Groups, CONSUMER: gl.constexpr
+) -> None:
+    VARIED: gl.constexpr = len(Target.block_shape) == 5
+    LENDS: gl.constexpr = group.Parts is None
+    done = 0
+    steps = 0
+    tile = schedule.receive(queues.mail, done)
+    while tile.batch >= 0:
+        lo, hi = masks.steps(tile, rule, ROWS, ROWS)
+        seen = masks.view(tile, rule, 0, ROWS)
+        _, head, past_head = groups.heads(group, tile)
+        own = 2 * done + CONSUMER
+        rings.take(queues.own, own)
+        sums = scores.zeros(256)
+        step = lo
+        slope = masks.slope(rule, tile.batch, head)
+        for remaining in range((past_head - head) * (hi - lo) - 1, -1, -1):
+            first, second = _item(steps, CONSUMER), _item(steps, 1 - CONSUMER)
+            mine = queues.own.items.index(CONSUMER + ptx.zero_from(steps))
+            products = warpgroup_mma_wait(0, [scores.multiply(mine, rings.take(queues.stream, first))])
+            rings.release(queues.own, own, remaining == 0)
+            handed = steps - done if LENDS else steps
+            if CONSUMER == _FOR_DV:
+                factors = _make_weights(queues, products, rule, seen, slope, step, steps, handed)
+            else:
+                factors = _make_score_gradients(queues, products, steps, handed)
+            rings.release(queues.stream, first)
+            left = scores.as_operand(factors, Target.dtype, 256)
+            coming = warpgroup_mma(left, rings.take(queues.stream, second), sums, is_async=True)
+            sums, left = warpgroup_mma_wait(0, [coming, left])
+            rings.release(queues.stream, second)
+            steps += 1
+            step += 1
+            if step == hi:
+                head, step = head + 1, lo
+                slope = masks.slope(rule, tile.batch, gl.minimum(head, past_head - 1))
+        if CONSUMER == _FOR_DK:
+            sums *= scale
+        if LENDS:
+            at = copies.place(Target, tile.batch, tile.start, tile.length, tile.head, tile.first)
+            copies.put(rings.take(queues.stream, _item(steps, CONSUMER)), sums, Target, at)
+            copies.give_back(queues.stream, _item(steps, CONSUMER))
+            steps += 1
+        else:
+            groups.store(group, tile, tile.first, sums, CONSUMER == _FOR_DV, VARIED)
+        done += 1
+        tile = schedule.receive(queues.mail, done)
+
+
+@kernel
+def _wide_key_gradients(
+    Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, DOut: tma.tensor_descriptor,
+    DK: tma.tensor_descriptor, DV: tma.tensor_descriptor, Rows: tma.tensor_descriptor,
+    head_blocks: gl.tensor, scale: gl.tensor, size: gl.tensor, shares: gl.tensor, kv_heads: gl.tensor, Parts: gl.base_value,
+    Work: gl.tensor, count: gl.tensor, section: gl.tensor, last_section: gl.tensor, draws: gl.tensor, heads: gl.tensor,
+    Cu: gl.tensor, length: gl.tensor, OtherCu: gl.tensor, other_length: gl.tensor,
+    before: gl.tensor, after: gl.tensor, gain: gl.tensor, cap_gain: gl.tensor, Slopes: gl.tensor,
+    slopes_batch: gl.tensor,
+) -> None:
+    queues = Queues(
+        schedule.mailbox(3),
+        rings.ring(copies.room(K, 2), 1),
+        rings.ring(copies.room(Q, 4), 2),
+        gl.allocate_shared_memory(gl.float32, [4, ROWS], Rows.layout),
+        rings.ring(gl.allocate_shared_memory(gl.float32, [2, ROWS, ROWS], gl.SwizzledSharedLayout(8, 1, 8, [1, 0])), 1),
+    )
+    rule = Rule(before, after, gain, cap_gain, Slopes, slopes_batch)
+    group = Groups(size, shares, kv_heads, Parts)
+    deck = schedule.Deck(Work, count, section, last_section, draws, heads, Cu, length, OtherCu, other_length)
+    fence_async_shared()
+    gl.warp_specialize([
+        (_consume, (queues, DV, scale, rule, group, _FOR_DV)),
+        (_consume, (queues, DK, scale, rule, group, _FOR_DK)),
+        (_load, (queues, Q, K, V, DOut, Rows, rule, group, head_blocks)),
+        (schedule.deal, (queues.mail, deck, ROWS, True)),
+    ], [4, 1, 1], [232, 40, 40])
+
+
+def backward(
+    d_out: torch.Tensor, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, lse: torch.Tensor,
+    problem: Problem, dq: torch.Tensor, dk: torch.Tensor, dv: torch.Tensor,
+) -> None:
+    group = groups.plan(q, k, problem, ROWS.value)
+    programs, deck = schedule.arguments(k, problem, ROWS.value, by_keys=True, shares=group.shares)
+    space = workspace.prepare(out, d_out, lse, problem, deck.Work, with_sums=False)
+    arguments = (
+        *(copies.describe(tensor, ROWS.value) for tensor in (q, k, v, d_out, dk, dv)),
+        copies.describe_numbers(space.rows, ROWS.value),
+        *(space.head_blocks, problem.scale, *group, *deck, *masks.rule(problem, mirrored=True)),
+    )
+    launch(_wide_key_gradients, programs, q, arguments, registers=168)
+    groups.finish(group, dk, dv)
+    queries.run(q, k, v, d_out, dq, space, problem)
+
+
+# fmt: on
