@@ -3,9 +3,9 @@
 A consumer starts the next scores and the last weights' product with V together, and takes the softmax while
 that product runs. It does so across the end of a tile too.
 
-Only a tile's first step finds the rows' maxima. Any number near them keeps a softmax in range, so later steps
-subtract the same ones, and need neither a maximum nor a rescaling. If the weights then come out too large,
-the step is taken again in the usual way.
+While the scores are flat, a step subtracts the rows' maxima of earlier steps, and needs neither a maximum nor a
+rescaling. But a weight that stands out in its row must be exactly 1, or its rounding to 16 bits shows in the output.
+So a step whose sums jump is mended afterwards, and the next ones find their maxima first, as in the usual softmax.
 
 At head dim 64 the exponentials take as long as the products. Two consumers then take turns at them.
 """
@@ -26,10 +26,8 @@ from fa_kernels.hopper.scores import ROWS
 from fa_kernels.problem import Problem, row_strides, rows_like
 
 BLOCK_N = gl.constexpr(128)
-import os
-MODE = gl.constexpr(int(os.environ.get("X_MODE", 1)))
-LATE = gl.constexpr(int(os.environ.get("X_LATE", 0)))
-TURNS = gl.constexpr(int(os.environ.get("X_TURNS", 1)))
+_CAREFUL_STEPS = gl.constexpr(3)  # after each jump
+_LARGEST_SUM = gl.constexpr(2.0**60)  # above it, a weight may have overflowed
 
 # fmt: off
 
@@ -92,7 +90,7 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
     BLOCK_D: gl.constexpr = results.staging.shape[2]
     DTYPE: gl.constexpr = results.staging.dtype
     HOLDS_Q: gl.constexpr = CONSUMERS == 2  # three have no registers to spare
-    TAKES_TURNS: gl.constexpr = CONSUMERS == 2 and BLOCK_D == 64 and TURNS == 1
+    TAKES_TURNS: gl.constexpr = CONSUMERS == 2 and BLOCK_D == 64
     ptx.open_ballot(CONSUMER)
     done = 0
     count = 0
@@ -101,8 +99,7 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
         lo, hi = masks.steps(tile, rule, ROWS * CONSUMERS, BLOCK_N)
         seen, slope = masks.view(tile, rule, CONSUMER, BLOCK_N), masks.slope(rule, tile.batch, tile.head)
         s = warpgroup_mma_wait(0, [scores.multiply(rings.take(queues.q, done + CONSUMER), rings.take(queues.k, count))])
-        if LATE == 0:
-            rings.release(queues.k, count)
+        rings.release(queues.k, count)
         s = softmax.scored(s, hi - 1, seen, slope, rule)
         top = softmax.top_of(s, rule.gain)
         weights, total = softmax.weigh(s, top, rule.gain)
@@ -117,61 +114,41 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
             if HOLDS_Q:
                 q = scores.load_operand(q, BLOCK_N)
                 rings.release(queues.q, own)
-            step = hi - 2
-            sums, total = total, gl.zeros_like(total)
-            while step >= lo:
+            careful_to = hi
+            for step in range(hi - 2, lo - 1, -1):
                 k = rings.take(queues.k, count + 1)
                 s_coming = scores.multiply(q, k)
-                if LATE == 1:
-                    rings.release(queues.k, count)
                 acc_coming = warpgroup_mma(p, rings.take(queues.v, count), acc, is_async=True)
-                s = softmax.scored(warpgroup_mma_wait(1, [s_coming]), step, seen, slope, rule)
-                if LATE == 0:
-                    rings.release(queues.k, count + 1)
-                top, shrink = softmax.raised(top, gl.max(s, 1) * rule.gain)
-                total = (total + sums) * scores.beside(shrink, total)
-                limit = softmax.limit_after(sums) * scores.beside(shrink, sums)
+                limit = softmax.flat_limit(total, hi - 1 - step)
+                at_edge = (step < seen.clear_lo) | (step + 1 >= seen.clear_hi)  # masked, or after such a step
+                is_careful = at_edge | (step >= careful_to)
+                s = masks.tilted(masks.capped(warpgroup_mma_wait(1, [s_coming]), rule), step, seen, slope, rule)
+                shrink = gl.full_like(top, 1.0)
+                if is_careful:
+                    s = masks.hidden(s, step, seen, rule, False)
+                    top, shrink = softmax.raised(top, gl.max(s, 1) * rule.gain)
+                    limit *= scores.beside(shrink, limit)
                 weights, sums = _weigh_in_turn(s, top, rule.gain, TAKES_TURNS, CONSUMER)
-                has_risen = ptx.any_above(sums, limit, CONSUMER)
+                has_jumped = ptx.any_above(sums, limit, CONSUMER)
                 acc, p = warpgroup_mma_wait(0, [acc_coming, p])
-                acc *= scores.beside(shrink, acc)
-                p = scores.as_operand(weights, DTYPE, BLOCK_D)
-                count += 1
-                step -= 1
-                least = gl.maximum(lo, seen.clear_lo)
-                if (not has_risen) & (step >= least) & (step < seen.clear_hi):
-                    while (not has_risen) & (step >= least):
-                        s_coming = scores.multiply(q, rings.take(queues.k, count + 1))
-                        if LATE == 1:
-                            rings.release(queues.k, count)
-                        acc_coming = warpgroup_mma(p, rings.take(queues.v, count), acc, is_async=True)
-                        s = masks.tilted(masks.capped(warpgroup_mma_wait(1, [s_coming]), rule), step, seen, slope, rule)
-                        total += sums
-                        limit = softmax.limit_after(sums)
-                        weights, sums = _weigh_in_turn(s, top, rule.gain, TAKES_TURNS, CONSUMER)
-                        has_risen = ptx.any_above(sums, limit, CONSUMER)
-                        acc, p = warpgroup_mma_wait(0, [acc_coming, p])
-                        if LATE == 0:
-                            rings.release(queues.k, count + 1, not has_risen)
-                        p = scores.as_operand(weights, DTYPE, BLOCK_D)
-                        count += 1
-                        step -= 1
-                    if has_risen:
-                        if ptx.any_above(sums, 2.0**60, CONSUMER):
-                            s = warpgroup_mma_wait(0, [scores.multiply(q, rings.item(queues.k, count))])
-                            s = masks.tilted(masks.capped(s, rule), step + 1 + ptx.zero_from(count), seen, slope, rule)
+                if is_careful | has_jumped:
+                    if not is_careful:
+                        if ptx.any_above(sums, _LARGEST_SUM, CONSUMER):
+                            s = masks.capped(warpgroup_mma_wait(0, [scores.multiply(q, k)]), rule)
+                            s = masks.tilted(s, step + ptx.zero_from(count), seen, slope, rule)
                             top, shrink = softmax.raised(top, gl.max(s, 1) * rule.gain)
                             weights, sums = softmax.weigh(s, top, rule.gain)
                         else:
                             top, shrink = softmax.raised(top, top + ptx.log2(scores.largest(weights)))
                             weights *= shrink[:, None]
                             sums *= scores.beside(shrink, sums)
-                        if LATE == 0:
-                            rings.release(queues.k, count)
-                        total *= scores.beside(shrink, total)
-                        acc *= scores.beside(shrink, acc)
-                        p = scores.as_operand(weights, DTYPE, BLOCK_D)
-            total += sums
+                    total *= scores.beside(shrink, total)
+                    acc *= scores.beside(shrink, acc)
+                    careful_to = gl.where(has_jumped & (not at_edge), step - _CAREFUL_STEPS, careful_to)
+                rings.release(queues.k, count + 1)
+                total += sums
+                p = scores.as_operand(weights, DTYPE, BLOCK_D)
+                count += 1
             if not HOLDS_Q:
                 rings.release(queues.q, own)
 
@@ -181,8 +158,6 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
             more = following.batch >= 0
             next_q, next_k = rings.take(queues.q, own + CONSUMERS, more), rings.take(queues.k, count + 1, more)
             s_coming = scores.multiply(next_q, next_k)
-            if LATE != 0:
-                rings.release(queues.k, count)
             acc_coming = warpgroup_mma(p, rings.take(queues.v, count), acc, is_async=True)
             lo, hi = masks.steps(following, rule, ROWS * CONSUMERS, BLOCK_N)
             seen = masks.view(following, rule, CONSUMER, BLOCK_N)
@@ -194,8 +169,7 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
             weights, total = softmax.weigh(s, top, rule.gain)
             ptx.any_above(total, 0.0, CONSUMER)  # only keeps ptxas from waiting before the softmax
             acc, p = warpgroup_mma_wait(0, [acc_coming, p])
-            if LATE == 0:
-                rings.release(queues.k, count + 1, more)
+            rings.release(queues.k, count + 1, more)
             at = copies.place(results.Out, tile.batch, tile.start, tile.length, tile.head, tile.first + CONSUMER * ROWS)
             copies.put(results.staging.index(CONSUMER), acc * scores.beside(factor, acc), results.Out, at)
             tile = following

@@ -92,8 +92,12 @@ def applied(
     values: gl.tensor, step: gl.tensor, seen: View, slope: gl.tensor, rule: Rule, HIDE_SPARE_ROWS: gl.constexpr
 ) -> gl.tensor:
     """The scores, still to be multiplied by the gain."""
+    return hidden(tilted(values, step, seen, slope, rule), step, seen, rule, HIDE_SPARE_ROWS)
+
+
+@gluon.jit
+def hidden(values: gl.tensor, step: gl.tensor, seen: View, rule: Rule, HIDE_SPARE_ROWS: gl.constexpr) -> gl.tensor:
     start = step * values.shape[1]
-    values = tilted(values, step, seen, slope, rule)
     masked = (step < seen.clear_lo) | (step >= seen.clear_hi)
     if HIDE_SPARE_ROWS:
         masked |= seen.rows < scores.ROWS

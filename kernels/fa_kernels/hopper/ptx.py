@@ -7,6 +7,10 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language._core import builtin
 
+_COMPARE = gl.constexpr("setp.gt.f32 BALLOT, $2, $4; setp.gt.or.f32 BALLOT, $3, $5, BALLOT;")
+# After a vote, ptxas knows that a branch on the result keeps the warp together.
+_VOTE = gl.constexpr("vote.sync.any.pred BALLOT, BALLOT, -1; selp.b32 $0, 1, 0, BALLOT;")
+
 
 @gluon.constexpr_function
 def _for(consumer: int, text: str) -> str:
@@ -37,8 +41,8 @@ def open_ballot(CONSUMER: gl.constexpr) -> None:
 @gluon.jit
 def any_above(values: gl.tensor, limit: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
     """For two values a thread, over a whole consumer. `gl.max` would take five shuffles and two barriers."""
-    COMPARE: gl.constexpr = _for(CONSUMER, "setp.gt.f32 BALLOT, $2, $4; setp.gt.or.f32 BALLOT, $3, $5, BALLOT;")
-    COUNT: gl.constexpr = _for(CONSUMER, "bar.red.or.pred BALLOT, BARRIER, 128, BALLOT; vote.sync.any.pred BALLOT, BALLOT, -1; selp.b32 $0, 1, 0, BALLOT;")
+    COMPARE: gl.constexpr = _for(CONSUMER, _COMPARE)
+    COUNT: gl.constexpr = _for(CONSUMER, "bar.red.or.pred BALLOT, BARRIER, 128, BALLOT; " + _VOTE)
     gl.inline_asm_elementwise(COMPARE, "=r,=r,f,f,f,f", [values, limit], gl.int32, is_pure=False, pack=2)
     return gl.inline_asm_elementwise(COUNT, "=r,~{memory}", [], gl.int32, is_pure=False, pack=1) != 0
 
@@ -46,8 +50,8 @@ def any_above(values: gl.tensor, limit: gl.tensor, CONSUMER: gl.constexpr) -> gl
 @gluon.jit
 def any_in_warp(values: gl.tensor, limit: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
     """The same over each warp, so the warps can then go different ways."""
-    COMPARE: gl.constexpr = _for(CONSUMER, "setp.gt.f32 BALLOT, $2, $4; setp.gt.or.f32 BALLOT, $3, $5, BALLOT;")
-    COUNT: gl.constexpr = _for(CONSUMER, "vote.sync.any.pred BALLOT, BALLOT, -1; selp.b32 $0, 1, 0, BALLOT;")
+    COMPARE: gl.constexpr = _for(CONSUMER, _COMPARE)
+    COUNT: gl.constexpr = _for(CONSUMER, _VOTE)
     gl.inline_asm_elementwise(COMPARE, "=r,=r,f,f,f,f", [values, limit], gl.int32, is_pure=False, pack=2)
     return gl.inline_asm_elementwise(COUNT, "=r,~{memory}", [], gl.int32, is_pure=False, pack=1) != 0
 
@@ -60,6 +64,11 @@ def tanh(x: gl.tensor) -> gl.tensor:
 @gluon.jit
 def log2(x: gl.tensor) -> gl.tensor:
     return gl.inline_asm_elementwise("lg2.approx.ftz.f32 $0, $1;", "=f,f", [x], gl.float32, is_pure=True, pack=1)
+
+
+@gluon.jit
+def reciprocal(x: gl.tensor) -> gl.tensor:
+    return gl.inline_asm_elementwise("rcp.approx.ftz.f32 $0, $1;", "=f,f", [x], gl.float32, is_pure=True, pack=1)
 
 
 @gluon.jit

@@ -38,9 +38,10 @@ def raised(top: gl.tensor, at_least: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
 
 
 @gluon.jit
-def limit_after(sums: gl.tensor) -> gl.tensor:
+def flat_limit(total: gl.tensor, steps: gl.tensor) -> gl.tensor:
     """A thread's next sum is above this only if a weight is both above 1 and large beside the rest of its row."""
-    return sums + gl.minimum(gl.maximum(4.0 * sums, 1.0), 8.0)
+    mean = total * ptx.reciprocal(steps.to(gl.float32))
+    return mean + gl.minimum(gl.maximum(4.0 * mean, 1.0), 12.0)
 
 
 @gluon.jit
