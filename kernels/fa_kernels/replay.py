@@ -57,7 +57,8 @@ class _Repeat:
 
         self.device = given[0].device
         self.allocations = [
-            (torch.zeros if each.is_zeroed else torch.empty, tuple(each.tensor.shape), each.tensor.dtype) for each in own
+            (torch.zeros if each.is_zeroed else torch.empty, tuple(each.tensor.shape), each.tensor.dtype)
+            for each in own
         ]
         self.offsets, self.scratch_bytes = [], 0
         for each in scratch:

@@ -20,7 +20,7 @@ _SHORT = 64  # up to here, the portable kernels' smaller tiles are faster
 _LONG_ROW = 7000  # keys, from which a third consumer pays for its slower start
 _THIRD_CONSUMER_GAIN = 1.06
 _STEPS_TO_START = 2  # what a tile of keys costs beyond its steps of 64 queries
-_STEPS_TO_ADD = 3  # what storing and adding up a round of shares costs
+_STEPS_TO_ADD = 4  # what storing and adding up a round of shares costs
 _MOST_SHARED_ROUNDS = 8  # which limits their memory to 1 MiB a processor
 
 
@@ -47,7 +47,7 @@ def _say_that_it_is_off() -> None:
     logging.getLogger("fa_kernels").warning(
         "fa_kernels takes its slower, portable path on this GPU, because the Hopper kernels have been checked only "
         "with Triton %s and this is %s. FA_KERNELS_HOPPER=0 silences this.",
-        " and ".join(each.rstrip(".") for each in _RELEASES),
+        ", ".join(each.rstrip(".") for each in _RELEASES),
         triton.__version__,
     )
 

@@ -99,11 +99,9 @@ def arguments(
         replay.launch(_rank, (batch,), cu, work, batch, block)
     sections = (1, 1)
     if problem.right < UNBOUNDED and problem.left == UNBOUNDED:  # a triangle
-        sections = X_SECTION if by_keys else (processors, processors if draws else tiles)
+        last = 2 * processors if by_keys else processors  # the backward pass has longer tiles to even out
+        sections = (processors, last if draws else tiles)
     return min(tiles, processors), Deck(work, tiles, *sections, int(draws), heads, cu, length, *other)
-
-
-X_SECTION = (132, 132)
 
 
 def most_blocks(tensor: torch.Tensor, problem: Problem, block: int, length: int) -> int:
@@ -157,9 +155,7 @@ def ask(mail: Mail) -> None:
 
 
 @gluon.jit
-def _in_order(
-    ticket: gl.tensor, heads: gl.tensor, blocks: gl.tensor, deck: Deck
-) -> tuple[gl.tensor, gl.tensor]:
+def _in_order(ticket: gl.tensor, heads: gl.tensor, blocks: gl.tensor, deck: Deck) -> tuple[gl.tensor, gl.tensor]:
     """A head, and the rank of a block from the shortest up. Counted from the end, so the last section is whole."""
     remaining = heads * blocks - 1 - ticket
     last, wide = gl.cdiv(deck.last_section, blocks), gl.cdiv(deck.section, blocks)

@@ -182,7 +182,8 @@ def _consume(
 def _wide_key_gradients(
     Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, DOut: tma.tensor_descriptor,
     DK: tma.tensor_descriptor, DV: tma.tensor_descriptor, Rows: tma.tensor_descriptor,
-    head_blocks: gl.tensor, scale: gl.tensor, size: gl.tensor, shares: gl.tensor, kv_heads: gl.tensor, Parts: gl.base_value,
+    head_blocks: gl.tensor, scale: gl.tensor,
+    size: gl.tensor, shares: gl.tensor, kv_heads: gl.tensor, Parts: gl.base_value,
     Work: gl.tensor, count: gl.tensor, section: gl.tensor, last_section: gl.tensor, draws: gl.tensor, heads: gl.tensor,
     Cu: gl.tensor, length: gl.tensor, OtherCu: gl.tensor, other_length: gl.tensor,
     before: gl.tensor, after: gl.tensor, gain: gl.tensor, cap_gain: gl.tensor, Slopes: gl.tensor,

@@ -1,6 +1,8 @@
 """The forward pass. Two consumers take 64 queries each through steps of 64 keys.
 
-The products take twice as long here as at head dim 128, so there is time for the usual online softmax beside them.
+The products take twice as long here as at head dim 128, so there is time to find every step's maxima beside them.
+But rescaling the sums holds the next product up. So a warp does that only when a maximum has risen by more than a
+slack. A weight that stands out in its row is then still exactly 1, and adds no rounding error to the output.
 """
 
 from typing import NamedTuple

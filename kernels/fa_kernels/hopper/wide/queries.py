@@ -5,15 +5,17 @@ Their queries and dO take four tiles of shared memory. Values and keys pass in t
 
 from typing import NamedTuple
 
+import torch
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, tma, warpgroup_mma, warpgroup_mma_wait
 
-from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores, softmax, workspace
+from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores, workspace
 from fa_kernels.hopper.launch import kernel, launch
 from fa_kernels.hopper.masks import Rule
 from fa_kernels.hopper.rings import Ring
 from fa_kernels.hopper.scores import ROWS
+from fa_kernels.problem import Problem
 
 # fmt: off
 
@@ -139,7 +141,10 @@ def _wide_query_gradient(
     ], [4, 1, 1], [232, 40, 40])
 
 
-def run(q, k, v, d_out, dq, space, problem) -> None:
+def run(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, d_out: torch.Tensor, dq: torch.Tensor,
+    space: workspace.Workspace, problem: Problem,
+) -> None:
     programs, deck = schedule.arguments(q, problem, 2 * ROWS.value, by_keys=False)
     arguments = (
         *(copies.describe(tensor, ROWS.value) for tensor in (q, k, v, d_out, dq)),
