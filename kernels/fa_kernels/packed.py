@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 import triton
-from triton.backends.nvidia.driver import CudaLauncher
 
 _FORMATS = {"i1": "b", "u1": "B", "i32": "i", "u32": "I", "i64": "q", "u64": "Q", "fp32": "f"}
 _MAP_BYTES = 128  # the size of a CUtensorMap, and an alignment that suits it
@@ -43,6 +42,8 @@ def _driver() -> ctypes.CDLL:
 
 def can_pack(compiled: Any) -> bool:
     """Not where a tool stands in for Triton's launcher, or where the kernel needs memory from it."""
+    from triton.backends.nvidia.driver import CudaLauncher  # a Triton for AMD can be built without it
+
     if compiled is None or type(compiled.run) is not CudaLauncher:
         return False
     return not (compiled.metadata.global_scratch_size or compiled.metadata.profile_scratch_size)

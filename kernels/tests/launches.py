@@ -23,9 +23,9 @@ def launch(dim, dtype, with_options):
     lengths = (int32([0, 256]), int32([0, 2048]), 256, 2048)
     out, _, _ = flash_attn_varlen_func(q[0], k[0], v[0], *lengths, 0.1, **options, return_attn_probs=True)
     out.backward(torch.randn_like(out))
-    if hopper.is_here(q.device) and dim <= 128:  # dropout took the portable path
+    if hopper.is_here(q.device):  # dropout took the portable path
         flash_attn_varlen_func(q[0], k[0], v[0], *lengths, **options, deterministic=True).backward(out.detach())
-        flash_attn_func(*[randn(1, 8192, 32, dim)] * 3)
+        flash_attn_func(k, k, v).backward(torch.randn_like(k))  # with no group of heads to share out
     for queries, keys, values in ((q, k, v[..., : dim // 2]), (q[..., : dim // 2], k[..., : dim // 2], v)):
         out = flash_attn_func(queries, keys, values, causal=True, sinks=randn(4))
         out.backward(torch.randn_like(out))

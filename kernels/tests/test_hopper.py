@@ -49,13 +49,6 @@ def test_what_suits(q, changes, expected):
     assert hopper.suits(q, q, q, problem(**changes)) is expected
 
 
-def test_a_third_consumer_needs_long_rows_and_a_full_gpu():
-    assert hopper.consumers((1, 16384, 32, 64), problem(16384), 132) == 3
-    assert hopper.consumers((1, 16384, 1, 64), problem(16384), 132) == 2
-    assert hopper.consumers((2, 8192, 32, 64), problem(8192, right=0), 132) == 2
-    assert hopper.consumers((1, 16384, 16, 128), problem(16384), 132) == 2
-
-
 def test_heads_are_shared_out_only_where_processors_would_idle():
     def shares(batch, length, heads, kv_heads, **changes):
         return hopper.shares(heads // kv_heads, batch * kv_heads * length // 128, 128, problem(length, **changes), 132)
@@ -200,19 +193,11 @@ def test_thousands_of_sequences_are_all_dealt():
 
 
 @on_hopper
-def test_three_consumers():
-    (q, d_out), (k, v) = randn(2, 2, 3050, 33, 64), randn(2, 2, 9001, 3, 64)
-    assert hopper.consumers(q.shape, problem(len_q=3050, len_k=9001), 132) == 3
-    k[:, 700] *= 30
-    assert_near([flash_attn_func(q, k, v)[1]], exact(q[1], k[1], v[1], d_out[1]))
-
-
-@on_hopper
 @DIMS
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=["fp16", "bf16"])
-@pytest.mark.parametrize("jump", [2, 5, 11, 22, 43, 46, 80, 200])
+@pytest.mark.parametrize("jump", [0.5, 1, 2, 11, 46, 200])
 def test_scores_outgrow_the_first_maximum(dim, dtype, jump):
-    """Keys are taken last to first. The jumps lie on both sides of where a step is mended or taken again."""
+    """Keys are taken last to first. The jumps lie on both sides of the slack that head dim 256 allows."""
     q, k, v = randn(3, 1, 700, 2, dim, dtype=dtype)
     q[..., 0] = dim**0.5 * (torch.arange(700, device="cuda") % 3 == 0)[:, None]
     k[..., 0] = 0

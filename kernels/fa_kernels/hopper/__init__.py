@@ -17,8 +17,6 @@ from fa_kernels.problem import UNBOUNDED, Problem, count
 _RELEASES = ("3.6.",)
 _LONGEST_STRIDE = 1 << 33
 _SHORT = 64  # up to here, the portable kernels' smaller tiles are faster
-_LONG_ROW = 7000  # keys, from which a third consumer pays for its slower start
-_THIRD_CONSUMER_GAIN = 1.06
 _STEPS_TO_START = 2  # what a tile of keys costs beyond its steps of 64 queries
 _STEPS_TO_ADD = 4  # what storing and adding up a round of shares costs
 _MOST_SHARED_ROUNDS = 8  # which limits their memory to 1 MiB a processor
@@ -74,15 +72,6 @@ def serves(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) 
 
 def is_wide(q: torch.Tensor) -> bool:
     return q.shape[-1] > 128
-
-
-def consumers(shape: tuple[int, ...], problem: Problem, processors: int) -> int:
-    """For the forward pass. At head dim 64 the tensor cores wait for the softmax, and a third fills the gaps."""
-    is_plain = problem.cu_q is None and problem.slopes is None and not problem.softcap
-    if shape[-1] > 64 or not is_plain or min(problem.left, problem.right) < UNBOUNDED or problem.len_k < _LONG_ROW:
-        return 2
-    two, three = (each * count(shape[0] * shape[2] * count(shape[1], 64 * each), processors) for each in (2, 3))
-    return 3 if three < two * _THIRD_CONSUMER_GAIN else 2
 
 
 def shares(group: int, key_tiles: int, block: int, problem: Problem, processors: int) -> int:

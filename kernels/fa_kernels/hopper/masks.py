@@ -81,23 +81,13 @@ def capped(products: gl.tensor, rule: Rule) -> gl.tensor:
 
 
 @gluon.jit
-def tilted(values: gl.tensor, step: gl.tensor, seen: View, slope: gl.tensor, rule: Rule) -> gl.tensor:
-    if rule.Slopes is not None:
-        values = scores.tilt(values, seen.centre - step * values.shape[1] + scores.rows(values), slope)
-    return values
-
-
-@gluon.jit
 def applied(
     values: gl.tensor, step: gl.tensor, seen: View, slope: gl.tensor, rule: Rule, HIDE_SPARE_ROWS: gl.constexpr
 ) -> gl.tensor:
     """The scores, still to be multiplied by the gain."""
-    return hidden(tilted(values, step, seen, slope, rule), step, seen, rule, HIDE_SPARE_ROWS)
-
-
-@gluon.jit
-def hidden(values: gl.tensor, step: gl.tensor, seen: View, rule: Rule, HIDE_SPARE_ROWS: gl.constexpr) -> gl.tensor:
     start = step * values.shape[1]
+    if rule.Slopes is not None:
+        values = scores.tilt(values, seen.centre - start + scores.rows(values), slope)
     masked = (step < seen.clear_lo) | (step >= seen.clear_hi)
     if HIDE_SPARE_ROWS:
         masked |= seen.rows < scores.ROWS

@@ -33,6 +33,20 @@ def give_turn(CONSUMER: gl.constexpr, after: gl.tensor) -> None:
 
 
 @gluon.jit
+def finish_first(values: gl.tensor, CONSUMER: gl.constexpr) -> None:
+    """Keeps ptxas from waiting for a product before it has computed these two values a thread. It blocks nobody."""
+    ZERO: gl.constexpr = "{ .reg .b32 id; max.f32 id, $3, $2; max.f32 id, id, 0f00000000; shr.u32 id, id, 31; "
+    TEXT: gl.constexpr = _for(CONSUMER, ZERO + "add.u32 id, id, BARRIER; bar.arrive id, 128; }")
+    gl.inline_asm_elementwise(TEXT, "=r,=r,f,f", [values], gl.int32, is_pure=False, pack=2)
+
+
+@gluon.jit
+def not_sooner(x: gl.tensor) -> gl.tensor:
+    """The same values, but LLVM cannot move what depends on them to the end of a loop's round before."""
+    return gl.inline_asm_elementwise("mov.b32 $0, $1;", "=f,f", [x], gl.float32, is_pure=False, pack=1)
+
+
+@gluon.jit
 def open_ballot(CONSUMER: gl.constexpr) -> None:
     """Declares the register through which `any_above` gets from a tensor to a scalar. Once for each consumer."""
     gl.inline_asm_elementwise(_for(CONSUMER, ".reg .pred BALLOT;"), "=r", [], gl.int32, is_pure=False, pack=1)
@@ -64,11 +78,6 @@ def tanh(x: gl.tensor) -> gl.tensor:
 @gluon.jit
 def log2(x: gl.tensor) -> gl.tensor:
     return gl.inline_asm_elementwise("lg2.approx.ftz.f32 $0, $1;", "=f,f", [x], gl.float32, is_pure=True, pack=1)
-
-
-@gluon.jit
-def reciprocal(x: gl.tensor) -> gl.tensor:
-    return gl.inline_asm_elementwise("rcp.approx.ftz.f32 $0, $1;", "=f,f", [x], gl.float32, is_pure=True, pack=1)
 
 
 @gluon.jit

@@ -85,9 +85,3 @@ def tilt(scores: gl.tensor, centre: gl.tensor, slope: gl.tensor) -> gl.tensor:
 def thread_sums(weights: gl.tensor) -> gl.tensor:
     """Four parts of each row's sum. Adding those up crosses threads, and can wait."""
     return gl.sum(gl.sum(weights.reshape(ROWS, weights.shape[1] // 8, 4, 2), 1), 2)
-
-
-@gluon.jit
-def largest(weights: gl.tensor) -> gl.tensor:
-    """Of each row. Weights sort like their bits, and one instruction compares three integers."""
-    return gl.max(weights.to(gl.int32, bitcast=True), 1).to(gl.float32, bitcast=True)

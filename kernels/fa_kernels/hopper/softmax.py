@@ -38,13 +38,6 @@ def raised(top: gl.tensor, at_least: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
 
 
 @gluon.jit
-def flat_limit(total: gl.tensor, steps: gl.tensor) -> gl.tensor:
-    """A thread's next sum is above this only if a weight is both above 1 and large beside the rest of its row."""
-    mean = total * ptx.reciprocal(steps.to(gl.float32))
-    return mean + gl.minimum(gl.maximum(4.0 * mean, 1.0), 12.0)
-
-
-@gluon.jit
 def weigh(s: gl.tensor, top: gl.tensor, gain: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
     weights = gl.exp2(s * gain - top[:, None])
     return weights, scores.thread_sums(weights)

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import gc
 import random
 import re
@@ -39,38 +40,48 @@ class Config(ctypes.Structure):
     )
 
 
+class Address(int):
+    pass
+
+
 class Watch(TorchDispatchMode):
-    """Lists a call's launches. An address becomes the tensor that lies there, since each call has its own."""
+    """Lists a call's launches and its allocations."""
 
     def __init__(self, given):
         super().__init__()
         self.tensors = {each.data_ptr(): (f"argument {at}", each) for at, each in enumerate(given)}
-        self.seen, self.launches = [], []
+        self.launches, self.results = [], []
 
     def __torch_dispatch__(self, function, types, arguments=(), named=None):
         result = function(*arguments, **named or {})
         if isinstance(result, torch.Tensor):
-            origin = f"{function.__name__} {tuple(result.shape)} {result.dtype}"
-            self.tensors.setdefault(result.data_ptr(), (origin, result))  # kept, so that no address is used twice
+            self.tensors.setdefault(result.data_ptr(), (function.__name__, result))  # kept, so no address is used twice
         return result
-
-    def name(self, address):
-        if address not in self.seen:
-            self.seen.append(address)
-        return (self.seen.index(address), self.tensors[address][0]) if address else None
 
     def launch(self, config, function, parameters):
         kernel, values = KERNELS[function], []
         for at, declared in enumerate(re.findall(r"^\s*\.param (.*)_param_\d+", kernel.asm["ptx"], re.MULTILINE)):
             if ".b8" in declared:
                 address, layout = (ctypes.c_uint64 * 2).from_address(parameters[at])
-                values.append((self.name(address), layout))
+                values += [Address(address), layout]
             elif ".ptr" in declared:
-                values.append(self.name(ctypes.c_uint64.from_address(parameters[at]).value))
+                values.append(Address(ctypes.c_uint64.from_address(parameters[at]).value))
             else:
                 values.append(ctypes.string_at(parameters[at], int(re.search(r"\d+", declared)[0]) // 8))
         config = config.contents
-        self.launches.append((kernel.name, function, [*config.sizes, config.stream, config.attribute_count], values))
+        self.launches.append([kernel.name, function, *config.sizes, config.stream, config.attribute_count, *values])
+
+    def values(self):
+        return [value for each in (*self.launches, *self.results) for value in each]
+
+    def origins(self):
+        return {origin for origin, _ in self.tensors.values()}
+
+    def place(self, address, others):
+        """Where an address came from, and the bytes from there to the next of `others` or its tensor's end."""
+        start = max(each for each in self.tensors if each <= address)
+        origin, tensor = self.tensors[start]
+        return origin, min([start + tensor.nbytes, *(each for each in others if each > address)]) - address
 
 
 def watch(call, given):
@@ -84,11 +95,35 @@ def watch(call, given):
         finally:
             watcher.value = None
     assert watching.launches
-    return watching.launches, [(watching.name(each.data_ptr()), each.shape, each.stride()) for each in results]
+    watching.results = [[Address(each.data_ptr()), each.shape, each.stride(), each.dtype] for each in results]
+    return watching
 
 
-def plainly():
-    return mock.patch.object(replay, "call", lambda function, arguments: function(*arguments))
+def watch_plainly(call, given):
+    unread = []
+    with (
+        mock.patch.object(replay, "call", lambda function, arguments: function(*arguments)),
+        mock.patch.object(replay, "unread", unread.append),
+    ):
+        watching = watch(call, given)
+    watching.unread = {each.data_ptr() for each in unread}
+    return watching
+
+
+def assert_same(found, plain):
+    """Each call has its own addresses. They must pair off, with the same argument or with as much room at each."""
+    pairs = set()
+    for ours, theirs in zip(found.values(), plain.values(), strict=True):
+        if not isinstance(theirs, Address) or theirs == 0:
+            assert ours == theirs
+        elif theirs not in plain.unread:
+            pairs.add((ours, theirs))
+    all_ours, all_theirs = map(set, zip(*pairs, strict=True))
+    assert len(all_ours) == len(all_theirs) == len(pairs)
+    for ours, theirs in pairs:
+        (origin, room), (plain_origin, needed) = found.place(ours, all_ours), plain.place(theirs, all_theirs)
+        assert room >= needed
+        assert origin == plain_origin or "argument" not in origin + plain_origin
 
 
 @contextlib.contextmanager
@@ -126,8 +161,13 @@ def forward(q, k, v, **options):
 CALLS = {
     "hopper": (
         both_passes(flash_attn_func, causal=True),
-        lambda: [half(2, 640, heads, 64) for heads in (32, 32, 16, 16)],
+        lambda: [half(2, 640, heads, 64) for heads in (32, 32, 32, 32)],
         ["_hopper_forward", "_prepare", "_hopper_backward", "_finish"],
+    ),
+    "head dim 256, with a group shared out": (
+        both_passes(flash_attn_func, causal=True),
+        lambda: [half(1, 640, heads, 256) for heads in (8, 8, 1, 1)],
+        ["_wide_forward", "_prepare", "_wide_key_gradients", "_add_shares", "_wide_query_gradient"],
     ),
     "varied lengths, deterministic": (
         both_passes(flash_attn_varlen_func, 200, 200, deterministic=True),
@@ -153,12 +193,11 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_a_repeat_makes_the_same_launches(name):
     call, inputs, kernels = CALLS[name]
-    with plainly():
-        expected = watch(call, inputs())
-    assert [launch[0] for launch in expected[0]] == kernels
-    assert watch(call, inputs()) == expected
+    plain = watch_plainly(call, inputs())
+    assert [launch[0] for launch in plain.launches] == kernels
+    assert_same(watch(call, inputs()), plain)
     with only_repeats():
-        assert watch(call, inputs()) == expected
+        assert_same(watch(call, inputs()), plain)
 
 
 def test_calls_that_differ_in_anything_are_not_taken_for_each_other():
@@ -167,30 +206,27 @@ def test_calls_that_differ_in_anything_are_not_taken_for_each_other():
         length, offset = rng.choice([640, 641]), rng.choice([0, 0, 1])
         q = half(1, length, 32, 64, offset=offset)
         k = half(1, length, 8, 64) if rng.random() < 0.5 else half(1, 8, length, 64).transpose(1, 2)
-        options = {"causal": rng.random() < 0.5, "softmax_scale": rng.choice([None, 0.3])}
+        call = functools.partial(forward, causal=rng.random() < 0.5, softmax_scale=rng.choice([None, 0.3]))
         given = [q, k, half(1, length, 8, 64)]
-        with plainly():
-            expected = watch(lambda *given, options=options: forward(*given, **options), given)
-        assert watch(lambda *given, options=options: forward(*given, **options), given) == expected
+        assert_same(watch(call, given), watch_plainly(call, given))
 
 
 def test_one_tensor_in_several_places_does_not_shape_later_calls():
     forward(*[half(1, 700, 32, 64)] * 3)
     given = [half(1, 700, 32, 64) for _ in range(3)]
-    with plainly():
-        expected = watch(forward, given)
+    plain = watch_plainly(forward, given)
     with only_repeats():
-        assert watch(forward, given) == expected
+        assert_same(watch(forward, given), plain)
 
 
 def test_a_call_that_copies_a_tensor_is_worked_out_each_time():
     call, inputs, _ = CALLS["hopper"]
     given = [half(2, 640, 32, 64, offset=1), *inputs()[1:]]
-    with plainly():
-        expected = watch(call, given)
-    assert "clone" in str(expected)
+    plain = watch_plainly(call, given)
     for _ in range(2):
-        assert watch(call, given) == expected
+        found = watch(call, given)
+        assert "clone.default" in found.origins()
+        assert_same(found, plain)
 
 
 def test_torchs_deterministic_switch_is_followed():
@@ -198,16 +234,26 @@ def test_torchs_deterministic_switch_is_followed():
     call(*inputs())
     torch.use_deterministic_algorithms(True)
     try:
-        assert "_query_gradient" in str(watch(call, inputs()))
+        assert "_query_gradient" in [launch[0] for launch in watch(call, inputs()).launches]
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+def clears_a_counter(*shape):
+    return any("zeros" in each for each in watch(forward, [half(*shape) for _ in range(3)]).origins())
+
+
+def test_a_counter_that_is_read_is_cleared_for_each_call():
+    assert clears_a_counter(8, 1024, 32, 64)
+    with only_repeats():
+        assert clears_a_counter(8, 1024, 32, 64)
 
 
 def test_only_the_first_call_of_a_thread_clears_a_counter_that_nothing_reads():
     found = []
 
     def twice():
-        found.extend("new_zeros" in str(watch(forward, [half(1, 128, 1, 64) for _ in range(3)])) for _ in range(2))
+        found.extend(clears_a_counter(1, 128, 1, 64) for _ in range(2))
 
     twice()
     thread = threading.Thread(target=twice)
