@@ -83,7 +83,9 @@ def _load(
         block = workspace.first_block(tile.batch, tile.other_start, tile.other_length, ROWS * PARTS, VARIED)
         head, step = first_head, hi - 1
         for _ in range((past_head - first_head) * (hi - lo)):
-            for part in range(step * PARTS, (step + 1) * PARTS):
+            # With `step` in this loop's bounds alone, Triton 3.6 and 3.7 would take it for unused and never advance it.
+            for within in range(PARTS):
+                part = step * PARTS + within
                 room, full = rings.claim(queues.q, count)
                 slot = rings.slot(queues.q, count)
                 at = copies.place(Q, tile.batch, tile.other_start, tile.other_length, head, part * ROWS)

@@ -64,14 +64,6 @@ def fetch(queue: rings.Ring, count: gl.tensor, descriptor: tma.tensor_descriptor
 
 
 @gluon.jit
-def refill(queue: rings.Ring, count: gl.tensor, descriptor: tma.tensor_descriptor, at: gl.tuple) -> None:
-    """`fetch`, where the caller knows that the slot is free. The readers then need not say so."""
-    full = queue.full.index(rings.slot(queue, count))
-    mbarrier.expect(full, descriptor.block_type.nbytes)
-    releases.load(descriptor, at, full, rings.item(queue, count))
-
-
-@gluon.jit
 def stage(buffer: gl.shared_memory_descriptor, values: gl.tensor) -> None:
     """Puts a consumer's values where TMA can read them, once it has read what was there."""
     tma.store_wait(0)

@@ -24,11 +24,6 @@ from fa_kernels.hopper.scores import ROWS
 from fa_kernels.problem import Problem, row_strides, rows_like
 
 BLOCK_N = gl.constexpr(128)
-ENDTURN = gl.constexpr(0)
-ENDPIN = gl.constexpr(0)
-DEEPQ = gl.constexpr(0)
-TOTAL = gl.constexpr(0)
-GIVE = gl.constexpr(0)
 
 # fmt: off
 
@@ -65,37 +60,31 @@ def _load(
                 schedule.ask(queues.mail)
             at = copies.place(K, tile.batch, tile.other_start, tile.other_length, head, step * BLOCK_N)
             copies.fetch(queues.k, count, K, at)
-            if DEEPQ == 1:
-                copies.fetch(queues.v, count, V, at)
-            else:
-                copies.refill(queues.v, count, V, at)
+            copies.fetch(queues.v, count, V, at)
             count += 1
         done += 1
         tile = schedule.receive(queues.mail, done)
 
 
 @gluon.jit
-def _weigh(exponents, acc, total, shrink, DTYPE: gl.constexpr, TURN: gl.constexpr, CONSUMER: gl.constexpr):
-    if TURN and GIVE == 1:
-        ptx.give_turn(1 - CONSUMER, shrink)
+def _weigh(
+    exponents: gl.tensor, acc: gl.tensor, shrink: gl.tensor, DTYPE: gl.constexpr, GIVES_TURN: gl.constexpr,
+    CONSUMER: gl.constexpr,
+) -> tuple[gl.tensor, gl.tensor, gl.tensor]:
+    """The weights and their sums. `acc` is rescaled here too, where the exponentials leave time for it."""
     weights = gl.exp2(exponents)
     sums = scores.thread_sums(weights)
-    if TURN and GIVE == 0:
+    if GIVES_TURN:
         ptx.give_turn(1 - CONSUMER, sums)
-    shrink = ptx.not_sooner(shrink)
-    acc *= scores.beside(shrink, acc)
-    p = scores.as_operand(weights, DTYPE, acc.shape[1])
-    if TOTAL == 1:
-        return p, acc, total * scores.beside(shrink, total) + sums
-    else:
-        return p, acc, total + sums
+    acc *= scores.beside(ptx.not_sooner(shrink), acc)
+    return scores.as_operand(weights, DTYPE, acc.shape[1]), sums, acc
 
 
 @gluon.jit
 def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexpr) -> None:
     BLOCK_D: gl.constexpr = results.staging.shape[2]
     DTYPE: gl.constexpr = results.staging.dtype
-    HOLDS_Q: gl.constexpr = BLOCK_D == 64
+    HOLDS_Q: gl.constexpr = BLOCK_D == 64  # at 128 there are no registers to spare
     done = 0
     count = 0
     tile = schedule.receive(queues.mail, done)
@@ -122,20 +111,17 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
                 k, v = rings.take(queues.k, count + 1), rings.take(queues.v, count)
                 ptx.await_turn(CONSUMER)
                 s_coming = scores.multiply(q, k)
-                p, acc, total = _weigh(exponents, acc, total, shrink, DTYPE, True, CONSUMER)
+                p, sums, acc = _weigh(exponents, acc, shrink, DTYPE, True, CONSUMER)
+                total += sums
                 acc_coming = warpgroup_mma(p, v, acc, is_async=True)
                 s = softmax.scored(warpgroup_mma_wait(1, [s_coming]), step, seen, slope, rule)
                 top, shrink = softmax.raised(top, gl.max(s, 1) * rule.gain)
                 exponents = s * rule.gain - top[:, None]
-                if TOTAL == 1:
-                    ptx.finish_first(top, CONSUMER)
-                else:
-                    total *= scores.beside(shrink, total)
-                    ptx.finish_first(total, CONSUMER)
+                total *= scores.beside(shrink, total)
+                ptx.finish_first(total, CONSUMER)
                 acc, p = warpgroup_mma_wait(0, [acc_coming, p])
                 rings.release(queues.k, count + 1)
-                if DEEPQ == 1:
-                    rings.release(queues.v, count)
+                rings.release(queues.v, count)
                 count += 1
             if not HOLDS_Q:
                 rings.release(queues.q, own)
@@ -146,10 +132,9 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
             more = following.batch >= 0
             q_next, k = rings.take(queues.q, own + 2, more), rings.take(queues.k, count + 1, more)
             v = rings.take(queues.v, count)
-            if ENDTURN:
-                ptx.await_turn(CONSUMER)
             s_coming = scores.multiply(q_next, k)
-            p, acc, total = _weigh(exponents, acc, total, shrink, DTYPE, ENDTURN, CONSUMER)
+            p, sums, acc = _weigh(exponents, acc, shrink, DTYPE, False, CONSUMER)
+            total += sums
             acc_coming = warpgroup_mma(p, v, acc, is_async=True)
             lo, hi = masks.steps(following, rule, 2 * ROWS, BLOCK_N)
             seen = masks.view(following, rule, CONSUMER, BLOCK_N)
@@ -158,12 +143,10 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
             s = softmax.scored(warpgroup_mma_wait(1, [s_coming]), hi - 1, seen, slope, rule)
             top = softmax.top_of(s, rule.gain)
             exponents = s * rule.gain - top[:, None]
-            if ENDPIN:
-                ptx.finish_first(top, CONSUMER)
+            ptx.finish_first(top, CONSUMER)
             acc, p = warpgroup_mma_wait(0, [acc_coming, p])
             rings.release(queues.k, count + 1, more)
-            if DEEPQ == 1:
-                rings.release(queues.v, count)
+            rings.release(queues.v, count)
             at = copies.place(results.Out, tile.batch, tile.start, tile.length, tile.head, tile.first + CONSUMER * ROWS)
             copies.put(results.staging.index(CONSUMER), acc * scores.beside(factor, acc), results.Out, at)
             tile = following
@@ -185,9 +168,9 @@ def _hopper_forward(
     NARROW: gl.constexpr = BLOCK_D == 64
     queues = Queues(
         schedule.mailbox(3),
-        rings.ring(copies.room(Q, 4 if NARROW or DEEPQ else 2), 1),
+        rings.ring(copies.room(Q, 4), 1),
         rings.ring(copies.room(K, 4 if NARROW else 2), 2),
-        rings.ring(copies.room(V, 5 if NARROW else 2 if DEEPQ else 3), 2),
+        rings.ring(copies.room(V, 5 if NARROW else 2), 2),
     )
     results = Results(copies.room(Out, 2), Out, softmax.Lse(Lse, lse_batch, lse_head))
     rule = Rule(before, after, gain, cap_gain, Slopes, slopes_batch)

@@ -48,26 +48,17 @@ def not_sooner(x: gl.tensor) -> gl.tensor:
 
 @gluon.jit
 def open_ballot(CONSUMER: gl.constexpr) -> None:
-    """Declares the register through which `any_above` gets from a tensor to a scalar. Once for each consumer."""
+    """Declares the register through which `any_in_warp` gets from a tensor to a scalar. Once for each consumer."""
     gl.inline_asm_elementwise(_for(CONSUMER, ".reg .pred BALLOT;"), "=r", [], gl.int32, is_pure=False, pack=1)
 
 
 @gluon.jit
-def any_above(values: gl.tensor, limit: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
-    """For two values a thread, over a whole consumer. `gl.max` would take five shuffles and two barriers."""
-    COMPARE: gl.constexpr = _for(CONSUMER, _COMPARE)
-    COUNT: gl.constexpr = _for(CONSUMER, "bar.red.or.pred BALLOT, BARRIER, 128, BALLOT; " + _VOTE)
-    gl.inline_asm_elementwise(COMPARE, "=r,=r,f,f,f,f", [values, limit], gl.int32, is_pure=False, pack=2)
-    return gl.inline_asm_elementwise(COUNT, "=r,~{memory}", [], gl.int32, is_pure=False, pack=1) != 0
-
-
-@gluon.jit
 def any_in_warp(values: gl.tensor, limit: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
-    """The same over each warp, so the warps can then go different ways."""
+    """Whether any of two values a thread is above its limit. Each warp gets its own answer, and can go its own way."""
     COMPARE: gl.constexpr = _for(CONSUMER, _COMPARE)
-    COUNT: gl.constexpr = _for(CONSUMER, _VOTE)
+    VOTE: gl.constexpr = _for(CONSUMER, _VOTE)
     gl.inline_asm_elementwise(COMPARE, "=r,=r,f,f,f,f", [values, limit], gl.int32, is_pure=False, pack=2)
-    return gl.inline_asm_elementwise(COUNT, "=r,~{memory}", [], gl.int32, is_pure=False, pack=1) != 0
+    return gl.inline_asm_elementwise(VOTE, "=r,~{memory}", [], gl.int32, is_pure=False, pack=1) != 0
 
 
 @gluon.jit

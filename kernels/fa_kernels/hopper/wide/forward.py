@@ -111,7 +111,7 @@ def _consume(queues: Queues, Out: tma.tensor_descriptor, lse: softmax.Lse, rule:
             top, shrink = softmax.raised(top, gl.where(has_risen, highest, top))
             weights, sums = softmax.weigh(s, top, rule.gain)
             total = total * scores.beside(shrink, total) + sums
-            ptx.any_above(total, 1.0, CONSUMER)  # only keeps ptxas from waiting before the softmax
+            ptx.finish_first(total, CONSUMER)
             acc, p = warpgroup_mma_wait(0, [acc_coming, p])
             rings.release(queues.v, count + lent)
             if has_risen:
