@@ -56,12 +56,10 @@ class Results(NamedTuple):
 
 
 @gluon.jit
-def _advance(
-    head: gl.tensor, step: gl.tensor, first_head: gl.tensor, past_head: gl.tensor
-) -> tuple[gl.tensor, gl.tensor]:
-    """Through the heads, and then back a step. Tiles that begin together then want the same queries together."""
-    wraps = head + 1 == past_head
-    return gl.where(wraps, first_head, head + 1), gl.where(wraps, step - 1, step)
+def _advance(head: gl.tensor, step: gl.tensor, lo: gl.tensor, hi: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
+    """Go through the steps of one head, and then on to the next head."""
+    wraps = step + 1 == hi
+    return gl.where(wraps, head + 1, head), gl.where(wraps, lo, step + 1)
 
 
 @gluon.jit
@@ -81,7 +79,7 @@ def _load(
         copies.fetch(queues.k, done, K, own)
         copies.fetch(queues.v, done, V, own)
         block = workspace.first_block(tile.batch, tile.other_start, tile.other_length, ROWS * PARTS, VARIED)
-        head, step = first_head, hi - 1
+        head, step = first_head, lo
         for _ in range((past_head - first_head) * (hi - lo)):
             # With `step` in this loop's bounds alone, Triton 3.6 and 3.7 would take it for unused and never advance it.
             for within in range(PARTS):
@@ -95,7 +93,7 @@ def _load(
                 releases.load(DOut, at, full, queues.d_out.index(slot))
                 releases.load(Rows, [rows_at], full, queues.rows.index(slot))
                 count += 1
-            head, step = _advance(head, step, first_head, past_head)
+            head, step = _advance(head, step, lo, hi)
         schedule.ask(queues.mail)
         done += 1
         tile = schedule.receive(queues.mail, done)
@@ -213,14 +211,14 @@ def _consume(
         else:
             held = ()  # type: ignore[assignment]
         _, first_head, past_head = groups.heads(group, tile)
-        head, step = first_head, hi - 1
+        head, step = first_head, lo
         slope = masks.slope(rule, tile.batch, head)
         dk, dv = scores.zeros(BLOCK_D), scores.zeros(BLOCK_D)
         dk, dv = _step(queues, results, rule, seen, held, dk, dv, done, steps, step, slope, None, CONSUMER)
         for _later in range((past_head - head) * (hi - lo) - 1):
             earlier = head * head_blocks + block + step
             steps += 1
-            head, step = _advance(head, step, first_head, past_head)
+            head, step = _advance(head, step, lo, hi)
             slope = masks.slope(rule, tile.batch, head)
             dk, dv = _step(queues, results, rule, seen, held, dk, dv, done, steps, step, slope, earlier, CONSUMER)
         if BLOCK_D != 64:
