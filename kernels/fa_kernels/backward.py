@@ -211,7 +211,8 @@ def backward(
     gpu, batch = device.gpu_of(q.device), problem.batch(q)
     tensors = (q, k, v, d_out, lse, replay.made(lse.new_empty(lse.shape)))
     shared = (*tensors, *strides(q), *strides(k), *strides(v), *strides(d_out), *row_strides(lse), problem.scale)
-    arguments = {**problem.arguments(q, k, v, d_out, dq, out), **value_dims(v), "APART": tiles.family(gpu) == "hopper"}
+    is_hopper = tiles.family(gpu) == "hopper"
+    arguments = {**problem.arguments(q, k, v, d_out, dq, out), **value_dims(q, v), "APART": is_hopper}
     dim = max(q.shape[-1], v.shape[-1])
 
     def launch(

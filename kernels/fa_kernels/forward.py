@@ -192,7 +192,7 @@ def forward(
         *((0, 0, 1) if splits == 1 else (out.numel(), lse.numel(), splits)),
         *(filled, slots, padding, appended, table, 0 if table is None else table.shape[1], problem.sinks),
         **problem.arguments(q, k, v),
-        **value_dims(v),
+        **value_dims(q, v),
         LATE_GAIN=problem.slopes is None and (problem.softcap > 0 or problem.scale > 0),
         PACK=pack,
         PAGE=page,

@@ -91,8 +91,14 @@ def row_strides(lse: torch.Tensor) -> tuple[int, ...]:
     return lse.stride()[:2] if lse.dim() == 3 else (0, lse.stride(0))
 
 
-def value_dims(v: torch.Tensor) -> dict[str, int]:
-    return {"DIM_V": v.shape[-1], "BLOCK_V": tiles.padded(v.shape[-1])}
+def value_dims(q: torch.Tensor, v: torch.Tensor) -> dict[str, int]:
+    """Return the head dim of v and the width of its tiles.
+
+    Below 64, they are no narrower than those of k. Otherwise the ptxas of Triton 3.6 can give a wrong output on
+    sm_90, as it does for the head dims 40 and 24. With its optimiser off, the same kernel is right.
+    """
+    width = max(v.shape[-1], min(q.shape[-1], 64))
+    return {"DIM_V": v.shape[-1], "BLOCK_V": tiles.padded(width)}
 
 
 def output_like(q: torch.Tensor, v: torch.Tensor) -> torch.Tensor:

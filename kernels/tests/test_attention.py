@@ -41,7 +41,7 @@ def test_output_and_gradients(device, dtype, causal, batch, len_q, len_k, heads,
         assert (ours.double() - exact).abs().max() <= bound, name
 
 
-@pytest.mark.parametrize(("dim", "v_dim"), [(64, 64), (192, 128), (24, 256)])
+@pytest.mark.parametrize(("dim", "v_dim"), [(64, 64), (192, 128), (24, 256), (72, 24), (24, 8)])
 def test_sinks_and_a_value_dim_of_its_own(device, dim, v_dim):
     shapes = [(1, 37, 4, dim), (1, 30, 2, dim), (1, 30, 2, v_dim), (4,)]
     ours = [torch.randn(shape, device=device).half().requires_grad_() for shape in shapes]

@@ -1,8 +1,10 @@
 import math
 
 import pytest
+import torch
 
 from fa_kernels import tiles
+from fa_kernels.problem import value_dims
 from fa_kernels.tiles import Gpu
 
 KERNELS = ("forward", "dq", "dkdv")
@@ -29,3 +31,11 @@ def test_keys_are_split_only_where_the_gpu_would_idle():
 def test_streaming_programs_leave_no_round_half_empty(programs):
     split = programs * tiles.choose_splits(H100, programs, 16384, tiles.choose_decode(H100, 128, rows=4))
     assert split / (math.ceil(split / 132) * 132) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("dim", "v_dim", "width"), [(40, 24, 64), (24, 8, 32), (200, 24, 64), (192, 128, 128), (24, 24, 32), (24, 72, 128)]
+)
+def test_narrow_values_get_tiles_as_wide_as_the_keys_up_to_64(dim, v_dim, width):
+    """Narrower ones are compiled wrongly for sm_90, which only a GPU can show."""
+    assert value_dims(torch.empty(dim), torch.empty(v_dim)) == {"DIM_V": v_dim, "BLOCK_V": width}
