@@ -13,7 +13,7 @@ import triton
 from fa_kernels import device
 from fa_kernels.problem import UNBOUNDED, Problem, count
 
-# Gluon is experimental and changes with each release. These are the ones whose kernels were run on a GPU.
+# Gluon is experimental and changes with each release. These are the ones whose kernels passed on an H100.
 _RELEASES = ("3.6.",)
 _LONGEST_STRIDE = 1 << 33
 _SHORT = 64  # up to here, the portable kernels' smaller tiles are faster
@@ -43,8 +43,8 @@ def is_here(where: torch.device) -> bool:
 @functools.cache
 def _say_that_it_is_off() -> None:
     logging.getLogger("fa_kernels").warning(
-        "fa_kernels takes its slower, portable path on this GPU, because the Hopper kernels have been checked only "
-        "with Triton %s and this is %s. FA_KERNELS_HOPPER=0 silences this.",
+        "fa_kernels takes its slower, portable path on this GPU, because the Hopper kernels are on only with "
+        "Triton %s and this is %s. FA_KERNELS_HOPPER=try takes them anyway, and FA_KERNELS_HOPPER=0 silences this.",
         ", ".join(each.rstrip(".") for each in _RELEASES),
         triton.__version__,
     )
