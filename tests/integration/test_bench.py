@@ -115,19 +115,26 @@ def test_a_whole_call_gates_too_but_needs_a_larger_slowdown(project, tmp_path, s
     assert [each["head"] for each in changes] == pytest.approx([seconds * 1e3] * 4, rel=0.003)
 
 
-def test_the_kernels_that_a_call_launches_are_named(torch_python):
+def test_a_whole_call_of_a_forced_back_end_does_not_pay_for_forcing_it(torch_python):
     script = """
-from triton.compiler.compiler import CompiledKernel
-from fa_ci.worker.compilers.triton import launched
-from unittest.mock import MagicMock
-kernel, before = MagicMock(), CompiledKernel.launch_metadata
-kernel.name = "_forward"
-with launched.names() as found:
-    for _ in range(2):
-        CompiledKernel.launch_metadata(kernel, (1,), 0)
-print(found, CompiledKernel.launch_metadata is before)
+import torch
+from unittest import mock
+from fa_ci.records.problems import Problem
+from fa_ci.worker.microbench import contenders, inputs, timing
+
+flash_was_on = []
+def attention(q, k, v, **options):
+    flash_was_on.append(torch.backends.cuda.flash_sdp_enabled())
+    return q
+contenders.scaled_dot_product_attention = attention
+problem = Problem(kind="dense", variant="none", batch=1, heads=1, kv_heads=1, length=8, dim=16, dtype="bf16")
+call = contenders.peers("cpu", "mine")["math"](inputs.Inputs(problem, "cpu"))
+with mock.patch("torch.nn.attention.sdpa_kernel", wraps=torch.nn.attention.sdpa_kernel) as forcing:
+    call()
+    timing.in_turns({"math": call}, rounds=1, device="cpu", back_to_back=16)
+print(len(flash_was_on), any(flash_was_on), forcing.call_count, torch.backends.cuda.flash_sdp_enabled())
 """
-    assert in_torch(torch_python, "-c", script) == b"['_forward'] True\n"
+    assert in_torch(torch_python, "-c", script) == b"33 False 3 True\n"
 
 
 def test_the_microbenchmark_takes_turns_with_the_base_and_finds_its_slowdown(project):

@@ -22,6 +22,7 @@ from fa_ci.worker.apis.base import Adapter
 from fa_ci.worker.apis.table import open_adapter
 from fa_ci.worker.microbench import layouts, variants
 from fa_ci.worker.microbench.inputs import Inputs
+from fa_ci.worker.microbench.timing import Within
 
 Call = Callable[[], torch.Tensor]
 Contender = Callable[[Inputs], Call]
@@ -132,12 +133,7 @@ def _forced(name: str, inputs: Inputs) -> Call:
     needed = _MATH_BYTES * q.numel() // q.shape[-1] * inputs.k.shape[1]
     if name == "math" and q.is_cuda and needed > torch.cuda.get_device_properties(q.device).total_memory / 2:
         raise NotImplementedError("its scores would take more than half of the GPU's memory")
-
-    def attention(*tensors: torch.Tensor, **options: Any) -> torch.Tensor:
-        with _only(name):
-            return scaled_dot_product_attention(*tensors, **options)
-
-    return _sdpa(attention, inputs)
+    return Within(functools.partial(_only, name), _sdpa(scaled_dot_product_attention, inputs))
 
 
 @contextlib.contextmanager

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import random
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
 
@@ -16,6 +18,18 @@ _FLUSH_BYTES = 512 << 20  # more than any L2 cache
 _HEAD_START_CYCLES = 1_000_000  # about half a millisecond for Python to queue a call, so that only the GPU is timed
 _STABLE = 0.02
 _WARM_UP_SECONDS = 0.5  # at most, for a call that never settles
+
+
+@dataclass(frozen=True)
+class Within:
+    """A call that needs a setting, such as the choice of a back end. A user would make that once for many calls."""
+
+    setting: Callable[[], contextlib.AbstractContextManager[None]]
+    call: Callable[[], torch.Tensor]
+
+    def __call__(self) -> torch.Tensor:
+        with self.setting():
+            return self.call()
 
 
 def warm_up(call: Call, device: str) -> float:
@@ -76,6 +90,9 @@ def _on_gpu(calls: Sequence[Call]) -> list[float]:
 
 def _by_the_wall_clock(call: Call, count: int, device: str) -> float:
     """Return the seconds of one whole call. That is Python's time or the GPU's, whichever the other waits for."""
+    if isinstance(call, Within):
+        with call.setting():
+            return _by_the_wall_clock(call.call, count, device)
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
     wait()
     start = time.perf_counter()

@@ -16,6 +16,7 @@ import torch
 import triton
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from fa_ci.worker.compilers.triton import launched
 from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache, replay
 
 LIBCUDA = silent_h100.install()
@@ -260,6 +261,18 @@ def test_only_the_first_call_of_a_thread_clears_a_counter_that_nothing_reads():
     thread.start()
     thread.join()
     assert found == [True, False, True, False]
+
+
+def test_the_benchmark_learns_the_kernels_of_a_call_that_would_be_repeated():
+    call, make, kernels = CALLS["hopper"]
+    given = make()
+    for _ in range(2):
+        call(*given)
+    with launched.names() as found:
+        call(*given)
+    assert found == kernels
+    with only_repeats():
+        call(*given)
 
 
 def test_a_recording_keeps_no_tensor_alive():

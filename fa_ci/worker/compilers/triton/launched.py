@@ -11,18 +11,17 @@ from unittest import mock
 
 @contextlib.contextmanager
 def names() -> Iterator[list[str]]:
-    """Every launch asks its compiled kernel for metadata, also one that goes around `JITFunction`."""
+    """Listen through Triton's hook for profilers, which also tells a package not to go around Triton's launcher."""
     found: list[str] = []
-    kind = getattr(sys.modules.get("triton.compiler.compiler"), "CompiledKernel", None)
-    if kind is None or not hasattr(kind, "launch_metadata"):
+    knobs, compiler = sys.modules.get("triton.knobs"), sys.modules.get("triton.compiler.compiler")
+    holder = knobs.runtime if knobs else getattr(compiler, "CompiledKernel", None)  # it moved in Triton 3.4
+    if not hasattr(holder, "launch_enter_hook"):
         yield found
         return
-    original = kind.launch_metadata
 
-    def noting(kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        if kernel.name not in found:
-            found.append(kernel.name)
-        return original(kernel, *args, **kwargs)
+    def note(launch: Any) -> None:
+        if launch.data["name"] not in found:
+            found.append(launch.data["name"])
 
-    with mock.patch.object(kind, "launch_metadata", noting):
+    with mock.patch.object(holder, "launch_enter_hook", note):
         yield found
