@@ -21,7 +21,7 @@ def half(*shape: int) -> torch.Tensor:
 
 
 def show(name: str, call: Callable[[], object]) -> None:
-    print(f"{name:20} {min(timeit.repeat(call, number=10, repeat=1000)) / 10 * 1e6:4.0f} µs")
+    print(f"{name:24} {min(timeit.repeat(call, number=10, repeat=1000)) / 10 * 1e6:5.1f} µs")
 
 
 def main() -> None:
@@ -31,7 +31,9 @@ def main() -> None:
     for path, length in (("portable", 64), ("Hopper", 128)):
         inputs = [half(1, length, 1, 64) for _ in range(3)]
         show(f"{path}, forward", functools.partial(kernels.flash_attn_func, *inputs, causal=True))
-        out = kernels.flash_attn_func(*(each.requires_grad_() for each in inputs), causal=True)
+        learn = functools.partial(kernels.flash_attn_func, *(each.requires_grad_() for each in inputs), causal=True)
+        show(f"{path}, with autograd", learn)
+        out = learn()
         show(f"{path}, backward", functools.partial(torch.autograd.grad, out, inputs, out.detach(), retain_graph=True))
     caches, new = [half(2, 4096, 2, 128) for _ in range(2)], [half(2, 1, 2, 128) for _ in range(2)]
     filled = torch.tensor([9, 9], dtype=torch.int32)

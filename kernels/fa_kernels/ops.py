@@ -34,7 +34,7 @@ def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) 
         return torch.ops.fa_kernels.forward(q, k, v, *problem)
     learns_sinks = problem.sinks is not None and problem.sinks.requires_grad
     if torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad or learns_sinks):
-        return _Attention.apply(q, k, v, *problem)
+        return _Attention.apply(q, k, v, problem.sinks, problem)
     return forward(q, k, v, problem)
 
 
@@ -58,6 +58,7 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...
 
 
 def _gradients(ctx: Any, d_out: torch.Tensor | None, *, traced: bool) -> tuple[torch.Tensor | None, ...]:
+    """Return the gradients of q, k, v and the sinks."""
     q, k, v, out, lse, *tensors = ctx.saved_tensors
     if d_out is None:
         d_out = torch.zeros_like(out)
@@ -67,6 +68,11 @@ def _gradients(ctx: Any, d_out: torch.Tensor | None, *, traced: bool) -> tuple[t
     else:
         gradients = backward(d_out, q, k, v, out, lse, problem)
     d_sinks = None if problem.sinks is None else _gradient_of_sinks(problem.sinks, d_out, out, lse)
+    return (*gradients, d_sinks)
+
+
+def _gradients_of_the_operator(ctx: Any, d_out: torch.Tensor, d_lse: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    *gradients, d_sinks = _gradients(ctx, d_out, traced=True)
     return (*gradients, *(d_sinks if name == "sinks" else None for name in Problem._fields))
 
 
@@ -78,9 +84,13 @@ def _gradient_of_sinks(sinks: torch.Tensor, d_out: torch.Tensor, out: torch.Tens
 
 
 class _Attention(torch.autograd.Function):
+    """Autograd spends time on each argument, so the problem comes whole. Only its sinks have a gradient."""
+
     @staticmethod
-    def forward(ctx: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *problem: Any) -> tuple[torch.Tensor, ...]:
-        output = forward(q, k, v, Problem(*problem))
+    def forward(
+        ctx: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, sinks: torch.Tensor | None, problem: Problem
+    ) -> tuple[torch.Tensor, ...]:
+        output = forward(q, k, v, problem)
         _remember(ctx, (q, k, v, *problem), output)
         ctx.set_materialize_grads(False)  # else each backward pass would begin by filling `d_lse` with zeros
         return output
@@ -88,7 +98,7 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: torch.Tensor | None, d_lse: None) -> tuple[torch.Tensor | None, ...]:
-        return _gradients(ctx, d_out, traced=False)
+        return (*_gradients(ctx, d_out, traced=False), None)
 
 
 def _define(name: str, schema: str, real: Any, fake: Any, mutates: tuple[str, ...] = ()) -> Any:
@@ -111,7 +121,7 @@ def _fake_outputs(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *_: Any) ->
 
 if _HAS_OPERATORS:
     _define("forward", "Tensor q, Tensor k, Tensor v -> (Tensor, Tensor)", forward, _fake_outputs).register_autograd(
-        lambda ctx, d_out, d_lse: _gradients(ctx, d_out, traced=True), setup_context=_remember
+        _gradients_of_the_operator, setup_context=_remember
     )
     _define(
         "backward",
