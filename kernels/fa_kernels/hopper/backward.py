@@ -210,8 +210,8 @@ def _consume(
             rings.release(queues.v, done)
         else:
             held = ()  # type: ignore[assignment]
-        _, first_head, past_head = groups.heads(group, tile)
-        head, step = first_head, lo
+        _, head, past_head = groups.heads(group, tile)
+        step = lo
         slope = masks.slope(rule, tile.batch, head)
         dk, dv = scores.zeros(BLOCK_D), scores.zeros(BLOCK_D)
         dk, dv = _step(queues, results, rule, seen, held, dk, dv, done, steps, step, slope, None, CONSUMER)
