@@ -32,9 +32,7 @@ def flash_attn_func(
     With `return_attn_probs` it returns the output, the log-sum-exp and, under dropout, the signed weights.
     """
     q, k, v = _autocast(q, k, v)
-    checks.first("q", q, ("batch", "len_q", "heads", "dim"))
-    checks.keys("k", k, (q.shape[0], "len_k"), q)
-    checks.values("v", v, k)
+    checks.batched(q, k, v)
     options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, sinks)
     return _attend(q, k, v, _problem(q, None, None, None, q.shape[1], k.shape[1], *options), return_attn_probs)
 

@@ -54,6 +54,27 @@ def values(name: str, value: Any, k: torch.Tensor) -> None:
         raise ValueError(f"{name} must have a head dim from 1 to {MAX_HEAD_DIM}, not {value.shape[-1]}")
 
 
+def batched(q: Any, k: Any, v: Any) -> None:
+    """The tensors of `flash_attn_func`."""
+    if not _are_usual(q, k, v):
+        first("q", q, ("batch", "len_q", "heads", "dim"))
+        keys("k", k, (q.shape[0], "len_k"), q)
+        values("v", v, k)
+
+
+def _are_usual(q: Any, k: Any, v: Any) -> bool:
+    """Whether they are sound, with v like k. A short call would spend a fifth of its time on the checks by name."""
+    if not (isinstance(q, torch.Tensor) and isinstance(k, torch.Tensor) and isinstance(v, torch.Tensor)):
+        return False
+    of_q, of_k = q.shape, k.shape
+    if len(of_q) != 4 or len(of_k) != 4 or not (q.is_cuda and q.device == k.device == v.device):
+        return False
+    (batch, _, heads, dim), (kv_batch, _, kv_heads, kv_dim) = of_q, of_k
+    if batch != kv_batch or dim != kv_dim or not 1 <= dim <= MAX_HEAD_DIM or kv_heads == 0 or heads % kv_heads:
+        return False
+    return v.shape == of_k and q.dtype in _HALVES and q.dtype == k.dtype == v.dtype
+
+
 def same(name: str, value: Any, like: torch.Tensor) -> None:
     tensor(name, value, tuple(like.shape), (like.dtype,), like)
 

@@ -10,10 +10,9 @@ import torch
 
 from fa_kernels import paths, probabilities
 from fa_kernels.paths import backward, forward
-from fa_kernels.problem import Problem, output_like, rows_like
+from fa_kernels.problem import TENSOR_FIELDS, Problem, output_like, rows_like
 
 _HAS_OPERATORS = hasattr(torch.library, "custom_op")
-_TENSORS = 6  # Problem's leading fields
 _PROBLEM = (
     "Tensor? slopes, Tensor? seed, Tensor? cu_q, Tensor? cu_k, Tensor? block_table, Tensor? sinks, "
     "SymInt len_q, SymInt len_k, float scale, SymInt left, SymInt right, float softcap, float dropout, "
@@ -34,7 +33,8 @@ def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) 
         return torch.ops.fa_kernels.forward(q, k, v, *problem)
     learns_sinks = problem.sinks is not None and problem.sinks.requires_grad
     if torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad or learns_sinks):
-        return _Attention.apply(q, k, v, problem.sinks, problem)
+        call = _Call(problem)
+        return _Attention.apply(q, k, v, problem.sinks, call), call.lse
     return forward(q, k, v, problem)
 
 
@@ -52,16 +52,14 @@ def decode(*arguments: Any, problem: Problem) -> tuple[torch.Tensor, ...]:
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs[:3], *output, *inputs[3 : 3 + _TENSORS])
-    ctx.scalars = inputs[3 + _TENSORS :]
+    ctx.save_for_backward(*inputs[:3], *output, *inputs[3 : 3 + TENSOR_FIELDS])
+    ctx.scalars = inputs[3 + TENSOR_FIELDS :]
     ctx.mark_non_differentiable(output[1])
 
 
-def _gradients(ctx: Any, d_out: torch.Tensor | None, *, traced: bool) -> tuple[torch.Tensor | None, ...]:
+def _gradients(ctx: Any, d_out: torch.Tensor, *, traced: bool) -> tuple[torch.Tensor | None, ...]:
     """Return the gradients of q, k, v and the sinks."""
     q, k, v, out, lse, *tensors = ctx.saved_tensors
-    if d_out is None:
-        d_out = torch.zeros_like(out)
     problem = Problem(*tensors, *ctx.scalars)
     if traced:
         gradients = torch.ops.fa_kernels.backward(d_out, q, k, v, out, lse, *problem)
@@ -83,21 +81,29 @@ def _gradient_of_sinks(sinks: torch.Tensor, d_out: torch.Tensor, out: torch.Tens
     return -by_row.sum((0, 2) if by_row.dim() == 3 else 1)
 
 
-class _Attention(torch.autograd.Function):
-    """Autograd spends time on each argument, so the problem comes whole. Only its sinks have a gradient."""
+class _Call:
+    """What has no gradient goes in and out through this, since autograd spends time on each argument and result."""
 
+    lse: torch.Tensor
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, sinks: torch.Tensor | None, problem: Problem
-    ) -> tuple[torch.Tensor, ...]:
-        output = forward(q, k, v, problem)
-        _remember(ctx, (q, k, v, *problem), output)
-        ctx.set_materialize_grads(False)  # else each backward pass would begin by filling `d_lse` with zeros
-        return output
+        ctx: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, sinks: torch.Tensor | None, call: _Call
+    ) -> torch.Tensor:
+        problem = call.problem
+        out, call.lse = forward(q, k, v, problem)
+        ctx.save_for_backward(q, k, v, out, call.lse, *problem[:TENSOR_FIELDS])
+        ctx.scalars = problem[TENSOR_FIELDS:]
+        return out
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, d_out: torch.Tensor | None, d_lse: None) -> tuple[torch.Tensor | None, ...]:
+    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         return (*_gradients(ctx, d_out, traced=False), None)
 
 

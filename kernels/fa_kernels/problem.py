@@ -8,6 +8,7 @@ import torch
 from fa_kernels import tiles
 
 UNBOUNDED = 1 << 30
+TENSOR_FIELDS = 6  # how many of the first fields of a Problem hold tensors
 LOG2_E = math.log2(math.e)
 _WIDE_STRIDE = (1 << 31) // 256  # from here on, offsets within one tile no longer fit 32 bits
 

@@ -17,7 +17,7 @@ import triton
 from torch import Tensor
 
 from fa_kernels import packed
-from fa_kernels.problem import count
+from fa_kernels.problem import TENSOR_FIELDS, count
 
 _MOST_KINDS = 1024
 _ALIGNMENT = 512  # as torch's allocator has it
@@ -126,9 +126,9 @@ def launched(compiled: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> 
 
 def call(function: Callable[..., tuple[Tensor, ...]], arguments: tuple[Any, ...]) -> tuple[Tensor, ...]:
     """Do `function(*arguments)`. The first argument is a tensor, and the last is a Problem."""
-    values = (*arguments[:-1], *arguments[-1])
-    tensors, addresses, features = [], [], [function, values[0].device]
-    for each in values:
+    problem = arguments[-1]
+    tensors, addresses, features = [], [], [function, arguments[0].device, problem[TENSOR_FIELDS:]]
+    for each in arguments[:-1] + problem[:TENSOR_FIELDS]:
         if each is None or isinstance(each, (int, float)):
             features.append(each)
         else:

@@ -1,9 +1,12 @@
 """A bad argument is refused by name."""
 
+import random
+
 import pytest
 import torch
 
 import fa_kernels
+from fa_kernels import checks
 
 
 @pytest.fixture
@@ -52,6 +55,32 @@ def test_dense(make, fault):
     arguments = {"q": make(2, 5, 4, 32), "k": make(2, 7, 2, 32), "v": make(2, 7, 2, 32)}
     with pytest.raises(ValueError, match=rf"^{fault.partition(':')[0]} "):
         fa_kernels.flash_attn_func(**arguments | DENSE[fault](make))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU, real or emulated")
+def test_the_short_way_through_the_checks_lets_no_fault_pass(monkeypatch):
+    rng = random.Random(0)
+
+    def mostly(usual, *others):
+        return usual if rng.random() < 0.93 else rng.choice(others)
+
+    def tensor(heads, dim, dtype):
+        shape = (mostly(2, 1), mostly(3, 0, 5), mostly(heads, 0, 3), mostly(dim, 8))[mostly(0, 1) :]
+        return torch.empty(shape, dtype=mostly(dtype, torch.bfloat16), device=mostly("cuda", "meta"))
+
+    def refusal(tensors):
+        try:
+            checks.batched(*tensors)
+        except ValueError as error:
+            return str(error)
+        return None
+
+    kinds = [(mostly(16, 0, 256, 257), mostly(torch.float16, torch.float32)) for _ in range(600)]
+    calls = [[tensor(heads, *kind) for heads in (4, 2, 2)] for kind in kinds]
+    assert sum(checks._are_usual(*each) for each in calls) > 50
+    found = list(map(refusal, calls))
+    monkeypatch.setattr(checks, "_are_usual", lambda *tensors: False)
+    assert found == list(map(refusal, calls))
 
 
 @pytest.mark.parametrize("fault", CACHE)
