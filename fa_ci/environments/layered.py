@@ -30,7 +30,7 @@ class Layered:
         if found.torch is None and not self._is_native:
             below = self._with_torch(below)
         requires = moving_targets.resolve(self.platform.requires, self.cache, self.installer.log)
-        key = digest(below.key, self.release, self.commit, self._is_native, requires)
+        key = digest(below.key, self.release, self.commit, self._is_native, requires, self.python_path)
         built = not self.cache.has("envs", key)
         env = layer(below, self.cache.ensure("envs", key, lambda folder: self._build(below, folder)))
         self._ensure_triton(env)  # it can have been pruned without the layer
@@ -59,7 +59,7 @@ class Layered:
 
     def _with_torch(self, below: PyEnv) -> PyEnv:
         def build(folder: Path) -> None:
-            env = self.installer.make_layer(below, folder, python_path=self.python_path)
+            env = self.installer.make_layer(below, folder)
             arguments = ["install", *requirements.torch_arguments()]
             self.installer.pip(env, arguments, f"install torch {requirements.TORCH_RELEASE}")
 

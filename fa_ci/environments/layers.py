@@ -19,7 +19,7 @@ from fa_ci.execution.commands import Command, Outcome, Session, run_logged
 from fa_ci.execution.log import Log
 from fa_ci.records.survey import Survey
 
-LAYOUT = 2  # part of every layer's key: raise it when what a layer holds changes
+LAYOUT = 3  # part of every layer's key: raise it when what a layer holds changes
 _PIP = {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1", "PIP_USER": "0", "PIP_ROOT_USER_ACTION": "ignore"}
 
 

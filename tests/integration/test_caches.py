@@ -58,6 +58,19 @@ def test_a_variable_that_the_build_reads_is_part_of_its_key(project):
     assert "cached" in project.run(MY_ANSWER="42", UNRELATED="1").stage("install")["reason"]
 
 
+def test_a_run_sees_the_pythonpath_that_it_was_started_with(project, tmp_path):
+    right, wrong = tmp_path / "right", tmp_path / "wrong"
+    project.write({"test_it.py": EXPECTS_42})
+    project.configure()
+    assert project.run(PYTHONPATH=str(right)).code == 1
+    for folder, answer in ((right, 42), (wrong, 41)):
+        folder.mkdir()
+        (folder / "mine.py").write_text(f"ANSWER = {answer}\n")
+    assert project.run(PYTHONPATH=str(right)).code == 0
+    assert project.run(PYTHONPATH=str(wrong)).code == 1
+    assert project.run().code == 1
+
+
 def test_a_tag_is_part_of_the_key(project):
     writes = "import os; os.system('git describe --tags --always > described.txt')\n"
     files = buildable()

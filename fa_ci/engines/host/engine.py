@@ -32,7 +32,7 @@ class HostEngine(Engine):
         pin = platform.triton
         self._release = (None if pin.is_images_own else pin.release) or pin.stand_in
         # Layers see the caller's PYTHONPATH last of all, so that it can supply torch and shadow nothing.
-        folders = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        folders = filter(os.path.isdir, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         self._python_path = os.pathsep.join(map(os.path.abspath, folders))
 
     def session(
