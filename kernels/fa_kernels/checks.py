@@ -102,6 +102,8 @@ def count(name: str, value: Any) -> int:
 
 
 def window(window_size: Any, causal: bool) -> tuple[int, int]:
+    if type(window_size) is tuple and window_size == (-1, -1):
+        return UNBOUNDED, 0 if causal else UNBOUNDED
     if isinstance(window_size, torch.Tensor):  # as flash-attn's own tests pass it
         window_size = window_size.tolist()
     if not isinstance(window_size, (tuple, list)) or len(window_size) != 2:

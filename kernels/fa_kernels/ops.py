@@ -34,7 +34,8 @@ def attend(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) 
     learns_sinks = problem.sinks is not None and problem.sinks.requires_grad
     if torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad or learns_sinks):
         call = _Call(problem)
-        return _Attention.apply(q, k, v, problem.sinks, call), call.lse
+        apply = _Attention.apply if torch._C._are_functorch_transforms_active() else _APPLY_DIRECTLY
+        return apply(q, k, v, problem.sinks, call), call.lse
     return forward(q, k, v, problem)
 
 
@@ -105,6 +106,10 @@ class _Attention(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         return (*_gradients(ctx, d_out, traced=False), None)
+
+
+# `Function.apply` only prepares for torch.func and then calls this, which saves a tenth of a short call's time.
+_APPLY_DIRECTLY = super(torch.autograd.Function, _Attention).apply
 
 
 def _define(name: str, schema: str, real: Any, fake: Any, mutates: tuple[str, ...] = ()) -> Any:

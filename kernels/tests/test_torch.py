@@ -1,7 +1,5 @@
 """The kernels inside torch's machinery: autocast, `torch.compile`, CUDA graphs and the allocator."""
 
-import gc
-
 import pytest
 import torch
 
@@ -23,6 +21,12 @@ def test_autocast_gives_its_dtype_to_fp32_inputs(device):
         out = flash_attn_func(q, k, v)
     assert torch.equal(out, flash_attn_func(q.bfloat16(), k.bfloat16(), v.bfloat16()))
     assert torch.autograd.grad(out.float().sum(), v)[0].dtype == torch.float32
+
+
+def test_torch_func_is_refused_in_torchs_own_words(device):
+    q, k, v = inputs(device)
+    with pytest.raises(RuntimeError, match="functorch transforms"):
+        torch.func.grad(lambda q: flash_attn_func(q, k, v).float().sum())(q)
 
 
 def test_a_negative_scale_is_a_negated_query(device):
@@ -128,12 +132,11 @@ def test_a_graph_replays_on_new_values_and_drops_anew(device):
 
 @needs_gpu
 def test_memory_grows_linearly(device):
-    def peak(length):
+    def allocated(length):
+        """In all. A peak would depend on when autograd's thread lets go of an earlier call's tensors."""
         leaves = inputs(device, length)
-        gc.collect()  # else earlier tests' tensors can be freed while this one counts
-        torch.cuda.reset_peak_memory_stats()
-        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_accumulated_memory_stats()
         torch.autograd.grad(flash_attn_func(*leaves, causal=True), leaves, leaves[0].detach())
-        return torch.cuda.max_memory_allocated() - before
+        return torch.cuda.memory_stats()["allocated_bytes.all.allocated"]
 
-    assert peak(65536) <= 8.5 * peak(8192)
+    assert 0 < allocated(65536) <= 8.5 * allocated(8192)
