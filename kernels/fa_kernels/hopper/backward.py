@@ -56,13 +56,6 @@ class Results(NamedTuple):
 
 
 @gluon.jit
-def _advance(head: gl.tensor, step: gl.tensor, lo: gl.tensor, hi: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
-    """Go through the steps of one head, and then on to the next head."""
-    wraps = step + 1 == hi
-    return gl.where(wraps, head + 1, head), gl.where(wraps, lo, step + 1)
-
-
-@gluon.jit
 def _load(
     queues: Queues, Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor,
     DOut: tma.tensor_descriptor, Rows: tma.tensor_descriptor, rule: Rule, group: Groups, head_blocks: gl.tensor,
@@ -93,7 +86,7 @@ def _load(
                 releases.load(DOut, at, full, queues.d_out.index(slot))
                 releases.load(Rows, [rows_at], full, queues.rows.index(slot))
                 count += 1
-            head, step = _advance(head, step, lo, hi)
+            head, step = groups.advance(head, step, lo, hi)
         schedule.ask(queues.mail)
         done += 1
         tile = schedule.receive(queues.mail, done)
@@ -218,7 +211,7 @@ def _consume(
         for _later in range((past_head - head) * (hi - lo) - 1):
             earlier = head * head_blocks + block + step
             steps += 1
-            head, step = _advance(head, step, lo, hi)
+            head, step = groups.advance(head, step, lo, hi)
             slope = masks.slope(rule, tile.batch, head)
             dk, dv = _step(queues, results, rule, seen, held, dk, dv, done, steps, step, slope, earlier, CONSUMER)
         if BLOCK_D != 64:

@@ -47,6 +47,13 @@ def heads(groups: Groups, tile: Tile) -> tuple[gl.tensor, gl.tensor, gl.tensor]:
 
 
 @gluon.jit
+def advance(head: gl.tensor, step: gl.tensor, lo: gl.tensor, hi: gl.tensor) -> tuple[gl.tensor, gl.tensor]:
+    """Go through the steps of one head, and then on to the next head."""
+    wraps = step + 1 == hi
+    return gl.where(wraps, head + 1, head), gl.where(wraps, lo, step + 1)
+
+
+@gluon.jit
 def store(
     groups: Groups, tile: Tile, first: gl.tensor, values: gl.tensor, IS_DV: gl.constexpr, VARIED: gl.constexpr
 ) -> None:

@@ -33,6 +33,20 @@ def give_turn(CONSUMER: gl.constexpr, after: gl.tensor) -> None:
 
 
 @gluon.jit
+def signal(barrier: gl.tensor) -> None:
+    """To the other consumer, through a hardware barrier. Every thread takes part, and none waits."""
+    number = gl.to_tensor(barrier)
+    gl.inline_asm_elementwise("bar.arrive $1, 256;", "=r,r,~{memory}", [number], gl.int32, is_pure=False, pack=1)
+
+
+@gluon.jit
+def await_signal(barrier: gl.tensor) -> None:
+    """It waits for this consumer's own threads too."""
+    number = gl.to_tensor(barrier)
+    gl.inline_asm_elementwise("bar.sync $1, 256;", "=r,r,~{memory}", [number], gl.int32, is_pure=False, pack=1)
+
+
+@gluon.jit
 def finish_first(values: gl.tensor, CONSUMER: gl.constexpr) -> None:
     """Keeps ptxas from waiting for a product before it has computed these two values a thread. It blocks nobody."""
     ZERO: gl.constexpr = "{ .reg .b32 id; max.f32 id, $3, $2; max.f32 id, id, 0f00000000; shr.u32 id, id, 31; "

@@ -27,6 +27,7 @@ from fa_kernels.hopper.wide import queries
 from fa_kernels.problem import Problem
 
 _FOR_DV, _FOR_DK = gl.constexpr(0), gl.constexpr(1)
+_FULL, _FREE = gl.constexpr(8), gl.constexpr(10)  # the signals for the first slot of weights; the second has the next
 
 # fmt: off
 
@@ -36,7 +37,7 @@ class Queues(NamedTuple):
     own: Ring  # the keys for the first consumer, and the values for the second
     stream: Ring  # a step's queries and dO; after each tile, it lends a slot to each consumer
     numbers: gl.shared_memory_descriptor  # the log-sum-exp beside the queries, and rowsum(dO * O) beside dO
-    weights: Ring
+    weights: gl.shared_memory_descriptor  # two slots
 
 
 @gluon.jit
@@ -108,22 +109,23 @@ def _make_weights(
     capped = masks.capped(products, rule)
     s = masks.applied(capped, step, seen, slope, rule, True)
     weights = gl.exp2(s * rule.gain - _numbers(queues, _item(steps, 0)))
-    room, full = rings.claim(queues.weights, handed)
+    slot = handed & 1
+    ptx.await_signal(_FREE + slot)
     if rule.cap_gain is None:
-        room.store(weights)
+        queues.weights.index(slot).store(weights)
     else:
-        room.store(weights * (1.0 - capped * capped))
-    releases.barrier()
-    mbarrier.arrive(full)
+        queues.weights.index(slot).store(weights * (1.0 - capped * capped))
+    ptx.signal(_FULL + slot)
     return weights
 
 
 @gluon.jit
 def _make_score_gradients(queues: Queues, products: gl.tensor, steps: gl.tensor, handed: gl.tensor) -> gl.tensor:
     centred = products - _numbers(queues, _item(steps, 1))
-    weights = rings.take(queues.weights, handed).load(products.type.layout)
-    releases.barrier()
-    rings.release(queues.weights, handed)
+    slot = handed & 1
+    ptx.await_signal(_FULL + slot)
+    weights = queues.weights.index(slot).load(products.type.layout)
+    ptx.signal(_FREE + slot)
     return weights * centred
 
 
@@ -133,6 +135,9 @@ def _consume(
 ) -> None:
     VARIED: gl.constexpr = len(Target.block_shape) == 5
     LENDS: gl.constexpr = group.Parts is None
+    if CONSUMER == _FOR_DK:
+        ptx.signal(_FREE)
+        ptx.signal(_FREE + 1)
     done = 0
     steps = 0
     tile = schedule.receive(queues.mail, done)
@@ -161,10 +166,8 @@ def _consume(
             sums, left = warpgroup_mma_wait(0, [coming, left])
             rings.release(queues.stream, second)
             steps += 1
-            step += 1
-            if step == hi:
-                head, step = head + 1, lo
-                slope = masks.slope(rule, tile.batch, gl.minimum(head, past_head - 1))
+            head, step = groups.advance(head, step, lo, hi)
+            slope = masks.slope(rule, tile.batch, gl.minimum(head, past_head - 1))
         if CONSUMER == _FOR_DK:
             sums *= scale
         if LENDS:
@@ -176,6 +179,9 @@ def _consume(
             groups.store(group, tile, tile.first, sums, CONSUMER == _FOR_DV, VARIED)
         done += 1
         tile = schedule.receive(queues.mail, done)
+    if CONSUMER == _FOR_DV:  # leaves the barriers as they were
+        ptx.await_signal(_FREE)
+        ptx.await_signal(_FREE + 1)
 
 
 @kernel
@@ -194,7 +200,7 @@ def _wide_key_gradients(
         rings.ring(copies.room(K, 2), 1),
         rings.ring(copies.room(Q, 4), 2),
         gl.allocate_shared_memory(gl.float32, [4, ROWS], Rows.layout),
-        rings.ring(gl.allocate_shared_memory(gl.float32, [2, ROWS, ROWS], gl.SwizzledSharedLayout(8, 1, 8, [1, 0])), 1),
+        gl.allocate_shared_memory(gl.float32, [2, ROWS, ROWS], gl.SwizzledSharedLayout(8, 1, 8, [1, 0])),
     )
     rule = Rule(before, after, gain, cap_gain, Slopes, slopes_batch)
     group = Groups(size, shares, kv_heads, Parts)
