@@ -49,15 +49,25 @@ def test_what_suits(q, changes, expected):
     assert hopper.suits(q, q, q, problem(**changes)) is expected
 
 
-def test_heads_are_shared_out_only_where_processors_would_idle():
-    def shares(batch, length, heads, kv_heads, **changes):
-        return hopper.shares(heads // kv_heads, batch * kv_heads * length // 128, 128, problem(length, **changes), 132)
+def shares(batch, length, heads, kv_heads, **changes):
+    return hopper.shares(heads // kv_heads, batch * kv_heads * length // 128, 128, problem(length, **changes), 132)
 
+
+def test_heads_are_shared_out_where_processors_would_idle():
     assert shares(1, 2048, 32, 8, right=0) == 2
     assert shares(1, 2048, 28, 4, right=0) == 4
     assert shares(1, 2048, 32, 8) == 1  # with no mask, its 128 tiles are equally long
     assert shares(4, 4096, 32, 8, right=0) == 1
     assert shares(1, 128, 4, 4) == 1
+
+
+def test_a_large_group_is_shared_out_under_a_long_causal_mask():
+    assert shares(4, 4096, 28, 4, right=0) == 2
+    assert shares(16, 1024, 64, 8, right=0) == 2
+    assert shares(16, 4096, 32, 1, right=0) == 8
+    assert shares(4, 4096, 28, 4) == 1  # with no mask, the programs stay in step
+    assert shares(256, 256, 28, 4, right=0) == 1
+    assert shares(4, 32768, 28, 4, right=0, len_q=1024) == 1  # the shares would be far larger than q
 
 
 def test_an_unchecked_triton_takes_the_portable_path_and_says_so_once(monkeypatch, caplog):
@@ -181,6 +191,15 @@ def test_uneven_shares_of_a_group_add_up_and_repeat(dim, varied):
     for at in range(2):
         assert_near([each[at] for each in first], exact(q[at], k[at], v[at], d_out[at], (-1, 0)))
     assert all(map(torch.equal, first[2:], second[2:]))
+
+
+@on_hopper
+@DIMS
+def test_the_shares_of_a_large_group_add_up_in_a_large_batch(dim):
+    (q, d_out), (k, v) = randn(2, 40, 1100, 18, dim), randn(2, 40, 1100, 2, dim)
+    found = run(flash_attn_func, q, k, v, d_out, causal=True)
+    for at in (0, 39):
+        assert_near([each[at] for each in found], exact(q[at], k[at], v[at], d_out[at], (-1, 0)))
 
 
 @on_hopper

@@ -52,6 +52,7 @@ def test_an_unguarded_fix_changes_nvidia_and_a_guarded_one_does_not(project):
     ("triton", "switch", "kernel"),
     [
         ("3.6", "", "_hopper_forward"),
+        pytest.param("3.9", "", "_hopper_forward", marks=pytest.mark.slow),
         pytest.param("3.6", "0", "_forward", marks=pytest.mark.slow),
         pytest.param("3.2", "", "_forward", marks=pytest.mark.slow),
     ],

@@ -14,12 +14,14 @@ from fa_kernels import device
 from fa_kernels.problem import UNBOUNDED, Problem, count
 
 # Gluon is experimental and changes with each release. These are the ones whose kernels passed on an H100.
-_RELEASES = ("3.6.",)
+_RELEASES = ("3.6.", "3.7.", "3.8.", "3.9.")
 _LONGEST_STRIDE = 1 << 33
 _SHORT = 64  # up to here, the portable kernels' smaller tiles are faster
 _STEPS_TO_START = 2  # what a tile of keys costs beyond its steps of 64 queries
 _STEPS_TO_ADD = 4  # what storing and adding up a round of shares costs
-_MOST_SHARED_ROUNDS = 8  # which limits their memory to 1 MiB a processor
+_MOST_SHARED_ROUNDS = 8  # for filling idle processors, which limits the memory for that to 1 MiB a processor
+_HEADS_IN_STEP = 4  # how many heads programs can go through, and still find each other's queries in the L2 cache
+_LONG_TRIANGLE = 1024  # the queries from which that is worth the cost of shares
 
 
 def _choice() -> str:
@@ -88,5 +90,8 @@ def shares(group: int, key_tiles: int, block: int, problem: Problem, processors:
             busy = count(tiles, processors) * slowest
         return busy if shares == 1 else busy + _STEPS_TO_ADD * (1 + tiles / processors)
 
+    # The tiles of a triangle differ in length, so their programs drift further apart with each head.
+    drifts = is_triangle and problem.len_q >= max(_LONG_TRIANGLE, problem.len_k / 2)
+    least = count(group, _HEADS_IN_STEP) if drifts else 1
     most = min(group, _MOST_SHARED_ROUNDS * processors // key_tiles)
-    return min(range(1, max(most, 1) + 1), key=steps)
+    return min(range(least, max(most, least) + 1), key=steps)

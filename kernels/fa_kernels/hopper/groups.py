@@ -1,5 +1,6 @@
-"""Shares out a group of query heads among programs, where too few tiles of keys would leave processors idle.
+"""Shares out a group of query heads among programs.
 
+That pays where too few tiles of keys would leave processors idle, and for a large group under a long causal mask.
 Each share stores its own dK and dV in fp32, and a last kernel adds them up. So the results still repeat bit for bit.
 """
 
