@@ -1,10 +1,12 @@
 """How often `fa-ci run --against` raises a false alarm, and how often it finds a planted slowdown.
 
-    python scripts/trial_regressions.py [--same 1] [--planted 1] [--slowdown 0.03]
+    python scripts/trial_regressions.py [--same 1] [--planted 1] [--slowdown 0.03] [--whole-calls]
 
 It runs in a Python with torch, on this machine's GPU, or else on its CPU. The package is the bundled kernels behind a
-wrapper that can add a wait to a forward pass. A run against itself makes 200 comparisons; a planted run slows down ten
-cases. It exits with 1 on a false alarm, or if fewer than 9 in 10 planted slowdowns are found.
+wrapper that can add a wait to a forward pass. A run against itself times 100 cases; a planted run slows down ten.
+It exits with 1 on a false alarm, or if fewer than 9 in 10 planted slowdowns are found.
+
+With --whole-calls, both runs have ten short cases and the wait is in Python, so only a whole call's time shows it.
 """
 
 import argparse
@@ -23,7 +25,7 @@ from fa_ci.resources import bundled
 WRAPPER = """
 import functools, statistics, time
 import torch
-from planted import SHARE
+from planted import IN_PYTHON, SHARE
 
 if torch.cuda.is_available():
     from fa_kernels import flash_attn_func as attend
@@ -52,7 +54,7 @@ def calibrate(call):
 def flash_attn_func(q, k, v, causal=False):
     start = time.perf_counter()
     out = attend(q, k, v, causal=causal)
-    if SHARE and q.is_cuda:
+    if SHARE and not IN_PYTHON:
         if (case := (q.shape, causal)) not in CYCLES:
             CYCLES[case] = calibrate(functools.partial(attend, q, k, v, causal=causal))
         torch.cuda._sleep(CYCLES[case])
@@ -69,16 +71,25 @@ def grids(*, on_gpu: bool) -> dict[str, list[dict[str, Any]]]:
     same = {"dim": [64, 128], "variant": ["none", "causal"], "length": [unit * n for n in range(2, 27)]}
     lengths = [unit * n for n in (12, 16, 20, 24, 32)]
     planted = [{"dim": 64, "variant": "none", "length": lengths}, {"dim": 128, "variant": "causal", "length": lengths}]
-    return {"same": [same | size | {"tokens": size["tokens"] // 2}], "planted": [row | size for row in planted]}
+    short = {"dim": [64, 128], "variant": "causal", "length": [128, 256, 384, 512, 1024], "batch": 2, "heads": "8/8"}
+    return {
+        "same": [same | size | {"tokens": size["tokens"] // 2}],
+        "planted": [row | size for row in planted],
+        "short": [short],
+    }
 
 
-def set_up(root: Path) -> None:
+def plant(root: Path, share: float, *, in_python: bool) -> None:
+    (root / "planted.py").write_text(f"SHARE = {share}\nIN_PYTHON = {in_python}\n")
+
+
+def set_up(root: Path, *, on_gpu: bool) -> None:
     package = {"source": {"path": "."}, "module": "wrapper", "api": "flash-attn"}
     package |= {"env": {"PYTHONPATH": str(bundled("kernels"))}}
-    config = {"packages": {"wrapper": package}, "grids": grids(on_gpu=bool(gpus.find("native")))}
+    config = {"packages": {"wrapper": package}, "grids": grids(on_gpu=on_gpu)}
     (root / "fa-ci.yaml").write_text(json.dumps(config))
     (root / "wrapper.py").write_text(WRAPPER)
-    (root / "planted.py").write_text("SHARE = 0\n")
+    plant(root, 0, in_python=False)
     author = ["-c", "user.name=trial", "-c", "user.email=trial@example.invalid"]
     for command in (["init", "-q"], ["add", "-A"], [*author, "commit", "-qm", "base"]):
         subprocess.run(["git", *command], cwd=root, check=True)
@@ -102,21 +113,29 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--same", type=int, default=1, help="runs of the package against itself")
     parser.add_argument("--planted", type=int, default=1, help="runs with ten slow cases")
-    parser.add_argument("--slowdown", type=float, default=0.03)
+    parser.add_argument("--slowdown", type=float, help="0.03 by default, and 0.2 for whole calls")
+    parser.add_argument("--whole-calls", action="store_true", help="try the gate on whole calls; it needs a GPU")
     parser.add_argument("--out", type=Path, help="keep the runs' results here")
     arguments = parser.parse_args()
+    on_gpu = bool(gpus.find("native"))
+    if arguments.whole_calls and not on_gpu:
+        parser.error("whole calls are timed only on a GPU, and this machine shows none")
+    if arguments.whole_calls:
+        same_grid, planted_grid, metric, slowdown = "short", "short", "forward whole call", arguments.slowdown or 0.2
+    else:
+        same_grid, planted_grid, metric, slowdown = "same", "planted", "forward time", arguments.slowdown or 0.03
     innocent: list[dict[str, Any]] = []
     guilty: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as folder:
         root, out = Path(folder, "package"), (arguments.out or Path(folder)).absolute()
         root.mkdir()
-        set_up(root)
+        set_up(root, on_gpu=on_gpu)
         for number in range(arguments.same):
-            innocent += against_base(root, "same", out / f"same-{number}")
-        (root / "planted.py").write_text(f"SHARE = {arguments.slowdown}\n")
+            innocent += against_base(root, same_grid, out / f"same-{number}")
+        plant(root, slowdown, in_python=arguments.whole_calls or not on_gpu)
         for number in range(arguments.planted):
-            for change in against_base(root, "planted", out / f"planted-{number}"):
-                if change["metric"] == "forward time":
+            for change in against_base(root, planted_grid, out / f"planted-{number}"):
+                if change["metric"] == metric:
                     guilty.append(change)
                 elif change["metric"].startswith("backward"):
                     innocent.append(change)
@@ -125,7 +144,7 @@ def main() -> int:
     verdicts, found = Counter(each["verdict"] for each in innocent), sum(each["verdict"] == "slower" for each in guilty)
     largest = max((abs(change["slowdown"] or 0) for change in innocent), default=0)
     print(f"{len(innocent)} comparisons of the same code: {dict(verdicts)}; the largest difference was {largest:.1%}")
-    print(f"{found} of {len(guilty)} planted slowdowns of {arguments.slowdown:.0%} were found")
+    print(f"{found} of {len(guilty)} planted slowdowns of {slowdown:.0%} were found")
     return int(verdicts["slower"] > 0 or found < 0.9 * len(guilty))
 
 

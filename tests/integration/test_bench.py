@@ -181,3 +181,14 @@ def test_comparing_nothing_fails(project):
     done = project.write({"bench.sh": row("small", 1)}).run("--stage bench --against main", "cpu")
     assert done.code == 1
     assert "no time was compared" in done.result["reason"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seconds", "code", "verdict"), [(10.8e-6, 0, "unchanged"), (13e-6, 1, "slower")])
+def test_a_short_kernel_is_slower_only_from_two_microseconds(project, seconds, code, verdict):
+    """On an H100, one kernel took 10.4 µs in one process and 10.8 µs in another."""
+    project.configure(tests={}, module="mine", api="sdpa").commit({"mine.py": CLOCKED % 10.4e-6})
+    project.write({"mine.py": CLOCKED % seconds})
+    done = project.run("--stage bench --against HEAD", "cpu")
+    assert done.code == code
+    assert {each["verdict"] for each in done.result["changes"]} == {verdict}

@@ -22,6 +22,7 @@ _ROUNDS = (8, 40)
 _SHORT_FLOPS = 1e11  # a GPU needs about as long for this as Python needs for a call
 _BACK_TO_BACK = (2, 16)  # long calls, and short ones
 _MIN_EFFECT_ON_A_CALL = 0.1  # Python's speed differs between two processes, even with the same code
+_MIN_CHANGE_SECONDS = 2e-6  # so does a GPU's time for a short kernel, by up to 0.6 µs on an H100
 _PEER_NAMES = {"cudnn": "cuDNN", "flash": "PyTorch flash", "efficient": "PyTorch efficient", "math": "PyTorch math"}
 _PEER_NAMES |= {"flex": "FlexAttention", "flash-attn": "flash-attn (installed)"}
 _PEER_NAMES |= {"flash-attn-3": "FlashAttention-3", "flash-attn-4": "FlashAttention-4"}
@@ -149,7 +150,7 @@ class Microbenchmark:
                 chart=problem.chart,
                 length=problem.length,
                 labels=labels,
-                min_effect=_MIN_EFFECT_ON_A_CALL if is_whole else 0.0,
+                min_effect=_least_effect(seconds, is_whole=is_whole),
             )
             self.run.log.line(f"{problem.id} {time.metric}, {time.backend}: {statistics.median(time.samples):.4g} ms")
             yield time
@@ -167,6 +168,13 @@ class Microbenchmark:
     def _peak(self) -> Peak | None:
         peaks, gpu = self.run.job.peaks, self.run.result.environment.gpu or ""
         return peaks.get(max((name for name in peaks if name in gpu), key=len, default=""))
+
+
+def _least_effect(seconds: Sequence[float], *, is_whole: bool) -> float:
+    """Return the share by which these times can differ between two processes that run the same code."""
+    if is_whole:
+        return _MIN_EFFECT_ON_A_CALL
+    return _MIN_CHANGE_SECONDS / max(statistics.median(seconds), _MIN_CHANGE_SECONDS)
 
 
 def _within(limits: tuple[int, int], seconds: float, each: float) -> int:
