@@ -33,9 +33,17 @@ def give_turn(CONSUMER: gl.constexpr, after: gl.tensor) -> None:
 
 
 @gluon.jit
-def meet() -> None:
-    """Waits for all threads of both consumers. The barrier is one that neither Triton nor the turns use."""
-    gl.inline_asm_elementwise("bar.sync 11, 256;", "=r,~{memory}", [], gl.int32, is_pure=False, pack=1)
+def signal(barrier: gl.tensor) -> None:
+    """To the other consumer, through a hardware barrier. Every thread takes part, and none waits."""
+    number = gl.to_tensor(barrier)
+    gl.inline_asm_elementwise("bar.arrive $1, 256;", "=r,r,~{memory}", [number], gl.int32, is_pure=False, pack=1)
+
+
+@gluon.jit
+def await_signal(barrier: gl.tensor) -> None:
+    """It waits for this consumer's own threads too."""
+    number = gl.to_tensor(barrier)
+    gl.inline_asm_elementwise("bar.sync $1, 256;", "=r,r,~{memory}", [number], gl.int32, is_pure=False, pack=1)
 
 
 @gluon.jit

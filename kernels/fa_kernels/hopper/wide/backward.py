@@ -2,9 +2,6 @@
 
 A consumer has room for the sums of one gradient. So both take the same 64 keys, on transposed scores: the first
 makes the weights and dV, and hands the weights to the second, which makes the scores' gradients and dK.
-
-The two meet once in each step, after the first has stored the weights and before the second loads them. With two
-slots that is enough: the first comes back to a slot only after the next meeting, and by then the second has read it.
 """
 
 from typing import NamedTuple
@@ -30,6 +27,7 @@ from fa_kernels.hopper.wide import queries
 from fa_kernels.problem import Problem
 
 _FOR_DV, _FOR_DK = gl.constexpr(0), gl.constexpr(1)
+_FULL, _FREE = gl.constexpr(8), gl.constexpr(10)  # the signals for the first slot of weights; the second has the next
 
 # fmt: off
 
@@ -111,19 +109,24 @@ def _make_weights(
     capped = masks.capped(products, rule)
     s = masks.applied(capped, step, seen, slope, rule, True)
     weights = gl.exp2(s * rule.gain - _numbers(queues, _item(steps, 0)))
-    room = queues.weights.index(handed & 1)
+    slot = handed & 1
+    ptx.await_signal(_FREE + slot)
     if rule.cap_gain is None:
-        room.store(weights)
+        queues.weights.index(slot).store(weights)
     else:
-        room.store(weights * (1.0 - capped * capped))
+        queues.weights.index(slot).store(weights * (1.0 - capped * capped))
+    ptx.signal(_FULL + slot)
     return weights
 
 
 @gluon.jit
 def _make_score_gradients(queues: Queues, products: gl.tensor, steps: gl.tensor, handed: gl.tensor) -> gl.tensor:
     centred = products - _numbers(queues, _item(steps, 1))
-    ptx.meet()
-    return queues.weights.index(handed & 1).load(products.type.layout) * centred
+    slot = handed & 1
+    ptx.await_signal(_FULL + slot)
+    weights = queues.weights.index(slot).load(products.type.layout)
+    ptx.signal(_FREE + slot)
+    return weights * centred
 
 
 @gluon.jit
@@ -132,6 +135,9 @@ def _consume(
 ) -> None:
     VARIED: gl.constexpr = len(Target.block_shape) == 5
     LENDS: gl.constexpr = group.Parts is None
+    if CONSUMER == _FOR_DK:
+        ptx.signal(_FREE)
+        ptx.signal(_FREE + 1)
     done = 0
     steps = 0
     tile = schedule.receive(queues.mail, done)
@@ -157,8 +163,6 @@ def _consume(
             rings.release(queues.stream, first)
             left = scores.as_operand(factors, Target.dtype, 256)
             coming = warpgroup_mma(left, rings.take(queues.stream, second), sums, is_async=True)
-            if CONSUMER == _FOR_DV:  # any sooner, and racecheck takes the hand-over for a race
-                ptx.meet()
             sums, left = warpgroup_mma_wait(0, [coming, left])
             rings.release(queues.stream, second)
             steps += 1
@@ -175,6 +179,9 @@ def _consume(
             groups.store(group, tile, tile.first, sums, CONSUMER == _FOR_DV, VARIED)
         done += 1
         tile = schedule.receive(queues.mail, done)
+    if CONSUMER == _FOR_DV:  # leaves the barriers as they were
+        ptx.await_signal(_FREE)
+        ptx.await_signal(_FREE + 1)
 
 
 @kernel
