@@ -121,9 +121,11 @@ def main() -> int:
     if arguments.whole_calls and not on_gpu:
         parser.error("whole calls are timed only on a GPU, and this machine shows none")
     if arguments.whole_calls:
-        same_grid, planted_grid, metric, slowdown = "short", "short", "forward whole call", arguments.slowdown or 0.2
+        same_grid, planted_grid, metric, slowdown = "short", "short", "forward whole call", 0.2
     else:
-        same_grid, planted_grid, metric, slowdown = "same", "planted", "forward time", arguments.slowdown or 0.03
+        same_grid, planted_grid, metric, slowdown = "same", "planted", "forward time", 0.03
+    if arguments.slowdown is not None:
+        slowdown = arguments.slowdown
     innocent: list[dict[str, Any]] = []
     guilty: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as folder:
