@@ -43,8 +43,10 @@ def entry(result: Result) -> Entry:
     )
 
 
-def of(latest: Entry, history: Sequence[Entry], min_effect: float) -> list[Trend]:
-    """Return a trend for each case of `latest` that `history`, which includes it, has more than once."""
+def of(result: Result, history: Sequence[Entry]) -> list[Trend]:
+    """Return a trend for each case of `result` that `history`, which includes it, has more than once."""
+    latest = entry(result)
+    floors = {(each.id, each.backend, each.metric, each.unit): each.min_effect for each in result.benchmarks}
 
     def place(each: Entry) -> object:
         return each.package, each.platform, each.flags, each.machine
@@ -55,7 +57,7 @@ def of(latest: Entry, history: Sequence[Entry], min_effect: float) -> list[Trend
             if 0 < point.median < math.inf:
                 series[point.key].append((each, point.median))
     found = [(point, series[point.key][-RUNS:]) for point in latest.points]
-    return [_trend(point, runs, min_effect) for point, runs in found if len(runs) > 1]
+    return [_trend(point, runs, max(result.min_effect, floors[point.key])) for point, runs in found if len(runs) > 1]
 
 
 def _trend(point: Point, runs: list[tuple[Entry, float]], min_effect: float) -> Trend:

@@ -57,5 +57,5 @@ def add(results: Sequence[Result], file: Path) -> None:
             for entry in (entry for _, entry in timed if entry not in history):
                 history.append(entry)
                 stream.write(json.dumps(asdict(entry)).encode() + b"\n")
-    for result, entry in timed:
-        result.trends = trends.of(entry, history, result.min_effect)
+    for result, _ in timed:
+        result.trends = trends.of(result, history)

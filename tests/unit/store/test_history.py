@@ -8,9 +8,10 @@ from fa_ci.store import history
 from tests.support.speed import run_of, timed
 
 
-def trend_of(file, levels):
+def trend_of(file, levels, **fields):
     rng = random.Random(3)
-    runs = [run_of(timed([at * rng.gauss(1, 0.003)]), started=f"2030-01-{day:02}") for day, at in enumerate(levels, 1)]
+    times = [timed([level * rng.gauss(1, 0.003)], **fields) for level in levels]
+    runs = [run_of(each, started=f"2030-01-{day:02}") for day, each in enumerate(times, 1)]
     history.add(runs, file)
     return runs[-1].trends[0]
 
@@ -27,6 +28,11 @@ def trend_of(file, levels):
 )
 def test_a_trend_names_the_first_run_of_the_latest_lasting_change(tmp_path, levels, first_run):
     assert trend_of(tmp_path / "history.jsonl", levels).first_run == first_run
+
+
+@pytest.mark.parametrize(("level", "first_run"), [(1.05, ""), (1.2, "2030-01-07")])
+def test_a_trend_keeps_the_floor_of_a_short_call(tmp_path, level, first_run):
+    assert trend_of(tmp_path / "history.jsonl", [1] * 6 + [level] * 4, min_effect=0.1).first_run == first_run
 
 
 def test_the_history_outlives_a_crash_and_takes_a_run_once(tmp_path):
