@@ -115,7 +115,6 @@ def _make_weights(
         queues.weights.index(slot).store(weights)
     else:
         queues.weights.index(slot).store(weights * (1.0 - capped * capped))
-    ptx.signal(_FULL + slot)
     return weights
 
 
@@ -125,7 +124,6 @@ def _make_score_gradients(queues: Queues, products: gl.tensor, steps: gl.tensor,
     slot = handed & 1
     ptx.await_signal(_FULL + slot)
     weights = queues.weights.index(slot).load(products.type.layout)
-    ptx.signal(_FREE + slot)
     return weights * centred
 
 
@@ -163,6 +161,8 @@ def _consume(
             rings.release(queues.stream, first)
             left = scores.as_operand(factors, Target.dtype, 256)
             coming = warpgroup_mma(left, rings.take(queues.stream, second), sums, is_async=True)
+            # The weights were stored or loaded above. If the signal follows at once, racecheck reports a false race.
+            ptx.signal((_FULL if CONSUMER == _FOR_DV else _FREE) + (handed & 1))
             sums, left = warpgroup_mma_wait(0, [coming, left])
             rings.release(queues.stream, second)
             steps += 1
