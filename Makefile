@@ -15,7 +15,7 @@ FROM_CONDA_FORGE = $(or $(shell command -v micromamba || command -v conda),$(err
 	create --quiet --yes --override-channels --channel conda-forge --prefix
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-integration test-all test-rocm test-cuda test-old-torch bench lint lint-workflows
+.PHONY: help run test test-integration test-all test-rocm test-cuda test-old-torch bench bench-emulation lint lint-workflows
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,6 +43,9 @@ test-old-torch: $(VENV)/.installed $(OLD_TORCH)/.installed ## `make run` on Pyth
 
 bench: $(VENV)/.installed ## Time the bundled kernels beside PyTorch's, on this machine's GPU
 	@$(FA_CI) run --platform $(PLATFORM) --engine $(ENGINE) --device gpu --stage bench $(ARGS)
+
+bench-emulation: $(VENV)/.installed ## Time emulated kernels beside the last release with the interpreter, and torch
+	@$(BIN)/python scripts/bench_emulation.py $(ARGS)
 
 lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

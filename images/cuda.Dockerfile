@@ -11,7 +11,7 @@ ARG TRITON=pinned
 COPY remove-triton.sh /opt/fa-ci/
 RUN if [ "$TRITON" = pinned ]; then sh /opt/fa-ci/remove-triton.sh "$PYTHON"; fi
 
-# git, where the base image lacks it. The folder is empty otherwise.
+# git and a C compiler, where the base image lacks them. The folder is empty otherwise.
 COPY debs/ /opt/fa-ci/debs/
 RUN set -- /opt/fa-ci/debs/*.deb && if [ -e "$1" ]; then DEBIAN_FRONTEND=noninteractive dpkg -i "$@"; fi
 

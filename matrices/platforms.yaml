@@ -76,7 +76,7 @@ platforms:
     container: {privileged: true}
 
   cpu:
-    description: Natively on the CPU; Triton kernels in the interpreter
+    description: Natively on the CPU; Triton kernels are emulated
     vendor: cpu
     image: python:3.11-slim-bookworm
     triton: 3.6.0

@@ -19,20 +19,18 @@ def torch_index() -> str | None:
     return os.environ.get("FA_CI_TORCH_INDEX") or None
 
 
-def limits(torch: str | None, triton: str | None) -> list[str]:
-    """Return upper bounds that these two need and do not declare."""
+def limits(torch: str | None) -> list[str]:
+    """Return upper bounds that torch needs and does not declare."""
     bounds = []
-    if _before(torch, (2, 3)) or _before(triton, (3, 2)):
-        bounds.append("numpy<2")  # torch fails to load numpy 2, and the interpreter is silently wrong on it
-    elif _before(triton, (3, 7)):
-        bounds.append("numpy<2.4")  # the interpreter raises TypeError
+    if _before(torch, (2, 3)):
+        bounds.append("numpy<2")  # torch fails to load numpy 2
     if _before(torch, (2, 2)):
         bounds.append("setuptools<70")  # torch.utils.cpp_extension imports pkg_resources.packaging
     return bounds
 
 
 def limits_of(survey: Survey) -> list[str]:
-    return limits(*(each.version if each else None for each in (survey.torch, survey.triton)))
+    return limits(survey.torch.version if survey.torch else None)
 
 
 def newest_python(triton: str) -> tuple[int, int] | None:

@@ -14,7 +14,12 @@ def stage(cache: Cache) -> Path:
     """Return a folder for `PYTHONPATH`. It also holds the `sitecustomize` that starts emulation."""
     if sys.platform != "linux":
         raise InfrastructureError("running a package needs Linux, as Triton's wheels do. Use a Linux machine or VM.")
-    modules = [path for part in ("records", "worker") for path in sorted((PACKAGE / part).rglob("*.py"))]
+    modules = [
+        path
+        for part in ("records", "worker")
+        for path in sorted((PACKAGE / part).rglob("*"))
+        if path.suffix in (".py", ".c", ".h")
+    ]
     files = [path.relative_to(PACKAGE) for path in (PACKAGE / "__init__.py", *modules)]
 
     def build(folder: Path) -> None:

@@ -38,7 +38,7 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
     """Run the suite. `command` is the command line without a tier or a case."""
     here = gpus.find("native") if where.device != "emulate" else []
     device: Device = "gpu" if here or where.device == "gpu" else "emulated"
-    emulation = None if device == "gpu" else Emulation("interpret", where.target)
+    emulation = None if device == "gpu" else Emulation("execute", where.target)
     archs = [gpu.arch for gpu in here[:1]] if device == "gpu" else [where.target.arch]
     repeat = " ".join([command, "--tier", suite.tier, *(f"--require {name}" for name in suite.required)])
     result = blank_result("conform", suite.module, device, archs, repeat)
@@ -59,7 +59,7 @@ def conform(suite: Conformance, where: Where, out: Path | None, progress: Progre
         probe = probing.Probe(probing.ask(launchers[0], device, emulation, suite.module, log))
         probe.record(result.environment, here)
         probe.check_imports()
-        test.check_interpreter(probe.triton_fault, result.environment)
+        test.check_self_test(probe.self_test, result.environment)
         return suite.module
 
     def run_suite(log: Log) -> str:

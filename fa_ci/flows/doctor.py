@@ -14,6 +14,7 @@ from fa_ci.machine import capacity, gpu_locks, gpus
 from fa_ci.machine.devices import Diagnosis, Status
 from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
+from fa_ci.records.events import SelfTested
 from fa_ci.records.result import Environment
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import probing, readiness
@@ -151,7 +152,7 @@ def _kernel(job: Job, placement: Placement, seconds: float | None, progress: Pro
     probe = probing.Probe(events)
     probe.record(result.environment, placement.gpus)
     probe.check_imports()
-    return _judge_kernel(probe.triton_fault, result.environment)
+    return _judge_kernel(probe.self_test, result.environment)
 
 
 def _with_no_package(run: PreparedRun) -> InstalledRun:
@@ -159,11 +160,13 @@ def _with_no_package(run: PreparedRun) -> InstalledRun:
     return InstalledRun(**vars(run), installed=nothing)
 
 
-def _judge_kernel(fault: str | None, found: Environment) -> Diagnosis:
-    if fault:
-        return Diagnosis("failed", f"Triton {found.triton}: {fault}. Pin another Triton")
+def _judge_kernel(self_test: SelfTested, found: Environment) -> Diagnosis:
+    if self_test.is_the_machines:
+        return Diagnosis("failed", str(self_test.fault))
+    if self_test.fault:
+        return Diagnosis("failed", f"Triton {found.triton}: {self_test.fault}. Pin another Triton")
     if not found.triton:
         return Diagnosis("warning", f"torch {found.torch} is here, and Triton is not. Install it, or pass --triton")
-    where = f"on {found.gpu}" if found.gpu else "in the interpreter, on no GPU"
+    where = f"on {found.gpu}" if found.gpu else "under emulation, on no GPU"
     versions = f"torch {found.torch} and Triton {found.triton}"
     return Diagnosis("ok", f"a small attention kernel is right {where}, with {versions}")

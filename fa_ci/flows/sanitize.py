@@ -51,7 +51,7 @@ def sanitize(request: Request, out: Path | None, progress: Progress) -> Recordin
     archs = [gpu.arch for gpu in here[:1]] if is_on_gpu else [request.target.arch]
     result = blank_result("sanitize", programs.title(request.argv), device, archs, request.repeat)
     result.tier = request.tier
-    emulation = None if is_on_gpu else Emulation("interpret", request.target, sanitize=True, tier=request.tier)
+    emulation = None if is_on_gpu else Emulation("execute", request.target, sanitize=True, tier=request.tier)
     with Standalone(result, out, progress, asked=("test",)) as run:
         launcher = run.recording.make("image", partial(_prepare, run, request, here if is_on_gpu else None))
         if launcher and run.recording.stage("verify", partial(_verify, run, launcher, emulation)).status == "passed":
@@ -75,11 +75,11 @@ def _prepare(run: Standalone, request: Request, here: Sequence[Gpu] | None, log:
 
 
 def _verify(run: Standalone, launcher: Launcher, emulation: Emulation | None, log: Log) -> str:
-    plain = emulation and Emulation("interpret", emulation.target)
+    plain = emulation and Emulation("execute", emulation.target)
     probe = probing.Probe(probing.ask(launcher, run.result.device, plain, None, log))
     probe.record(run.result.environment, () if emulation else gpus.find("cuda")[:1])
     probe.check_imports()
-    test.check_interpreter(probe.triton_fault, run.result.environment)
+    test.check_self_test(probe.self_test, run.result.environment)
     return "torch and Triton work"
 
 

@@ -238,8 +238,8 @@ class LaunchedOnGpu(Event):
 
 
 @dataclass
-class Interpreted(Event):
-    """The benchmark launched a kernel in Triton's interpreter, so its times say nothing."""
+class LaunchedOnTheCpu(Event):
+    """The benchmark launched a kernel that would be emulated, so its times say nothing."""
 
 
 @dataclass
@@ -297,9 +297,10 @@ class GpuProbed(Event):
 
 @dataclass
 class SelfTested(Event):
-    """Triton has taken its known-answer test, on the GPU or in the interpreter."""
+    """Triton has taken its known-answer test, on the GPU or emulated."""
 
     fault: str | None
+    is_the_machines: bool = False  # the executor cannot be built here, so no kernel has run
 
 
 @dataclass

@@ -202,7 +202,7 @@ class Kernel:
     tolerated: bool = False  # an autotuner skips it, and has a configuration that fits
     fix: dict[str, str] = field(default_factory=dict)  # the nearest settings that fit
     fix_shared_bytes: int | None = None
-    gluon: bool = False  # the interpreter cannot run it
+    gluon: bool = False  # emulation cannot run it
     known: str = ""  # as in `Case`
     known_as: str = ""
     compiler: str = "triton"  # or `inductor` or `cute`, or `nvcc` or `hipcc` for an extension

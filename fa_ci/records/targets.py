@@ -7,11 +7,11 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from fa_ci.records.variables import EMULATION_VARIABLE
+from fa_ci.records.variables import EMULATED_VARIABLE, EMULATION_VARIABLE
 
-# interpret: kernels run in Triton's interpreter. compile: they are compiled and not run.
-# time: a benchmark on the CPU, which must stop rather than time the interpreter.
-Mode = Literal["interpret", "compile", "time"]
+# execute: kernels run on the CPU. compile: they are compiled and not run.
+# time: a benchmark on the CPU, which must stop rather than time an emulated kernel.
+Mode = Literal["execute", "compile", "time"]
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ class Emulation:
 
     def variables(self) -> dict[str, str]:
         variables = {EMULATION_VARIABLE: json.dumps(asdict(self)), "CUDA_VISIBLE_DEVICES": ""}
-        return variables | {"TRITON_INTERPRET": "0" if self.mode == "compile" else "1"}
+        variables[EMULATED_VARIABLE] = "0" if self.mode == "compile" else "1"
+        # By Triton's own variable, packages know that a kernel may be given the CPU's tensors. A GPU would not have it.
+        return variables | {"TRITON_INTERPRET": "0" if self.target else "1"}
 
     @classmethod
     def current(cls) -> Emulation | None:

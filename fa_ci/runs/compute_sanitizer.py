@@ -37,7 +37,7 @@ def find() -> str | None:
 
 
 def run(launcher: Launcher, tool: str, argv: Sequence[str], tracker: Tracker, orders: SuiteOrders) -> Outcome:
-    """Its findings go to the tracker's `on_other`, like those of the interpreter's sanitizer."""
+    """Its findings go to the tracker's `on_other`, like those of emulation's sanitizer."""
     logs, tell = launcher.new_folder(), tracker.on_other
     launches: list[LaunchedOnGpu] = []
 

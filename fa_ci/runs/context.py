@@ -14,11 +14,12 @@ from fa_ci.execution.commands import loses_exit_codes
 from fa_ci.execution.log import Log
 from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
+from fa_ci.records.events import SelfTested
 from fa_ci.records.result import Finding, Result
 from fa_ci.records.targets import Emulation
 from fa_ci.records.variables import ADAPTER_VARIABLE, HIDDEN_VARIABLE
 from fa_ci.reports.progress import Progress
-from fa_ci.runs.launcher import Launcher, kernel_cache
+from fa_ci.runs.launcher import Launcher, executor_cache, kernel_cache
 from fa_ci.runs.placement import Placement
 from fa_ci.store.cache import Cache
 
@@ -105,8 +106,8 @@ class InstalledRun(PreparedRun):
         return self.launchers[gpus]
 
     def _open_launcher(self) -> Launcher:
-        compiled = kernel_cache(self.cache, self.platform_env)
-        folders = [self.scratch, compiled, *self.installed.env.folders]
+        compiled, executors = kernel_cache(self.cache, self.platform_env), executor_cache(self.cache)
+        folders = [self.scratch, compiled, executors, *self.installed.env.folders]
         package = self.job.package
         hidden = {
             "checkout": package.source.local and str(package.source.local.resolve()),
@@ -123,6 +124,7 @@ class InstalledRun(PreparedRun):
             worker=self.worker,
             scratch=self.scratch,
             compiled=compiled,
+            executors=executors,
             cwd=self.installed.copy,
             variables=self.variables | variables,
             import_from=() if self.job.package.is_built else (self.installed.copy,),
@@ -133,4 +135,4 @@ class InstalledRun(PreparedRun):
 class VerifiedRun(InstalledRun):
     """After the verify stage."""
 
-    interpreter_fault: str | None  # how Triton's interpreter failed its known-answer test
+    self_test: SelfTested  # the known-answer test of emulated kernels

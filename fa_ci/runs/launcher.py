@@ -15,7 +15,7 @@ from fa_ci.execution.log import Log
 from fa_ci.records.events import BadAdapter, Event, WorkerFault
 from fa_ci.records.messages import Reader
 from fa_ci.records.targets import Emulation
-from fa_ci.records.variables import EVENTS_VARIABLE, WORKER_VARIABLE
+from fa_ci.records.variables import EVENTS_VARIABLE, EXECUTOR_CACHE_VARIABLE, WORKER_VARIABLE
 from fa_ci.store.cache import Cache, digest
 
 POLL_SECONDS = 0.2
@@ -29,6 +29,11 @@ def kernel_cache(cache: Cache, base: PlatformEnv) -> Path:
     return cache.shared("kernels", digest(triton and (triton.version, triton.digest), base.triton_commit))
 
 
+def executor_cache(cache: Cache) -> Path:
+    """Return the folder in which the worker builds its C, once for each kind of machine."""
+    return cache.shared("kernels", "executors")
+
+
 @dataclass(frozen=True)
 class Launcher:
     session: Session
@@ -36,6 +41,7 @@ class Launcher:
     worker: Path
     scratch: Path
     compiled: Path  # Triton's cache
+    executors: Path
     cwd: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     import_from: Sequence[Path] = ()
@@ -59,6 +65,7 @@ class Launcher:
     def command(self, argv: Sequence[str], emulation: Emulation | None, variables: Mapping[str, str] = {}) -> Command:
         own = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", "TRITON_CACHE_DIR": str(self.compiled / "runs")}
         own["TORCHINDUCTOR_CACHE_DIR"] = str(self.compiled / ("inductor-emulated" if emulation else "inductor"))
+        own[EXECUTOR_CACHE_VARIABLE] = str(self.executors)
         given = own | dict(self.variables) | dict(variables)
         if emulation and emulation.mode == "compile":  # its AMD kernels are not linked, so no GPU may ever load them
             given["TRITON_CACHE_DIR"] = str(self.compiled / "checks")

@@ -26,7 +26,7 @@ class Placement:
     targets: tuple[Target, ...]
     vendor_version: str | None = None  # of the platform's ROCm or CUDA
 
-    def emulation(self, mode: Mode = "interpret") -> Emulation | None:
+    def emulation(self, mode: Mode = "execute") -> Emulation | None:
         if self.device == "gpu":
             return None
         return Emulation(mode, self.targets[0] if self.device == "emulated" else None, self.vendor_version)

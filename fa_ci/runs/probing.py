@@ -52,7 +52,7 @@ def ask(
         return events
     loaded = of_kind(Loading, events)
     culprit = loaded[-1].name if loaded else "the worker"
-    blame = {"triton": UnusableTritonError, "the interpreter": UnusableTritonError, module: PackageError}
+    blame = {"triton": UnusableTritonError, "an emulated kernel": UnusableTritonError, module: PackageError}
     raise blame.get(culprit, InfrastructureError)(f"Python {ending} while loading {culprit}.")
 
 
@@ -62,7 +62,7 @@ class Probe:
         self.modules = {each.name: each for each in of_kind(Imported, events) if not isinstance(each, PackageImported)}
         self.package = next(iter(of_kind(PackageImported, events)), None)
         self.gpu = next(iter(of_kind(GpuProbed, events)), GpuProbed())
-        self.triton_fault = next((each.fault for each in of_kind(SelfTested, events)), None)
+        self.self_test = next(iter(of_kind(SelfTested, events)), SelfTested(None))
 
     def record(self, environment: Environment, gpus: Sequence[Gpu]) -> None:
         versions = {name: module.version for name, module in self.modules.items()}

@@ -20,7 +20,7 @@ from fa_ci.records.result import FORMAT, Device, Result, StageName
 from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import readiness
-from fa_ci.runs.launcher import Launcher, kernel_cache
+from fa_ci.runs.launcher import Launcher, executor_cache, kernel_cache
 from fa_ci.runs.recording import Recording, results_folder
 from fa_ci.store.cache import Cache
 
@@ -105,6 +105,7 @@ class Standalone:
             worker=self._worker,
             scratch=scratch,
             compiled=kernel_cache(self._cache, base),
+            executors=executor_cache(self._cache),
             cwd=Path.cwd(),
             variables=variables,
             import_from=pinned,

@@ -7,11 +7,12 @@ from functools import partial
 
 from fa_ci.analysis import diagnose, features, findings, triage
 from fa_ci.config.packages import Suite
-from fa_ci.errors import PackageError, UnusableTritonError
+from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError
 from fa_ci.execution.commands import Outcome, shell
 from fa_ci.planning.job import Job
 from fa_ci.records import shards
 from fa_ci.records.conformance import SUITE
+from fa_ci.records.events import SelfTested
 from fa_ci.records.result import BROKEN, Case, Coverage, Device, Environment
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Target
@@ -32,7 +33,7 @@ def run(run: VerifiedRun) -> str:
     result.left_out += left_out
     if not commands and not package.api:
         raise Skip("no suite is meant for this tier and device" if package.tests else "the package has no tests")
-    check_interpreter(run.interpreter_fault, result.environment)
+    check_self_test(run.self_test, result.environment)
     if run.placement.device == "emulated":
         result.left_out.append(emulation_note(run.placement.targets[0]))
     # What fa-ci cannot split goes to one shard whole, unless the command splits itself.
@@ -78,20 +79,18 @@ def describe(job: Job, placement: Placement) -> Iterator[str]:
     yield from left_out
 
 
-def check_interpreter(fault: str | None, environment: Environment) -> None:
-    if not fault:
-        return
-    advice = "No value that it computes can be trusted. Try another release with --triton."
-    if str(environment.triton).startswith(("3.0", "3.1.")) and not str(environment.numpy).startswith("1."):
-        advice = "Triton 3.0 and 3.1 need numpy<2."
-    raise UnusableTritonError(
-        f"Triton {environment.triton}'s interpreter fails its known-answer test on numpy {environment.numpy}: "
-        f"{fault}. {advice}"
-    )
+def check_self_test(self_test: SelfTested, environment: Environment) -> None:
+    if self_test.is_the_machines:
+        raise InfrastructureError(str(self_test.fault))
+    if self_test.fault:
+        raise UnusableTritonError(
+            f"Emulation fails its known-answer test with Triton {environment.triton}: {self_test.fault}. "
+            "No value that it computes can be trusted. Try another release with --triton."
+        )
 
 
 def emulation_note(target: Target) -> str:
-    return f"No test ran on a GPU: {target.arch} was emulated, with kernels in Triton's CPU interpreter."
+    return f"No test ran on a GPU: {target.arch} was emulated, and its kernels ran on the CPU."
 
 
 def select(job: Job, device: Device) -> tuple[dict[str, str], list[str]]:
@@ -140,8 +139,8 @@ def _complete_coverage(run: VerifiedRun) -> None:
     if not package.sanitize:
         run.leave_out("Memory and launches were not checked: the package has `sanitize: false`.")
         return
-    interpretable = [each for each in result.kernels if each.source and not each.is_prebuilt]
-    compiled = [Coverage(each.name, each.source, compiled=True) for each in interpretable]
+    from_source = [each for each in result.kernels if each.source and not each.is_prebuilt]
+    compiled = [Coverage(each.name, each.source, compiled=True) for each in from_source]
     defined = kernels.defined_in(run.installed.copy, package.module)
     result.coverage = findings.joined_coverage([*result.coverage, *compiled, *defined])
 

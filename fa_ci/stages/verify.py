@@ -46,12 +46,12 @@ def run(run: InstalledRun) -> tuple[VerifiedRun, str]:
     probe.check_imports()
     if probe.package:
         _check_place(run, probe.package)
-    if memo and not remembered and not probe.triton_fault:
+    if memo and not remembered and not probe.self_test.fault:
         _remember(run, memo, events)
     names = [f"{name} {each.version}" for name, each in probe.modules.items() if each.version]
     summary = ", ".join([*names, *filter(None, [module]), *(_prove(run, *flag) for flag in run.job.flags.items())])
     run.log.line(f"verified{' earlier, and nothing has changed since' if remembered else ''}: {summary}")
-    return VerifiedRun(**vars(run), interpreter_fault=probe.triton_fault), summary
+    return VerifiedRun(**vars(run), self_test=probe.self_test), summary
 
 
 def check_again(run: InstalledRun) -> None:

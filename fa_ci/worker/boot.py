@@ -46,10 +46,9 @@ def start(emulation: Emulation) -> None:
         for library in ("torch", "numpy.testing", "numpy", "triton.testing"):
             _patch(library, "emulation.comparisons", emulation)
     else:
-        os.environ["TRITON_INTERPRET"] = "1"
-        _patch("triton.runtime.jit", "emulation.interpreter", emulation, "keep_jit_functions")
-        _patch("triton", "emulation.interpreter", emulation)
-    if emulation.sanitize and emulation.mode == "interpret":
+        _patch("triton.runtime.jit", "emulation.launches", emulation, "keep_jit_functions")
+        _patch("triton", "emulation.launches", emulation)
+    if emulation.sanitize and emulation.mode == "execute":
         _patch("torch", "emulation.sanitizer.torch_calls", emulation)
         _patch("triton", "emulation.sanitizer", emulation)
 

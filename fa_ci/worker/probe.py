@@ -19,6 +19,8 @@ from fa_ci.records.survey import Distribution, Survey
 from fa_ci.records.text import clip
 from fa_ci.worker.emulation import gaps
 from fa_ci.worker.environment.survey import survey
+from fa_ci.worker.executors.building import BuildError
+from fa_ci.worker.executors.source import interface
 
 Report = TypeVar("Report", bound=Imported)
 
@@ -70,6 +72,14 @@ def check_triton() -> str | None:
     return first_wrong_answer()
 
 
+def check_emulation() -> SelfTested:
+    try:
+        interface.library()
+    except BuildError as error:
+        return SelfTested(str(error), is_the_machines=True)
+    return SelfTested(check_triton())
+
+
 def main(device: str, module: str | None = None) -> None:
     text = json.dumps(survey())
     emit(Surveyed(text))
@@ -90,8 +100,8 @@ def main(device: str, module: str | None = None) -> None:
             emit(Loading("a kernel on the GPU"))
             emit(SelfTested(check_triton()))
     if not on_gpu and usable == {"numpy", "torch", "triton"}:
-        emit(Loading("the interpreter"))
-        emit(SelfTested(check_triton()))
+        emit(Loading("an emulated kernel"))
+        emit(check_emulation())
     if module:
         emit(try_import(module, PackageImported))
     emit(ProbeDone())

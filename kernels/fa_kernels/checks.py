@@ -35,7 +35,7 @@ def _matches(found: tuple[int, ...], wanted: tuple[Any, ...]) -> bool:
 def first(name: str, value: Any, shape: tuple[Any, ...]) -> None:
     """The tensor that sets the dtype, the device and the head dim for the others."""
     tensor(name, value, shape, _HALVES, None)
-    if not (value.is_cuda or (device.INTERPRETED and value.device.type == "cpu")):
+    if not (value.is_cuda or (device.EMULATED and value.device.type == "cpu")):
         raise ValueError(f"{name} must be on a GPU, not on {value.device}")
     if not 1 <= value.shape[-1] <= MAX_HEAD_DIM:
         raise ValueError(f"{name} must have a head dim from 1 to {MAX_HEAD_DIM}, not {value.shape[-1]}")

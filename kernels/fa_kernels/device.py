@@ -10,7 +10,8 @@ import triton
 
 from fa_kernels.tiles import Gpu
 
-INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+# Kernels run on the CPU, in Triton's interpreter or under fa-ci's emulation. Neither can run Gluon.
+EMULATED = "1" in (os.environ.get("TRITON_INTERPRET"), os.environ.get("FA_CI_EMULATED"))
 _STAY = contextlib.nullcontext()
 
 

@@ -71,7 +71,7 @@ def test_a_large_group_is_shared_out_under_a_long_causal_mask():
 
 
 def test_an_unchecked_triton_takes_the_portable_path_and_says_so_once(monkeypatch, caplog):
-    monkeypatch.setattr(hopper.device, "INTERPRETED", False)
+    monkeypatch.setattr(hopper.device, "EMULATED", False)
     monkeypatch.setattr(hopper.device, "gpu_of", lambda where: tiles.Gpu("cuda", "sm_90", 132))
     monkeypatch.setattr(hopper.triton, "__version__", "3.99.0")
     monkeypatch.delenv("FA_KERNELS_HOPPER", raising=False)
@@ -90,7 +90,7 @@ def test_a_wrong_switch_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("dim", [40, 128])
 def test_the_workspace_holds_each_query_once(device, dim):
-    """Its kernels are plain Triton, so this runs in the interpreter too."""
+    """Its kernels are plain Triton, so this runs under emulation too."""
     lengths, block = [0, 130, 0, 0, 64, 5, 128], 8192 // tiles.padded(dim)
     starts = [0, *itertools.accumulate(lengths)]
     asked = problem(130, cu_q=torch.tensor(starts, dtype=torch.int32, device=device), scale=1.0)

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache
-from fa_kernels.device import INTERPRETED
+from fa_kernels.device import EMULATED
 
-needs_gpu = pytest.mark.skipif(INTERPRETED, reason="needs a real GPU")
+needs_gpu = pytest.mark.skipif(EMULATED, reason="needs a real GPU")
 
 
 def inputs(device, length=24, dtype=torch.float16):

@@ -154,8 +154,8 @@ class Images:
             installer = Installer(container, log, self._purpose.worker, scratch)
             found = in_images.find_python(installer, self._base)
             own = PyEnv("", found.executable, found.path)
-            if installer.run(own, ["sh", str(context / "fetch-git.sh"), str(context / "debs")]).code:
-                log.line("The image will have no git, so a build that calls it is going to fail.")
+            if installer.run(own, ["sh", str(context / "fetch-tools.sh"), str(context / "debs")]).code:
+                log.line("git or a C compiler cannot be added to the image, so whatever needs it is going to fail.")
                 remove(context / "debs")
                 (context / "debs").mkdir()
             self._provision(installer, found, commit, prefix, context)
@@ -165,20 +165,19 @@ class Images:
         pin = self._platform.triton
         env = installer.make_layer(PyEnv("", found.executable, found.path), prefix)
         triton: str | Path | None = None if pin.is_images_own else pin.release
-        version = found.triton.version if pin.is_images_own and found.triton else triton
         if commit:
             toolchain = context / "install-toolchain.sh"
             wheel = triton_wheels.wheel(
                 pin.repository, commit, found.abi, installer, env, self._cache, toolchain=toolchain
             )
-            triton, version = wheel.path, wheel.version
+            triton = wheel.path
         if found.torch is None:
             installer.pip(
                 env, ["install", *requirements.torch_arguments()], "install torch, which the base image lacks"
             )
         torch = installer.inspect(env).torch
         assert torch
-        limits = [f"torch=={torch.version}", *requirements.limits(torch.version, str(version) if version else None)]
+        limits = [f"torch=={torch.version}", *requirements.limits(torch.version)]
         wanted = [*requirements.TOOLS, *self._platform.requires]
         installer.pip(env, ["install", *wanted], "install pytest and the platform's requirements", constraints=limits)
         if triton:  # last, since what came before can bring a Triton of its own

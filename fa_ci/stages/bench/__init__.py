@@ -15,7 +15,7 @@ from fa_ci.runs.context import Skip, VerifiedRun
 from fa_ci.runs.placement import Placement
 from fa_ci.stages.bench.commands import BenchCommand
 from fa_ci.stages.bench.micro import Microbenchmark
-from fa_ci.stages.bench.timer import InterpretedError
+from fa_ci.stages.bench.timer import EmulatedKernelError
 
 Source = Microbenchmark | BenchCommand
 
@@ -31,9 +31,9 @@ def run(run: VerifiedRun) -> str:
             try:
                 for each in _measured(run, source):
                     result.benchmarks.append(each)  # at once, so that an interrupted run keeps it
-            except InterpretedError:
+            except EmulatedKernelError:
                 del result.benchmarks[first:]
-                run.leave_out(f"The benchmark {source.name} was skipped: it would have timed Triton's interpreter.")
+                run.leave_out(f"The benchmark {source.name} was skipped: it would have timed an emulated kernel.")
                 continue
             except PackageError as error:
                 problems.append(str(error))
@@ -49,8 +49,8 @@ def run(run: VerifiedRun) -> str:
     measured = len({(each.id, each.backend) for each in result.benchmarks})
     outputs = [output.name for output in result.bench_outputs]
     if all(each.peer for each in result.benchmarks) and not outputs:
-        interpreted = "it would time Triton's interpreter, which says nothing about speed"
-        raise Skip("the package supports none of this shard's cases" if timed else interpreted)
+        emulated = "it would time emulated kernels, which says nothing about speed"
+        raise Skip("the package supports none of this shard's cases" if timed else emulated)
     parts = [wording.plural(measured, "measurement")] if measured else []
     parts += [f"output of {name}" for name in outputs]
     if result.changes:
@@ -76,7 +76,7 @@ def _sources(run: VerifiedRun) -> list[Source]:
     if not benches and not package.api:
         raise Skip("no benchmark is in this tier" if package.benches else "the package has no benchmarks")
     if run.placement.device == "emulated":
-        raise Skip("it needs a GPU, and the interpreter's times say nothing about speed")
+        raise Skip("it needs a GPU, and emulated times say nothing about speed")
     problems = job.shard.deal(job.problems(on_gpu=run.placement.device == "gpu")) if package.api else []
     if not problems and not job.shard.deal(benches):
         raise Skip("other shards have all the benchmarks")

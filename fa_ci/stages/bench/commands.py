@@ -13,12 +13,12 @@ from fa_ci.errors import PackageError
 from fa_ci.execution import failures
 from fa_ci.execution.commands import shell
 from fa_ci.execution.log import Log
-from fa_ci.records.events import Event, Interpreted, TableDeclared, of_kind
+from fa_ci.records.events import Event, LaunchedOnTheCpu, TableDeclared, of_kind
 from fa_ci.records.problems import TABLES_VARIABLE
 from fa_ci.records.result import Benchmark, BenchOutput, Gap
 from fa_ci.reports import wording
 from fa_ci.runs.context import VerifiedRun
-from fa_ci.stages.bench.timer import InterpretedError
+from fa_ci.stages.bench.timer import EmulatedKernelError
 
 LEAST_TURNS = 5  # against a base
 # The two orders alternate, which cancels a steady drift.
@@ -81,8 +81,8 @@ class BenchCommand:
             )
         finally:
             log.close()
-        if of_kind(Interpreted, events):
-            raise InterpretedError
+        if of_kind(LaunchedOnTheCpu, events):
+            raise EmulatedKernelError
         if keep:
             run.result.bench_outputs.append(BenchOutput(self.name, outcome.tail))
         if outcome.code or not outcome.tail.strip():

@@ -7,7 +7,7 @@ from fa_ci.execution import failures
 from fa_ci.execution.commands import Outcome
 from fa_ci.execution.log import Log
 from fa_ci.records import messages
-from fa_ci.records.events import Event, Interpreted, of_kind
+from fa_ci.records.events import Event, LaunchedOnTheCpu, of_kind
 from fa_ci.records.messages import Message, Reader
 from fa_ci.records.timing import End, Refusal
 from fa_ci.runs.context import VerifiedRun
@@ -17,8 +17,8 @@ Reply = TypeVar("Reply", bound=Message)
 _POLL_SECONDS = 0.001
 
 
-class InterpretedError(Exception):
-    """The benchmark reached for Triton's interpreter, whose times say nothing."""
+class EmulatedKernelError(Exception):
+    """The benchmark launched an emulated kernel, whose time says nothing."""
 
 
 class Timer:
@@ -49,8 +49,8 @@ class Timer:
             if ended:
                 self._process = None
                 outcome = process.result()
-                if of_kind(Interpreted, self._events):
-                    raise InterpretedError
+                if of_kind(LaunchedOnTheCpu, self._events):
+                    raise EmulatedKernelError
                 return Refusal("error", failures.last_error(outcome), process_died=True)
 
     def _start(self) -> "Future[Outcome]":

@@ -82,7 +82,7 @@ def _known_faults(dense: Spec) -> Iterator[Spec]:
 
 
 def _quick(bases: list[Spec]) -> Iterator[Spec]:
-    """Yield the cases that are small enough for the interpreter."""
+    """Yield the cases that are small enough to emulate."""
     dense = replace(bases[0], q=(20, 20), k=(45, 45))
     yield from both_passes([_lengths(dense, 70, 70), *(replace(dense, **option) for option in OPTIONS)])
     yield from both_passes(

@@ -1,1 +1,1 @@
-"""What stands in for a GPU: the torch side, and Triton's interpreter with its corrections."""
+"""What stands in for a GPU: the torch side, Triton's launches, and the sanitizer around both."""

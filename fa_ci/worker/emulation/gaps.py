@@ -40,9 +40,9 @@ class CannotEmulateError(Exception):
         self.gap = gap
 
 
-def refuse(construct: str) -> NoReturn:
+def refuse(construct: str, place: places.Place | None = None) -> NoReturn:
     """Stop at a construct that needs a GPU. It is recorded first, because the package may catch the error."""
-    gap = _at(construct, places.of_caller())
+    gap = _at(construct, place or places.of_caller())
     if log := os.environ.get(_LOG_VARIABLE):
         with contextlib.suppress(FileNotFoundError), open(log, "r+", encoding="utf-8") as file:
             file.write(f"{gap}\n")

@@ -16,6 +16,24 @@ from fa_ci.worker.emulation.host_memory import Memory
 
 _MOVES: dict[str, Memory] = {"cuda": "gpu", "cpu": "host", "pin_memory": "pinned"}
 _READS = frozenset({"item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__int__", "equal", "allclose"})
+# These say nothing of a tensor's values or place. They are most of all calls, so they take a short way.
+_DESCRIPTIONS = frozenset(
+    {
+        "shape",
+        "dtype",
+        "ndim",
+        "requires_grad",
+        "layout",
+        "size",
+        "stride",
+        "dim",
+        "numel",
+        "is_contiguous",
+        "element_size",
+        "is_floating_point",
+    }
+)
+_PROPERTY = type(torch.Tensor.shape)
 _OPERATORS = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)
 _is_tracing = getattr(torch.compiler, "is_dynamo_compiling", torch._utils.is_compiling)
 
@@ -32,9 +50,8 @@ def on_cpu(device: Any) -> Any:
 
 class CudaIsCpu(TorchFunctionMode):
     default_is_gpu = False  # after `torch.set_default_device("cuda")`
-    # The sanitizer replaces these two.
-    before_each_call: Any = staticmethod(lambda name, args, kwargs: None)
-    after_each_call: Any = staticmethod(lambda name, args, kwargs, result, caller: None)
+    # The sanitizer replaces this.
+    around_each_call: Any = staticmethod(lambda name, args, kwargs, caller, call: call(args, kwargs))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -44,17 +61,20 @@ class CudaIsCpu(TorchFunctionMode):
         if isinstance(func, _OPERATORS):
             extensions.refuse_compiled_operator(func, args, kwargs)
             return _call(func, name, args, kwargs)
+        if name in _DESCRIPTIONS or (
+            name == "__get__" and func.__self__.__class__ is _PROPERTY and func.__self__.__name__ in _DESCRIPTIONS
+        ):
+            return func(*args, **kwargs)
         if name in _READS:
             unwritten.note_read()
-        self.before_each_call(name, args, kwargs)
-        result, caller = _call(func, name, args, kwargs), sys._getframe(1)
+        caller = sys._getframe(1)
+        result = self.around_each_call(name, args, kwargs, caller, functools.partial(_call, func, name))
         if name == "__set__" and func.__self__.__name__ == "data":  # how a module moves its parameters
             host_memory.put(args[0], host_memory.memory_of(args[1]))
         elif name == "is_pinned":
             return host_memory.memory_of(args[0]) == "pinned"
         elif isinstance(result, (torch.Tensor, tuple, list)) and name != "tolist":
             result = _placed(result, name, args, kwargs, by_package=is_package(caller))
-        self.after_each_call(name, args, kwargs, result, caller)
         return result
 
 

@@ -1,5 +1,4 @@
-"""A known-answer test of Triton. Its interpreter is silently wrong on some versions of numpy, and a new
-release can slip out from under fa-ci's corrections."""
+"""A known-answer test of Triton. A new release can change its IR in ways that still read well."""
 
 import math
 from collections.abc import Iterator
@@ -49,18 +48,18 @@ def _attend(
 
 
 @triton.jit
-def _corrected(
+def _assorted(
     x_ptr: tl.tensor, out_ptr: tl.tensor, start: tl.tensor, SIZE: tl.constexpr, PRECISION: tl.constexpr
 ) -> None:
-    """Store one value from each kind of operation that fa-ci corrects. `x_ptr` points at 1.99."""
+    """Store one value from each of several kinds of operation. `x_ptr` points at 1.99."""
     x = tl.load(x_ptr)
     for index in range(start, start + 1):
         tl.store(out_ptr, index.to(tl.int64) // 2)  # type: ignore[attr-defined]
     tl.store(out_ptr + 1, libdevice.tanh(x))
-    tl.store(out_ptr + 2, x.to(tl.float8e5).to(tl.float32))
+    tl.store(out_ptr + 2, tl.max((tl.zeros([SIZE], tl.float32) + x).to(tl.float8e5).to(tl.float32)))
     tl.store(out_ptr + 3, x.to(tl.bfloat16) + x.to(tl.bfloat16))
     tl.store(out_ptr + 4, (x * 1e10).to(tl.int32))
-    tl.store(out_ptr + 5, tl.sum(((tl.arange(0, SIZE) < 3) and (tl.arange(0, SIZE) > 0)).to(tl.int32)))
+    tl.store(out_ptr + 5, tl.sum(((tl.arange(0, SIZE) < 3) & (tl.arange(0, SIZE) > 0)).to(tl.int32)))
     tile = tl.zeros([SIZE, SIZE], tl.float32)
     tl.store(out_ptr + 6, tl.max(tl.dot(tile + x, tile + 1.0, input_precision=PRECISION)) / SIZE)
 
@@ -74,7 +73,7 @@ def first_wrong_answer() -> str | None:
         for dtype, tolerance in ((torch.float32, 1e-4), (torch.float16, 4e-3), (torch.bfloat16, 3e-2)):
             if fault := next(_faults_of_attention(device, dtype, tolerance), None):
                 return fault
-        return next(_faults_of_corrections(device, emulation), None)
+        return next(_faults_of_other_operations(device, emulation), None)
     except Exception as error:
         return f"a kernel raises {error!r}"
 
@@ -92,7 +91,7 @@ def _faults_of_attention(device: str, dtype: torch.dtype, tolerance: float) -> I
         yield f"attention in {dtype} is off by {distance:.3g}"
 
 
-def _faults_of_corrections(device: str, emulation: Emulation) -> Iterator[str]:
+def _faults_of_other_operations(device: str, emulation: Emulation) -> Iterator[str]:
     target = emulation.target
     takes_tf32 = target is not None and target.vendor == "cuda" and target.capability >= (8, 0)
     precision = None if takes_tf32 else "ieee"  # on AMD, the default depends on the GPU and on Triton's release
@@ -102,11 +101,11 @@ def _faults_of_corrections(device: str, emulation: Emulation) -> Iterator[str]:
         "1.99 in fp8": 2,
         "1.99 + 1.99 in bf16": 3.984375,
         "1.99e10 as an int32": 2**31 - 1,
-        "a count under `and`": 2,
+        "a count under a mask": 2,
         "1.99 through an fp32 tl.dot": 1.9892578125 if takes_tf32 else 1.99,
     }
     out = torch.zeros(len(answers), dtype=torch.float64, device=device)
-    _corrected[(1,)](torch.tensor([1.99], device=device), out, -3, SIZE, precision)
+    _assorted[(1,)](torch.tensor([1.99], device=device), out, -3, SIZE, precision)
     for (what, expected), found in zip(answers.items(), out.tolist(), strict=True):
         if not math.isclose(found, expected, rel_tol=1e-6):
             yield f"{what} gives {found}, not {expected}"

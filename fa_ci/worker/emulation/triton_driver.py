@@ -23,6 +23,11 @@ def call_once(call: Callable[[], Any], *args: Any, quantiles: Sequence[float] | 
     return [nothing] if kwargs.get("return_mode") == "all" else nothing
 
 
+def h100() -> Any:
+    """With no target there is no back end to ask what a kernel may do, and an H100's rules are the most lenient."""
+    return importlib.import_module("triton.backends.compiler").GPUTarget("cuda", 90, 32)
+
+
 class StandIn:
     def __init__(self, target: Target | None) -> None:
         self.target = target
@@ -36,7 +41,8 @@ class StandIn:
 
         target = self.target
         if target is None:
-            return GPUTarget("cpu", "cpu", 1)
+            is_the_jit = sys._getframe(1).f_globals.get("__name__") == "triton.runtime.jit"
+            return h100() if is_the_jit else GPUTarget("cpu", "cpu", 1)
         if target.vendor == "rocm":
             return GPUTarget("hip", target.arch, target.warp_size)
         return GPUTarget("cuda", int(target.arch[3:]), target.warp_size)

@@ -12,7 +12,7 @@ from fa_ci.records import variables
 
 _HANDED_ON = (
     *(variables.EVENTS_VARIABLE, variables.WORKER_VARIABLE, variables.EMULATION_VARIABLE, "FA_CI_GAP_LOG"),
-    variables.TEST_VARIABLE,
+    *(variables.TEST_VARIABLE, variables.EMULATED_VARIABLE, variables.EXECUTOR_CACHE_VARIABLE),
     *("TRITON_INTERPRET", "TRITON_CACHE_DIR", "CUDA_VISIBLE_DEVICES"),
 )
 

@@ -34,7 +34,7 @@ def _choice() -> str:
 @functools.cache
 def is_here(where: torch.device) -> bool:
     choice = _choice()
-    if choice == "0" or device.INTERPRETED or device.gpu_of(where).arch != "sm_90":
+    if choice == "0" or device.EMULATED or device.gpu_of(where).arch != "sm_90":
         return False
     if choice == "try" or triton.__version__.startswith(_RELEASES):
         return True

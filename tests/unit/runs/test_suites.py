@@ -22,7 +22,13 @@ def supervise(project, tmp_path):
         with HostSession({"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}) as session:
             env = PyEnv(key="", python=sys.executable, path="")
             launcher = Launcher(
-                session=session, env=env, worker=ROOT, scratch=tmp_path, compiled=tmp_path, cwd=project.root
+                session=session,
+                env=env,
+                worker=ROOT,
+                scratch=tmp_path,
+                executors=tmp_path,
+                compiled=tmp_path,
+                cwd=project.root,
             )
             argv = [sys.executable, "-m", "pytest"]
             outcome = suites.supervise(launcher, argv, None, tracker, SuiteOrders(str(project.root), timeout=60))

@@ -10,7 +10,7 @@ The code that Inductor writes then runs on the program's CPU tensors.
     runtime      what the generated code needs of torch's CUDA side
     naming       a readable name for a generated kernel
     compiling    compiles the kernels, reports them and skips their launches
-    interpreting runs them in the interpreter
+    executing    runs them on the CPU
 
 This folder holds all that fa-ci knows of Dynamo's and Inductor's private interfaces.
 """
@@ -51,7 +51,7 @@ def install(torch: ModuleType, emulation: Emulation) -> None:
         patch("torch._inductor.compile_fx", "adaptation", "tell_of_each_region")
         return
     os.environ.update(_SETTINGS)
-    kernels = "compiling" if emulation.mode == "compile" else "interpreting"
+    kernels = "compiling" if emulation.mode == "compile" else "executing"
     patch("torch._dynamo.variables.tensor", "tracing", "answer_for_the_gpu")
     patch("torch._dynamo.output_graph", "tracing", "record_for_the_cpu")
     patch("torch.nn.attention.flex_attention", "tracing", "allow_flex_attention")
@@ -61,4 +61,5 @@ def install(torch: ModuleType, emulation: Emulation) -> None:
     patch("torch._inductor.runtime.triton_heuristics", kernels, "take_over_kernels")
     patch("torch._inductor.select_algorithm", kernels, "take_over_choices")
     if emulation.mode != "compile":
+        patch("torch._inductor.async_compile", kernels, "take_the_way_of_the_interpreter")
         patch("torch._higher_order_ops.triton_kernel_wrap", kernels, "skip_the_analysis")

@@ -12,8 +12,9 @@ from typing import Any
 
 import triton
 
+from fa_ci.worker import isolation
 from fa_ci.worker.compilers.inductor import naming
-from fa_ci.worker.compilers.triton import figures, isolation, launches
+from fa_ci.worker.compilers.triton import figures, launches
 from fa_ci.worker.compilers.triton.launches import Attempt
 from fa_ci.worker.emulation import cuda
 

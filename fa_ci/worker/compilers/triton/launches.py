@@ -23,8 +23,9 @@ from fa_ci.records.events import Compiled, WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.result import Kernel
 from fa_ci.records.targets import Emulation, Target
+from fa_ci.worker import isolation
 from fa_ci.worker.compilers.arguments import describe_tensors
-from fa_ci.worker.compilers.triton import checks, figures, isolation, nearest
+from fa_ci.worker.compilers.triton import checks, figures, nearest
 from fa_ci.worker.emulation import unwritten
 from fa_ci.worker.tracebacks import failures, places
 

@@ -1,18 +1,15 @@
-"""Finds faults of memory and of launches while kernels run in the interpreter.
+"""Finds faults of memory and of launches while kernels are emulated. The executor makes the checks inside a launch.
 
-    watching       starts and ends each launch, and installs all the rest
-    builder        takes every load, store and atomic through the checks below
-    launch         what is known about the running launch
-    bounds         accesses outside the allocation that their pointer came from
-    races          programs that touch one place, with nothing to order them
-    barriers       threads of one program that do
-    poison         marks the memory that nothing has written
-    taint          follows values that were loaded from it through a kernel
-    suspects       follows them from kernel to kernel, until they reach a result
-    offsets        32-bit offsets that large tensors will wrap
-    autotuning     tries the other configurations of an autotuner
-    torch_calls    what the package does with tensors between launches
-    reporting      tells the host
+    watching           starts and ends each launch, and installs all the rest
+    faults             words what the executor reports: strays, races, missing barriers and unwritten memory
+    offsets            32-bit offsets that large tensors will wrap
+    poison             marks the memory that nothing has written
+    suspects           follows what kernels compute from it, until that reaches a result
+    torch_calls        what the package does with tensors between launches
+    unwritten_tensors  follows unwritten memory through those calls
+    autotuning         tries the other configurations of an autotuner, from `snapshots` of the memory
+    agreement          compares what they leave, by `judging` each against the exact result
+    reporting          tells the host
 
 `launch_limits` and `recompiles` need no values, so they also work where kernels are only compiled.
 """

@@ -1,7 +1,7 @@
 """Does what an autotuner does on a GPU: it runs the other configurations too, and the chosen one more than once.
 
 The launch that the package asked for goes first. The trials start from a copy of the memory before it, and the memory
-after it is put back at the end, so the package sees nothing of them.
+after it is put back at the end. `agreement` compares what they leave.
 """
 
 from __future__ import annotations
@@ -15,17 +15,18 @@ from typing import Any
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
-from fa_ci.records import findings
 from fa_ci.records.findings import Layout
-from fa_ci.worker.emulation.interpreter.allocations import ALLOCATIONS
-from fa_ci.worker.emulation.sanitizer import reporting, snapshots, storages
-from fa_ci.worker.emulation.sanitizer.launch import Launch
+from fa_ci.worker.emulation.launches.launch import Launch
+from fa_ci.worker.emulation.sanitizer import agreement, offsets, reporting, snapshots, storages
+from fa_ci.worker.emulation.sanitizer.judging import Output
 from fa_ci.worker.emulation.sanitizer.snapshots import Contents
 from fa_ci.worker.emulation.sanitizer.suspects import SUSPECTS
 from fa_ci.worker.emulation.sanitizer.torch_calls import ADDRESSED
 from fa_ci.worker.emulation.triton_driver import call_once
+from fa_ci.worker.executors.reports import Report
 
-QUICK_TRIALS = 3  # beside the configuration that the launch took
+LONG_WORK = 500_000_000  # of one launch, which is about a fifth of a second
+TRIALS_OF_A_LONG_LAUNCH = 3  # in the quick tier, beside the configuration that the launch took
 MOST_BYTES = 256 << 20  # to be copied for one trial
 
 
@@ -35,11 +36,14 @@ class _Tuning:
 
     candidates: list[Any] = field(default_factory=list)
     reachable: dict[int, Any] = field(default_factory=dict)  # storages
-    outputs: dict[int, list[tuple[Any, Any]]] = field(default_factory=dict)  # layouts and dtypes in the written ones
+    outputs: dict[int, Output] = field(default_factory=dict)  # those of them that are written
     start: Contents | None = None
+    first: Contents | None = None
     latest: Contents | None = None  # as the last launch left it, before any hook
+    work: int = 0  # of the first launch
     is_in_place: bool = False
     trying: Any = None
+    is_exact: bool = False
 
 
 class _Current(threading.local):
@@ -52,34 +56,47 @@ _current = _Current()
 def remark() -> str:
     """Name the configuration on trial, for the findings of its launch."""
     tuning = _current.tuning
-    return f"That is with {_settings(tuning.trying)}." if tuning and tuning.trying else ""
+    return f"That is with {agreement.settings_of(tuning.trying)}." if tuning and tuning.trying else ""
+
+
+def wants_exact_values() -> bool:
+    return _current.tuning is not None and _current.tuning.is_exact
 
 
 def before(launch: Launch) -> None:
     tuning = _current.tuning
     if tuning is None or not tuning.candidates or tuning.trying:
         return
-    reachable = {key: each.storage for key, each in launch.allocations.items()}
-    if any(each and each.layout.itemsize == 8 and each.holds_indices for each in launch.arguments):
-        reachable |= {storage._cdata: storage for storage, _ in ADDRESSED.living()}  # it may be a table of pointers
+    regions = launch.memory.regions[1:]
+    reachable = {each.storage._cdata: each.storage for each in regions}
+    with storages.unseen():
+        if any(offsets.holds_indices(each.tensor) and each.tensor.element_size() == 8 for each in regions):
+            reachable |= {storage._cdata: storage for storage, _ in ADDRESSED.living()}  # it may be a table of pointers
     if sum(storage.nbytes() for storage in reachable.values()) <= MOST_BYTES:
         tuning.reachable, tuning.start = reachable, snapshots.take(reachable)
 
 
-def after(launch: Launch) -> None:
-    tuning = _current.tuning
+def after(launch: Launch, report: Report) -> None:
+    tuning, regions = _current.tuning, launch.memory.regions
     if tuning is None or tuning.start is None:
         return
-    if launch.has_reached_unknown_memory or not launch.allocations.keys() <= tuning.reachable.keys():
+    if report.has_reached_unknown_memory or any(
+        regions[each].storage._cdata not in tuning.reachable for each in report.written
+    ):
         tuning.start = None  # what it wrote cannot be undone
         return
-    tuning.latest = snapshots.take(tuning.reachable)
+    tuning.latest = snapshots.take(tuning.reachable, tuning.start, tuning.first)
+    if tuning.first is None:
+        tuning.first, tuning.work = tuning.latest, report.work
     with storages.unseen():
-        for argument, (_, tensor) in zip(launch.arguments[1:], ALLOCATIONS.tensors, strict=False):
-            if argument and argument.allocation.history.is_written:
-                views = tuning.outputs.setdefault(argument.allocation.storage._cdata, [])
-                views.append((Layout.of(argument.layout.name, tensor), tensor.dtype))
-                tuning.is_in_place |= argument.allocation.is_read
+        for number in sorted(report.written):
+            region = regions[number]
+            if region.tensor is None:
+                continue
+            output = tuning.outputs.setdefault(region.storage._cdata, Output(region.tensor.dtype))
+            output.layouts.append(Layout.of(region.name, region.tensor))
+            output.is_updated |= number in report.updated
+            tuning.is_in_place |= number in report.read
 
 
 def install(bench_for_real: Callable[..., Any], *, tries_all: bool) -> None:
@@ -96,9 +113,9 @@ def install(bench_for_real: Callable[..., Any], *, tries_all: bool) -> None:
             launched = run(tuner, *args, **kwargs)
             trials = _Trials(tuner, tuning, lambda config: bench_for_real(tuner, *args, config=config, **kwargs))
             checked = [tuner.best_config]
-            if tuning.start is not None and tuning.latest is not None:
+            if tuning.start is not None and tuning.first is not None:
                 tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-                checked += trials.run(None if tries_all else QUICK_TRIALS)
+                checked += trials.run(None if tries_all or tuning.work < LONG_WORK else TRIALS_OF_A_LONG_LAUNCH)
             trials.tell_of(checked)
             return launched
         finally:
@@ -116,22 +133,26 @@ class _Trials:
 
     def run(self, most: int | None) -> list[Any]:
         """Return the other configurations whose values were compared."""
-        tuning, chosen = self.tuning, self.tuner.best_config
-        assert tuning.latest is not None
-        results, at_the_end = [(chosen, tuning.latest)], snapshots.take(tuning.reachable)
+        tuning, chosen, compared = self.tuning, self.tuner.best_config, []
+        assert tuning.start is not None
+        assert tuning.first is not None
+        at_the_end = snapshots.take(tuning.reachable, tuning.first)
+        results = agreement.Results(self.kernel, tuning.outputs, tuning.start, chosen, tuning.first, self._try_exactly)
         suspects = SUSPECTS.set_aside()  # what a trial stores is thrown away
         self.tuner.do_bench, self.tuner.use_cuda_graph = call_once, False
         try:
             if tuning.is_in_place and (twice := self._try(chosen, times=2)):
-                self._judge_repetition(results[0][1], twice)
+                results.judge_repetition(twice)
             for config in self._others(most):
-                if result := self._try(config):
-                    results.append((config, result))
+                if contents := self._try(config):
+                    results.add(config, contents)
+                    compared.append(config)
+            results.judge_agreement()
         finally:
             snapshots.restore(tuning.reachable, at_the_end)
             SUSPECTS.take_up(suspects)
-        self._judge_agreement(results)
-        return [config for config, _ in results[1:]]
+        results.poison_padding(tuning.reachable)
+        return compared
 
     def tell_of(self, checked: Sequence[Any]) -> None:
         """Configurations that differ only in warps or stages compute the same here, so one stands for all of them."""
@@ -150,62 +171,29 @@ class _Trials:
             self.bench(config)
         return tuning.latest
 
+    def _try_exactly(self, config: Any) -> Contents | None:
+        self.tuning.is_exact = True
+        try:
+            return self._try(config)
+        finally:
+            self.tuning.is_exact = False
+
     def _constexprs(self, config: Any) -> dict[str, Any]:
         return {name: value for name, value in config.kwargs.items() if name in self.kernel.arg_names}
 
     def _others(self, most: int | None) -> list[Any]:
         """Choose configurations that differ in their constexprs, each as far as can be from those before it."""
-
-        def distance(config: Any) -> float:
-            return min(_distance(self._constexprs(config), self._constexprs(each)) for each in taken)
-
-        taken = [self.tuner.best_config]
-        while (most is None or len(taken) <= most) and distance(next_one := max(self.tuning.candidates, key=distance)):
-            taken.append(next_one)
-        return taken[1:]
-
-    def _differences(
-        self, first: Contents, second: Contents, *, may_be_parts: bool = True
-    ) -> dict[str, snapshots.Difference]:
-        found = (
-            snapshots.difference(views, first[key], second[key], may_be_parts=may_be_parts)
-            for key, views in self.tuning.outputs.items()
-        )
-        return {each.argument: each for each in found if each}
-
-    def _judge_repetition(self, once: Contents, twice: Contents) -> None:
-        for name, found in self._differences(once, twice, may_be_parts=False).items():
-            message = (
-                f"It updates {name} in place, and tuning runs it many times on the same tensors. {found.element} is "
-                f"{found.first} after one run, and {found.second} after two."
-            )
-            self._report(findings.AUTOTUNE_IN_PLACE, name, message)
-
-    def _judge_agreement(self, results: list[tuple[Any, Contents]]) -> None:
-        """Blame the minority. In a tie the first is right, because the package's own test has seen its result."""
-        groups: list[list[tuple[Any, Contents]]] = []
-        for result in results:
-            group = next((each for each in groups if not self._differences(each[0][1], result[1])), None)
-            if group is None:
-                groups.append(group := [])
-            group.append(result)
-        (usual, expected), *_ = majority = max(groups, key=len)
-        for (config, found_with), *alike in (group for group in groups if group is not majority):
-            for name, found in self._differences(found_with, expected).items():
-                message = (
-                    f"With {_settings(config)} it leaves {found.first} in {found.element}, and with {_settings(usual)} "
-                    f"{found.second}. {found.count:,} elements differ."
-                )
-                if alike:
-                    message += f" {'; '.join(_settings(each) for each, _ in alike[:3])} give the same as the first."
-                self._report(findings.AUTOTUNE_MISMATCH, name, message)
-
-    def _report(self, kind: findings.Kind, argument: str, message: str) -> None:
-        reporting.report(kind, self.kernel.__name__, reporting.definition_of(self.kernel), message, argument=argument)
-
-
-def _settings(config: Any) -> str:
-    return " ".join(f"{name}={value}" for name, value in config.kwargs.items()) or "its default settings"
+        chosen = self._constexprs(self.tuner.best_config)
+        taken: list[Any] = []
+        candidates = [(config, self._constexprs(config)) for config in self.tuning.candidates]
+        distances = [_distance(constexprs, chosen) for _, constexprs in candidates]
+        while (most is None or len(taken) < most) and max(distances):
+            config, chosen = candidates[distances.index(max(distances))]
+            taken.append(config)
+            distances = [
+                min(old, _distance(each, chosen)) for old, (_, each) in zip(distances, candidates, strict=True)
+            ]
+        return taken
 
 
 def _distance(one: dict[str, Any], other: dict[str, Any]) -> float:

@@ -13,18 +13,18 @@ import tempfile
 from typing import IO, Any
 
 import numpy as np
+import torch
 
-from fa_ci.worker.emulation.interpreter.floats import Array
 from fa_ci.worker.emulation.sanitizer import storages
-from fa_ci.worker.tracebacks.places import Place
+from fa_ci.worker.executors.source.programs import Array
 
 BYTES = np.array([0xFA, 0x7F], np.uint8)
 _BY_SIZE = {size: np.tile(BYTES, size // 2).view(f"u{size}")[0] for size in (2, 4, 8)}
+_SAME_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 _BLOCK = 4 << 20
+_SEARCHED_AT_ONCE = 1 << 18
 _LAZY_FROM = 64 << 20
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
-
-ALLOCATED_AT: storages.Table[Place] = storages.Table()
 
 
 def fill(storage: Any) -> None:
@@ -71,14 +71,35 @@ def in_values(values: Array) -> Array:
     return values.view(f"u{values.itemsize}") == _BY_SIZE[values.itemsize]
 
 
-def around(memory: Array, offsets: Array) -> Array:
-    """Say for each offset whether the whole 4-byte word that holds it is poison."""
-    words = memory[: memory.size // 4 * 4].view(np.uint32)
-    if not words.size:
-        return np.zeros(offsets.shape, np.bool_)
-    return (offsets >> 2 < words.size) & (words.take(offsets >> 2, mode="clip") == _BY_SIZE[4])
+def _bits_of(tensor: Any) -> Array:
+    size = tensor.element_size()
+    return tensor.detach().resolve_neg().view(_SAME_SIZE[size]).numpy().view(f"u{size}")
 
 
-def put(memory: Array, offsets: Array, itemsize: int) -> None:
-    each_byte = (offsets[:, None] + np.arange(itemsize)).ravel()
-    memory[each_byte] = BYTES[each_byte % 2]
+def elements_of(tensor: Any) -> Array:
+    """Say for each element whether it is poison, as far as its type can show that."""
+    if tensor.is_complex() or not is_evident(tensor.element_size(), is_float=tensor.is_floating_point()):
+        return np.zeros(tensor.shape, np.bool_)
+    return np.asarray(in_values(_bits_of(tensor)))
+
+
+def put_into(tensor: Any, elements: Array) -> None:
+    _bits_of(tensor)[elements] = _BY_SIZE[tensor.element_size()]
+
+
+def put(storage: Any, elements: Array, itemsize: int) -> None:
+    storages.bytes_of(storage)[: elements.size * itemsize].view(f"u{itemsize}")[elements] = _BY_SIZE[itemsize]
+
+
+def first_in(storage: Any, start: int, itemsize: int) -> int | None:
+    """Return the offset of the first element from `start` on that has the pattern."""
+    memory = storages.bytes_of(storage)
+    elements = memory[: memory.size // itemsize * itemsize].view(f"u{itemsize}")
+    first = start // itemsize
+    if first < elements.size and elements[first] == _BY_SIZE[itemsize]:
+        return start
+    for at in range(first, elements.size, _SEARCHED_AT_ONCE):
+        found = in_values(elements[at : at + _SEARCHED_AT_ONCE])
+        if found.any():
+            return (at + int(found.argmax())) * itemsize
+    return None

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from fa_ci.worker.emulation.interpreter.floats import Array
+from fa_ci.worker.executors.source.programs import Array
 
 T = TypeVar("T")
 

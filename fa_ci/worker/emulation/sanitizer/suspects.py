@@ -23,16 +23,17 @@ class Origin:
     place: Place | None
     argument: str
     sentence: str
+    kind: findings.Kind = findings.UNINITIALIZED
 
     def report(self, consequence: str) -> None:
         message = f"{self.sentence} {consequence}"
-        reporting.report(findings.UNINITIALIZED, self.kernel, self.place, message, argument=self.argument)
+        reporting.report(self.kind, self.kernel, self.place, message, argument=self.argument)
 
 
 @dataclass
 class Suspect:
     origin: Origin
-    stored: str  # the element that got the value, and the line that stored it
+    consequence: str  # such as the element that got the value, and the line that stored it
     is_used_by_torch: bool = False
     is_accounted_for: bool = False  # a kernel has taken it on, or torch has made a clean result of it
     is_reported: bool = False
@@ -40,7 +41,7 @@ class Suspect:
     def confirm(self) -> None:
         if not self.is_reported:
             self.is_reported = True
-            self.origin.report(f"The value reaches {self.stored}.")
+            self.origin.report(self.consequence)
 
 
 @dataclass
@@ -48,13 +49,14 @@ class Suspects:
     by_storage: storages.Table[Suspect] = field(default_factory=storages.Table)
     all: list[Suspect] = field(default_factory=list)  # of the running test
 
-    def add(self, storage: Any, origin: Origin, stored: str) -> None:
+    def add(self, storage: Any, origin: Origin, consequence: str) -> Suspect:
         earlier = self.by_storage.get(storage)
         if earlier and earlier.origin.place == origin.place and not earlier.is_reported:
             earlier.is_accounted_for = False
-            return
-        self.all.append(Suspect(origin, stored))
+            return earlier
+        self.all.append(Suspect(origin, consequence))
         self.by_storage.put(storage, self.all[-1])
+        return self.all[-1]
 
     def note_a_look(self, *, has_nan: bool) -> None:
         """The program has looked at a tensor that torch may have computed from suspects."""

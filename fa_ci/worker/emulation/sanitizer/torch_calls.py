@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -14,7 +15,7 @@ from fa_ci.records.targets import Emulation
 from fa_ci.worker.emulation import host_memory
 from fa_ci.worker.emulation.cuda import is_package
 from fa_ci.worker.emulation.mode import CudaIsCpu
-from fa_ci.worker.emulation.sanitizer import poison, reporting, storages
+from fa_ci.worker.emulation.sanitizer import poison, reporting, storages, unwritten_tensors
 from fa_ci.worker.emulation.sanitizer.suspects import SUSPECTS
 from fa_ci.worker.tracebacks import places
 
@@ -27,74 +28,78 @@ _LOOKS = frozenset(
         *("eq", "ne", "lt", "le", "gt", "ge", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"),
     }
 )
-_ONLY_DESCRIBE = frozenset(
-    {"__get__", "data_ptr", "stride", "size", "dim", "numel", "is_contiguous", "element_size", "untyped_storage"}
-)
-_SAME_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+_IGNORE_VALUES = frozenset({"__get__", "untyped_storage", "backward", "grad", "__set__", "requires_grad_"})
 
 # The tensors whose address the package has taken, as it must to put them into a table of pointers.
 ADDRESSED: storages.Table[Layout] = storages.Table()
-# The last kernel that each poisoned tensor was given to, and the name of the argument.
-GIVEN_TO: storages.Table[tuple[Any, str]] = storages.Table()
 
 
 def install(torch: ModuleType, emulation: Emulation) -> None:
-    CudaIsCpu.before_each_call = staticmethod(before)
-    CudaIsCpu.after_each_call = staticmethod(after)
+    CudaIsCpu.around_each_call = staticmethod(around)
 
 
-def after(name: str, args: Any, kwargs: dict[str, Any], result: Any, caller: FrameType) -> None:
-    if name in _EMPTY and is_package(caller) and kwargs.get("out") is None:
-        _poison(result)
-    elif name == "data_ptr" and is_package(caller):
+def around(name: str, args: Any, kwargs: dict[str, Any], caller: FrameType, call: Callable[..., Any]) -> Any:
+    """`call` takes the arguments and the keywords, and makes the call of torch."""
+    if name in _EMPTY:
+        result = call(args, kwargs)
+        if is_package(caller) and kwargs.get("out") is None:
+            _poison(result)
+        return result
+    if name == "data_ptr":
+        _note_address(args[0], caller)
+    elif name not in _IGNORE_VALUES and (tensors := _those_that_may_hold_poison(args, kwargs)) and name not in _LOOKS:
+        return unwritten_tensors.follow(name, args, kwargs, tensors, call)
+    elif name in _LOOKS and not kwargs.get("equal_nan"):  # that is how to compare memory with its own copy
         with storages.unseen():
-            if storages.is_plain(args[0]):
-                ADDRESSED.put(args[0].untyped_storage(), Layout.of("(a tensor in a table)", args[0]))
+            for tensor in filter(storages.is_plain, host_memory.tensors_in([*args, *kwargs.values()])):
+                _look_at(tensor)
+    return call(args, kwargs)
 
 
-def before(name: str, args: Any, kwargs: dict[str, Any]) -> None:
-    if name not in _LOOKS and (not SUSPECTS.all or name in _ONLY_DESCRIBE):
-        return
+def _those_that_may_hold_poison(args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    found = []
     with storages.unseen():
         for tensor in filter(storages.is_plain, host_memory.tensors_in([*args, *kwargs.values()])):
-            if suspect := SUSPECTS.by_storage.get(tensor.untyped_storage()):
+            storage = tensor.untyped_storage()
+            if suspect := SUSPECTS.by_storage.get(storage):
                 suspect.is_used_by_torch = True
-            if name in _LOOKS and not kwargs.get("equal_nan"):  # that is how to compare memory with its own copy
-                _look_at(tensor)
+            if suspect or unwritten_tensors.still_unwritten(storage):
+                found.append(tensor)
+    return found
+
+
+def _note_address(tensor: Any, caller: FrameType) -> None:
+    with storages.unseen():
+        if is_package(caller) and storages.is_plain(tensor):
+            ADDRESSED.put(tensor.untyped_storage(), Layout.of("(a tensor in a table)", tensor))
 
 
 def _poison(tensor: Any) -> None:
     with storages.unseen():
         if storages.is_plain(tensor) and tensor.dtype != torch.bool:
             poison.fill(tensor.untyped_storage())
-            if place := places.of_caller():
-                poison.ALLOCATED_AT.put(tensor.untyped_storage(), place)
+            unwritten_tensors.note_allocation(tensor, places.of_caller())
 
 
 def _look_at(tensor: Any) -> None:
     storage = tensor.untyped_storage()
-    suspect, given_to = SUSPECTS.by_storage.get(storage), GIVEN_TO.get(storage)
-    if not SUSPECTS.all and not given_to:
+    suspect, unwritten = SUSPECTS.by_storage.get(storage), unwritten_tensors.still_unwritten(storage)
+    if not SUSPECTS.all and not (unwritten and unwritten.kernel):
         return
-    index = _first_poison(tensor)
-    if index is not None and suspect:
+    found = poison.elements_of(tensor)
+    if suspect and found.any():
         suspect.confirm()
-    elif index is not None and given_to:
-        kernel, argument = given_to
+    elif unwritten and unwritten.kernel and found.any():
+        index = [int(each) for each in np.unravel_index(found.argmax(), found.shape)]
+        what = "what torch has computed from that" if unwritten.is_computed else "that"
         message = (
-            f"It leaves part of {argument} unwritten, and {places.of_caller()} reads that: the element {index} of "
-            f"shape {list(tensor.shape)}. The memory was allocated at {poison.ALLOCATED_AT.get(storage)}."
+            f"It leaves part of {unwritten.argument} unwritten, and {places.of_caller()} reads {what}: the element "
+            f"{index} of shape {list(tensor.shape)}. The memory was allocated at {unwritten.allocated_at}."
         )
-        place = reporting.definition_of(kernel)
-        reporting.report(findings.UNINITIALIZED, kernel.__name__, place, message, argument=argument)
+        kernel, argument = unwritten.kernel, unwritten.argument
+        reporting.report(
+            findings.UNINITIALIZED, kernel.__name__, reporting.definition_of(kernel), message, argument=argument
+        )
     else:
         has_nan = tensor.is_floating_point() and tensor.element_size() > 1 and bool(tensor.isnan().any())
-        SUSPECTS.note_a_look(has_nan=has_nan or index is not None)
-
-
-def _first_poison(tensor: Any) -> list[int] | None:
-    size = tensor.element_size()
-    if tensor.is_complex() or not poison.is_evident(size, is_float=tensor.is_floating_point()):
-        return None
-    found = poison.in_values(tensor.detach().resolve_neg().view(_SAME_SIZE[size]).numpy())
-    return [int(each) for each in np.unravel_index(found.argmax(), found.shape)] if found.any() else None
+        SUSPECTS.note_a_look(has_nan=has_nan or bool(found.any()))

@@ -1,0 +1,50 @@
+"""Cuts PTX into statements."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from fa_ci.worker.executors.source.walker import GapError
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_STATEMENT = re.compile(r"[\s{};]*(?:@(!?[\w%$]+)\s+)?([\w.:]+)\s*([^;]*);?")
+_OPERAND = re.compile(r"\{[^}]*\}|[^,\s][^,]*")
+_TYPE = re.compile(r"pred|[bsu](8|16|32|64)|(b?f16|f32|e4m3|e5m2|e2m1|ue8m0|[su]16)(x[24])?|f64|tf32")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`@!p add.rn.f32 d, a, b` has the guard `!p`, the name `add`, the modifier `rn` and the type `f32`."""
+
+    guard: str
+    opcode: str
+    operands: list[str]
+
+    @property
+    def name(self) -> str:
+        return self.opcode.partition(".")[0]
+
+    @property
+    def types(self) -> list[str]:
+        return [each for each in self.opcode.split(".")[1:] if _TYPE.fullmatch(each)]
+
+    @property
+    def modifiers(self) -> list[str]:
+        return [each for each in self.opcode.split(".")[1:] if not _TYPE.fullmatch(each)]
+
+    def allow(self, modifiers: Collection[str]) -> None:
+        """A modifier that is not known could change the result."""
+        if not set(self.modifiers) <= set(modifiers):
+            raise self.gap()
+
+    def gap(self) -> GapError:
+        return GapError(f"the instruction {self.opcode} in inline assembly")
+
+
+def statements(text: str) -> Iterator[Statement]:
+    """Declarations are left out, since a register exists once it is written, and so are the braces of scopes."""
+    for guard, opcode, operands in _STATEMENT.findall(_COMMENT.sub("", text)):
+        if not opcode.startswith(".reg"):
+            yield Statement(guard, opcode, [each.strip() for each in _OPERAND.findall(operands)])
