@@ -1,5 +1,7 @@
 """Puts the worker's source where an environment can import it, without the rest of fa-ci's environment."""
 
+import compileall
+import py_compile
 import shutil
 import sys
 from pathlib import Path
@@ -25,5 +27,7 @@ def stage(cache: Cache) -> Path:
     def build(folder: Path) -> None:
         trees.copy(PACKAGE, files, folder / "fa_ci")
         shutil.copy(PACKAGE / "worker/startup/site_hook.py", folder / "sitecustomize.py")
+        # Every process of a run imports it, and may be forbidden to write bytecode.
+        compileall.compile_dir(folder, quiet=2, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
 
     return cache.ensure("worker", trees.fingerprint(PACKAGE, files), build)

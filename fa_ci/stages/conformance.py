@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +21,7 @@ from fa_ci.runs.suites import Tracker
 
 CASE_SECONDS = 300.0
 MAX_PROCESSES = 16
+_SECONDS_TO_START = 5  # another process, with its imports
 _A_CASE_FAILED = 1  # the worker's exit code
 
 
@@ -48,8 +50,12 @@ class Conformance:
         repeat: Callable[[str], str],
         tracker: Tracker,
         orders: SuiteOrders,
+        beside: Callable[[], None] | None = None,
     ) -> Outcome:
-        """Return the worst outcome of the processes. `repeat` makes a command of the options for one case."""
+        """Return the worst outcome of the processes.
+
+        `repeat` makes a command of the options for one case. `beside` is other work, which gets one of the cores first.
+        """
         claims = launcher.new_folder()
         options = [("--tier", self.tier), ("--claims", str(claims))]
         options += [("--case", case) for case in self.cases] + [("--require", name) for name in self.required]
@@ -68,9 +74,17 @@ class Conformance:
                 own = replace(tracker, log=log, running={}, on_other=on_other)
                 return suites.supervise(launcher, [*argv, "--name", str(name)], emulation, own, orders)
 
+        def work_later(other_work: Callable[[], None]) -> Outcome:
+            start = time.monotonic()
+            other_work()
+            done, left = len(tracker.finished), len(tracker.cases) - len(tracker.finished)
+            is_nearly_done = count > 1 and done > 0 and (time.monotonic() - start) * left / done < _SECONDS_TO_START
+            return Outcome(0) if is_nearly_done else work(0)
+
         named = len(orders.only or self.cases) or MAX_PROCESSES
         count = self.processes or min(len(os.sched_getaffinity(0)), MAX_PROCESSES, named)
-        outcomes = suites.in_parallel(count, [partial(work, name) for name in range(count)])
+        first = partial(work_later, beside) if beside else partial(work, 0)
+        outcomes = suites.in_parallel(count, [first, *(partial(work, name) for name in range(1, count))])
         self._annotate(tracker, events, repeat)
         return max(outcomes, key=lambda outcome: abs(outcome.code))
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from fa_ci.analysis import diagnose, features, findings, triage
@@ -50,12 +50,22 @@ def run(run: VerifiedRun) -> str:
         for name in commands
         if name not in whole or name in run.job.shard.deal(whole)
     }
-    problems = {
-        name: _run_suite(run, tracker, commands[name], is_whole=name in whole) for name, tracker in trackers.items()
-    }
+    problems: dict[str, str | None] = {}
+    own = dict(trackers)
+
+    def run_own_suites() -> None:
+        for name, tracker in own.items():
+            problems[name] = _run_suite(run, tracker, commands[name], is_whole=name in whole)
+
     if package.api:
         trackers[SUITE] = _tracker(run, SUITE, collector)
-        problems[SUITE] = _run_conformance(run, trackers[SUITE])
+        is_beside = bool(own) and run.placement.device != "gpu"  # a GPU's memory is not shared out
+        if not is_beside:
+            run_own_suites()
+        problems[SUITE] = _run_conformance(run, trackers[SUITE], run_own_suites if is_beside else None)
+        result.tests.sort(key=lambda case: case.suite == SUITE)
+    else:
+        run_own_suites()
     problems["against the baseline"] = _note_lost_tests(run, trackers, of_other_shards=set(whole) - trackers.keys())
     run.excuse(collector.met)
     problems["the sanitizer"] = collector.problem()
@@ -157,7 +167,7 @@ def _note_lost_tests(run: VerifiedRun, trackers: dict[str, Tracker], of_other_sh
     return None
 
 
-def _run_conformance(run: VerifiedRun, tracker: Tracker) -> str | None:
+def _run_conformance(run: VerifiedRun, tracker: Tracker, beside: Callable[[], None] | None) -> str | None:
     package = run.job.package
     run.result.required, run.result.precision = list(package.required), package.precision or ""
     suite = Conformance(
@@ -172,7 +182,7 @@ def _run_conformance(run: VerifiedRun, tracker: Tracker) -> str | None:
     again = f"{run.job.request.command('shell')} -- {worker}"
     orders = _orders(run, SUITE, suite.timeout)
     attempt = partial(suite.run, run.launcher, run.emulation_of_tests, lambda options: f"{again} {options}")
-    outcome = attempt(tracker, orders)
+    outcome = attempt(tracker, orders, beside)
     Retries(run, tracker, orders, attempt).sort_new_failures()
     return suite.problem(tracker, outcome)
 

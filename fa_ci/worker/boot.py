@@ -14,7 +14,7 @@ from fa_ci.records.problems import TABLES_VARIABLE
 from fa_ci.records.suites import PYTEST_PLUGIN
 from fa_ci.records.targets import Emulation
 from fa_ci.records.variables import GPU_LOGS_VARIABLE, HIDDEN_VARIABLE, SUITE_VARIABLE
-from fa_ci.worker.startup import checkouts, children, escapes
+from fa_ci.worker.startup import checkouts, children, escapes, large_imports
 from fa_ci.worker.startup.hooks import after_import
 
 
@@ -30,6 +30,7 @@ def _patch(after: str, patcher: str, emulation: Emulation, function: str = "inst
 
 
 def start(emulation: Emulation) -> None:
+    large_imports.install()
     after_import("subprocess", children.install)
     if emulation.target:
         _patch("torch", "compilers.inductor", emulation)  # first, because the others can import Inductor's settings

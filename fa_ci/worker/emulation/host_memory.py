@@ -6,7 +6,6 @@ whose origin fa-ci did not see can never cause a failure.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, Literal
 
 import torch
@@ -33,12 +32,16 @@ def is_out_of_reach(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and memory_of(value) == "host" and value.numel() > 0
 
 
-def tensors_in(value: Any) -> Iterator[Any]:
+def tensors_in(value: Any) -> list[Any]:
     if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, (list, tuple)):
-        for each in value:
-            yield from tensors_in(each)
+        return [value]
+    found = []
+    for each in value if isinstance(value, (list, tuple)) else ():
+        if isinstance(each, torch.Tensor):
+            found.append(each)
+        elif isinstance(each, (list, tuple)):
+            found += tensors_in(each)
+    return found
 
 
 def any_on_gpu(args: Any, kwargs: dict[str, Any]) -> bool:

@@ -15,6 +15,7 @@ from fa_ci.worker.emulation.cuda import is_package
 from fa_ci.worker.emulation.host_memory import Memory
 
 _MOVES: dict[str, Memory] = {"cuda": "gpu", "cpu": "host", "pin_memory": "pinned"}
+_MAY_MOVE = frozenset({*_MOVES, "to", "type_as"})
 _READS = frozenset({"item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__int__", "equal", "allclose"})
 # These say nothing of a tensor's values or place. They are most of all calls, so they take a short way.
 _DESCRIPTIONS = frozenset(
@@ -73,7 +74,11 @@ class CudaIsCpu(TorchFunctionMode):
             host_memory.put(args[0], host_memory.memory_of(args[1]))
         elif name == "is_pinned":
             return host_memory.memory_of(args[0]) == "pinned"
-        elif isinstance(result, (torch.Tensor, tuple, list)) and name != "tolist":
+        elif (
+            not _stays_on_the_gpu(name, args, kwargs)
+            and isinstance(result, (torch.Tensor, tuple, list))
+            and name != "tolist"
+        ):
             result = _placed(result, name, args, kwargs, by_package=is_package(caller))
         return result
 
@@ -108,6 +113,13 @@ def _call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     return cpu_fallbacks.call(func, name, args, kwargs)
 
 
+def _stays_on_the_gpu(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+    """Recognise the usual call quickly: it names no device, and its first argument is the GPU's."""
+    if name in _MAY_MOVE or "device" in kwargs or not args:
+        return False
+    return type(args[0]) is torch.Tensor and host_memory.memory_of(args[0]) == "gpu"
+
+
 def _placed(result: Any, name: str, args: Any, kwargs: dict[str, Any], *, by_package: bool) -> Any:
     """Note where the result would be. A move between the host and the GPU makes a copy."""
     memory = _asked_for(name, args, kwargs, by_package=by_package)
@@ -117,7 +129,7 @@ def _placed(result: Any, name: str, args: Any, kwargs: dict[str, Any], *, by_pac
         return host_memory.put(result, memory)
     if memory == "gpu" or (memory is None and host_memory.any_on_gpu(args, kwargs)):
         return result
-    inputs = list(host_memory.tensors_in([*args, *kwargs.values()]))
+    inputs = host_memory.tensors_in([*args, *kwargs.values()])
     if memory is None and not inputs and (CudaIsCpu.default_is_gpu or not by_package):
         return result
     is_pinned = kwargs.get("pin_memory") or any(host_memory.memory_of(each) == "pinned" for each in inputs)

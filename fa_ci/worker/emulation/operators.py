@@ -50,7 +50,7 @@ def install() -> None:
 
 def _chooser(name: str, kernels: dict[str, Kernel], family: str) -> Kernel:
     def choose(*args: Any, **kwargs: Any) -> Any:
-        has_tensors = any(True for _ in host_memory.tensors_in([*args, *kwargs.values()]))
+        has_tensors = bool(host_memory.tensors_in([*args, *kwargs.values()]))
         device, other = ("CPU", "CUDA") if has_tensors and not host_memory.any_on_gpu(args, kwargs) else ("CUDA", "CPU")
         kernel = kernels.get(f"{family}{device}") or kernels.get("any")
         if kernel is None and device == "CPU" and not family:

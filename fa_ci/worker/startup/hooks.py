@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import sys
 from collections.abc import Callable
@@ -10,11 +11,13 @@ from types import ModuleType
 from typing import Any
 
 Hook = Callable[[ModuleType], None]
+Surrounding = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 class _Finder:
     def __init__(self) -> None:
         self.hooks: dict[str, list[Hook]] = {}
+        self.surroundings: dict[str, Surrounding] = {}
         self.searching: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -30,9 +33,10 @@ class _Finder:
         execute = spec.loader.exec_module
 
         def execute_and_hook(module: ModuleType) -> None:
-            execute(module)
-            for hook in self.hooks.pop(name, ()):
-                hook(module)
+            with self.surroundings.pop(name, contextlib.nullcontext)():
+                execute(module)
+                for hook in self.hooks.pop(name, ()):
+                    hook(module)
 
         spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
         return spec
@@ -48,3 +52,9 @@ def after_import(name: str, hook: Hook) -> None:
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
     _finder.hooks.setdefault(name, []).append(hook)
+
+
+def around_import(name: str, surrounding: Surrounding) -> None:
+    """Have a context entered while a module is first imported, and its hooks run."""
+    _finder.surroundings[name] = surrounding
+    after_import(name, lambda module: None)

@@ -41,6 +41,11 @@ def is_plain(value: Any) -> bool:
     )
 
 
+def number_of(tensor: Any) -> int:
+    """Return the number of a tensor's storage, or 0 if it has none. This is far quicker than asking for the storage."""
+    return torch._C._storage_id(tensor) if torch._C._has_storage(tensor) else 0
+
+
 class Table(Generic[T]):
     """Holds a value for each of some storages, for as long as they live."""
 
@@ -51,6 +56,12 @@ class Table(Generic[T]):
     def get(self, storage: Any) -> T | None:
         entry = self._entries.get(storage._cdata)  # the weak reference keeps that number from being used again
         return entry[1] if entry else None
+
+    def has(self, number: int) -> bool:
+        return number in self._entries
+
+    def remove(self, storage: Any) -> None:
+        self._entries.pop(storage._cdata, None)
 
     def put(self, storage: Any, value: T) -> None:
         self._entries[storage._cdata] = (StorageWeakRef(storage), value)

@@ -28,7 +28,7 @@ _LOOKS = frozenset(
         *("eq", "ne", "lt", "le", "gt", "ge", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"),
     }
 )
-_IGNORE_VALUES = frozenset({"__get__", "untyped_storage", "backward", "grad", "__set__", "requires_grad_"})
+_IGNORE_VALUES = frozenset({"__get__", "data_ptr", "untyped_storage", "backward", "grad", "__set__", "requires_grad_"})
 
 # The tensors whose address the package has taken, as it must to put them into a table of pointers.
 ADDRESSED: storages.Table[Layout] = storages.Table()
@@ -45,11 +45,14 @@ def around(name: str, args: Any, kwargs: dict[str, Any], caller: FrameType, call
         if is_package(caller) and kwargs.get("out") is None:
             _poison(result)
         return result
-    if name == "data_ptr":
-        _note_address(args[0], caller)
-    elif name not in _IGNORE_VALUES and (tensors := _those_that_may_hold_poison(args, kwargs)) and name not in _LOOKS:
-        return unwritten_tensors.follow(name, args, kwargs, tensors, call)
-    elif name in _LOOKS and not kwargs.get("equal_nan"):  # that is how to compare memory with its own copy
+    if name in _IGNORE_VALUES:
+        if name == "data_ptr":
+            _note_address(args[0], caller)
+        return call(args, kwargs)
+    tensors = _those_that_may_hold_poison(args, kwargs)
+    if name not in _LOOKS:
+        return unwritten_tensors.follow(name, args, kwargs, tensors, call) if tensors else call(args, kwargs)
+    if (tensors or SUSPECTS.all) and not kwargs.get("equal_nan"):  # that is how to compare memory with its own copy
         with storages.unseen():
             for tensor in filter(storages.is_plain, host_memory.tensors_in([*args, *kwargs.values()])):
                 _look_at(tensor)
@@ -58,13 +61,15 @@ def around(name: str, args: Any, kwargs: dict[str, Any], caller: FrameType, call
 
 def _those_that_may_hold_poison(args: Any, kwargs: dict[str, Any]) -> list[Any]:
     found = []
-    with storages.unseen():
-        for tensor in filter(storages.is_plain, host_memory.tensors_in([*args, *kwargs.values()])):
+    for tensor in filter(unwritten_tensors.is_followed, host_memory.tensors_in([*args, *kwargs.values()])):
+        with storages.unseen():
+            if not storages.is_plain(tensor):
+                continue
             storage = tensor.untyped_storage()
-            if suspect := SUSPECTS.by_storage.get(storage):
-                suspect.is_used_by_torch = True
-            if suspect or unwritten_tensors.still_unwritten(storage):
-                found.append(tensor)
+        if suspect := SUSPECTS.by_storage.get(storage):
+            suspect.is_used_by_torch = True
+        if suspect or unwritten_tensors.still_unwritten(storage):
+            found.append(tensor)
     return found
 
 

@@ -35,7 +35,7 @@ class Unwritten:
     clean_bytes: int = 0  # at its start, which need not be searched again
 
 
-_UNWRITTEN: storages.Table[Unwritten | None] = storages.Table()
+_UNWRITTEN: storages.Table[Unwritten] = storages.Table()
 
 
 def note_allocation(tensor: Any, place: Place | None) -> None:
@@ -52,6 +52,11 @@ def record_of(storage: Any) -> Unwritten | None:
     return _UNWRITTEN.get(storage)
 
 
+def is_followed(tensor: Any) -> bool:
+    number = storages.number_of(tensor)
+    return _UNWRITTEN.has(number) or SUSPECTS.by_storage.has(number)
+
+
 def still_unwritten(storage: Any) -> Unwritten | None:
     """Like `record_of`, but look. All looks at one storage together read it once."""
     record = _UNWRITTEN.get(storage)
@@ -59,7 +64,7 @@ def still_unwritten(storage: Any) -> Unwritten | None:
         return None
     position = poison.first_in(storage, record.clean_bytes, record.itemsize)
     if position is None:
-        _UNWRITTEN.put(storage, None)
+        _UNWRITTEN.remove(storage)
         return None
     record.clean_bytes = position
     return record
@@ -78,12 +83,12 @@ def _source_among(tensors: Iterable[Any]) -> tuple[Any, Unwritten | Suspect] | N
 def follow(name: str, args: Any, kwargs: dict[str, Any], tensors: list[Any], call: Callable[..., Any]) -> Any:
     """Make a call of torch. `tensors` are those of its arguments that may hold poison."""
     if kwargs.get("out") is not None:
-        changed = list(host_memory.tensors_in(kwargs["out"]))
+        changed = host_memory.tensors_in(kwargs["out"])
     else:
         is_in_place = (
             name == "__setitem__" or name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
         )
-        changed = list(host_memory.tensors_in(args[:1])) if is_in_place else []
+        changed = host_memory.tensors_in(args[:1]) if is_in_place else []
     if changed:
         is_read = "out" not in kwargs and name not in _OVERWRITE
         with storages.unseen():

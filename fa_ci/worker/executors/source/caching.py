@@ -18,6 +18,7 @@ import sys
 import tempfile
 import types
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,32 +40,39 @@ class _UnknownError(Exception):
 
 def program_for(source: Any, conditions: object, make: Callable[[], Program]) -> Program:
     """`conditions` is all else that decides the program, and must have a `repr` that says so."""
-    variables = sorted(
-        each
-        for each in os.environ.items()
-        if each[0].startswith("TRITON_") and each[0] not in _PATHS_THAT_DO_NOT_MATTER
-    )
+    description = _Description()
     try:
         key = (
             _of_the_tools(),
+            _variables(),
             conditions,
-            variables,
             source.signature,
-            _Description().of((source.fn, source.constants)),
+            description.of((source.fn, source.constants)),
         )
     except _UnknownError:
         return make()
     folder = Path(os.environ.get("TRITON_CACHE_DIR") or building.cache_folder(), "fa-ci-programs")
     file = folder / hashlib.sha256(repr(key).encode()).hexdigest()
     if file.exists():
-        program: Program = pickle.loads(file.read_bytes())
-        return program
+        files_then, program = pickle.loads(file.read_bytes())
+        return _moved(program, dict(zip(files_then, description.files, strict=True)))
     program = make()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as unfinished:
-        pickle.dump(program, unfinished)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as unfinished:
+        pickle.dump((list(description.files), program), unfinished)
     os.replace(unfinished.name, file)
     return program
+
+
+def _moved(program: Program, new_paths: Mapping[str, str]) -> Program:
+    """Each run has its own copy of the package, so the key does not hold the paths of its files."""
+    places = [each and replace(each, file=new_paths.get(each.file, each.file)) for each in program.places]
+    return replace(program, places=places)
+
+
+def _variables() -> list[tuple[str, str]]:
+    names = [name for name in os.environ if name.startswith("TRITON_") and name not in _PATHS_THAT_DO_NOT_MATTER]
+    return [(name, os.environ[name]) for name in sorted(names)]
 
 
 @functools.cache
@@ -88,6 +96,7 @@ class _Description:
 
     def __init__(self) -> None:
         self._numbers: dict[int, int] = {}  # of the functions that have been described
+        self.files: dict[str, int] = {}  # that they are in
 
     def of(self, value: Any) -> object:
         if isinstance(value, _PLAIN):
@@ -112,7 +121,7 @@ class _Description:
         scope = {**vars(builtins), **python.__globals__, **inspect.getclosurevars(python).nonlocals}
         reached = [self._of_name(scope, names) for names in _dotted_names(function.src) if names[0] in scope]
         place = (
-            python.__code__.co_filename,
+            self.files.setdefault(python.__code__.co_filename, len(self.files)),
             python.__code__.co_firstlineno,
             getattr(function, "starting_line_number", 0),
         )
