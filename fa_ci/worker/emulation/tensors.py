@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from fa_ci.records.targets import Emulation
-from fa_ci.worker.emulation import cuda, host_memory, operators
+from fa_ci.worker.emulation import cuda, half_products, host_memory, operators
 from fa_ci.worker.emulation.mode import CudaIsCpu, in_mode, is_gpu, on_cpu
 
 # `custom_fwd` casts only the tensors that are on the device which the package names.
@@ -115,6 +115,7 @@ def _keep_the_mode_on() -> None:
 
 def install(_: ModuleType, emulation: Emulation) -> None:
     cuda.install(emulation)
+    half_products.install()
     operators.install()
     _patch_tensor()
     _patch_from_numpy()
