@@ -1,4 +1,4 @@
-"""Runs every operation under emulation, and holds its answer against a GPU's: `python compare.py FILE.json.xz`.
+"""Emulates the recorded operations, and holds each answer against the GPU's: `python compare.py FILE.json.xz`.
 
 It prints each difference that `listed.py` does not explain, and exits with 1 if there is one.
 """
@@ -9,10 +9,11 @@ import sys
 import warnings
 from collections import Counter
 
+import catalogue
 import listed
 import numpy as np
+import supplement
 import torch
-from catalogue import OPERATIONS
 from operands import TYPES
 from running import CRASHED, REFUSED, Answer, attempt, operands_of
 
@@ -56,8 +57,9 @@ def main(file):
     with lzma.open(file, "rt") as stream:
         recorded = json.load(stream)
     counts = Counter()
-    for name, operation in OPERATIONS.items():
-        expected = Answer.from_json(recorded["answers"][name])
+    operations = catalogue.OPERATIONS | supplement.OPERATIONS
+    for name, answer in recorded["answers"].items():
+        operation, expected = operations[name], Answer.from_json(answer)
         found = list(differences(operation, attempt(operation), expected))
         for kind, description in found:
             if kind is None:

@@ -1,5 +1,6 @@
-"""Runs every operation on this machine's GPU, and saves the answers: `python record.py FILE.json.xz`."""
+"""Saves the answers of this machine's GPU: `python record.py catalogue|supplement FILE.json.xz`."""
 
+import importlib
 import json
 import lzma
 import multiprocessing
@@ -10,10 +11,10 @@ from pathlib import Path
 
 import torch
 import triton
-from catalogue import OPERATIONS
 from running import CRASHED, attempt
 
 PROCESSES = 15
+OPERATIONS = importlib.import_module(sys.argv[1]).OPERATIONS
 
 
 def work(share, folder):
@@ -39,5 +40,5 @@ if __name__ == "__main__":
         with ThreadPoolExecutor(PROCESSES) as pool:
             list(pool.map(work_to_the_end, range(PROCESSES), [folder] * PROCESSES))
         answers = {name: json.loads(Path(folder, str(at)).read_text()) for at, name in enumerate(OPERATIONS)}
-    with lzma.open(sys.argv[1], "wt") as file:
+    with lzma.open(sys.argv[2], "wt") as file:
         json.dump({"gpu": torch.cuda.get_device_name(), "triton": triton.__version__, "answers": answers}, file)
