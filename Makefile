@@ -50,6 +50,7 @@ bench-emulation: $(VENV)/.installed ## Time emulated kernels beside the last rel
 lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(wildcard fa_ci/worker/executors/*/native/*.[ch])
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

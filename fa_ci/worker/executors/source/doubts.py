@@ -12,7 +12,7 @@ from fa_ci.worker.executors.source.numbers import FP8
 _ARITHMETIC = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "arith.remf", "arith.cmpf", "math.fma")
 _EXTREMES = ("arith.minnumf", "arith.maxnumf", "arith.minimumf", "arith.maximumf", "tt.clampf")
 _CONVERSIONS = ("tt.fp_to_fp", "arith.truncf", "arith.extf")
-_OF_NEWER_GPUS = ("e2m1", "e4m3", "e5m2", "bf16", "f32x2", "tf32")  # types of PTX
+_OF_NEWER_GPUS = ("e2m1", "e4m3", "e5m2", "bf16", "f32x2", "tf32", "ue8m0")  # types of PTX
 
 
 def is_doubtful(operation: ir.Operation, vendor: str, release: tuple[int, int]) -> bool:

@@ -38,19 +38,19 @@ static i64 end_of_stretch(const i32 *mask, i64 lane, i64 end, i32 value) {
 }
 
 /* Add the spans of some lanes of a row. A span is a run whose address counts from the row's base. */
-#define ADD_SPANS(name, type)                                                \
-    static void name(Machine *m, const type *offsets, i64 lane, i64 end, i64 scale) { \
-        while (lane < end) {                                                 \
-            i64 next = lane + 1, step = next < end ? (i64)offsets[next] - offsets[lane] : 0; \
-            for (; next + STRETCH <= end; next += STRETCH) {                 \
-                i64 differs = 0;                                             \
+#define ADD_SPANS(name, type)                                                                                         \
+    static void name(Machine *m, const type *offsets, i64 lane, i64 end, i64 scale) {                                 \
+        while (lane < end) {                                                                                          \
+            i64 next = lane + 1, step = next < end ? (i64)offsets[next] - offsets[lane] : 0;                          \
+            for (; next + STRETCH <= end; next += STRETCH) {                                                          \
+                i64 differs = 0;                                                                                      \
                 for (int k = 0; k < STRETCH; k++) differs |= ((i64)offsets[next + k] - offsets[next + k - 1]) ^ step; \
-                if (differs) break;                                          \
-            }                                                                \
-            while (next < end && (i64)offsets[next] - offsets[next - 1] == step) next++; \
-            APPEND(m, m->accesses->spans, (Run){lane, next - lane, offsets[lane] * scale, step * scale, 0}); \
-            lane = next;                                                     \
-        }                                                                    \
+                if (differs) break;                                                                                   \
+            }                                                                                                         \
+            while (next < end && (i64)offsets[next] - offsets[next - 1] == step) next++;                              \
+            APPEND(m, m->accesses->spans, (Run){lane, next - lane, offsets[lane] * scale, step * scale, 0});          \
+            lane = next;                                                                                              \
+        }                                                                                                             \
     }
 
 ADD_SPANS(add_narrow_spans, i32)
@@ -70,9 +70,12 @@ static void find_spans(Machine *m, const Instruction *i, i64 row, const i32 *mas
         if (mask) lane = end_of_stretch(mask, lane, columns, 0);
         end = mask ? end_of_stretch(mask, lane, columns, 1) : columns;
         if (lane == end) break;
-        if (!i->columns.stride[OFFSETS]) APPEND(m, m->accesses->spans, (Run){lane, end - lane, offset_at(m, i, row, 0), 0, 0});
-        else if (has_flag(i, HAS_WIDE_OFFSETS)) add_wide_spans(m, ROW(i64, OFFSETS, row), lane, end, scale);
-        else add_narrow_spans(m, ROW(i32, OFFSETS, row), lane, end, scale);
+        if (!i->columns.stride[OFFSETS])
+            APPEND(m, m->accesses->spans, (Run){lane, end - lane, offset_at(m, i, row, 0), 0, 0});
+        else if (has_flag(i, HAS_WIDE_OFFSETS))
+            add_wide_spans(m, ROW(i64, OFFSETS, row), lane, end, scale);
+        else
+            add_narrow_spans(m, ROW(i32, OFFSETS, row), lane, end, scale);
     }
 }
 
@@ -83,8 +86,10 @@ static const i32 *without_tainted_addresses(Machine *m, const Instruction *i, i6
         uint8_t of_mask = TAINTS(MASK, row)[column * i->columns.stride[MASK]], of_address = *TAINTS(BASE, row);
         if (!of_address) of_address = TAINTS(OFFSETS, row)[column * i->columns.stride[OFFSETS]];
         bool is_active = ROW(i32, MASK, row)[column * i->columns.stride[MASK]];
-        if (of_mask && deed == STORE) note(m, (Fact){.kind = POISON_IN_STORE_MASK, .place = i->place, .origin = of_mask});
-        if (of_address && is_active && !of_mask) note(m, (Fact){.kind = POISON_IN_ADDRESS, .place = i->place, .origin = of_address});
+        if (of_mask && deed == STORE)
+            note(m, (Fact){.kind = POISON_IN_STORE_MASK, .place = i->place, .origin = of_mask});
+        if (of_address && is_active && !of_mask)
+            note(m, (Fact){.kind = POISON_IN_ADDRESS, .place = i->place, .origin = of_address});
         kept[column] = is_active && !of_address;
     }
     return kept;
@@ -93,7 +98,8 @@ static const i32 *without_tainted_addresses(Machine *m, const Instruction *i, i6
 static bool has_taint(Machine *m, const Instruction *i, int operand, i64 row) {
     uint8_t found = 0;
     const uint8_t *taints = TAINTS(operand, row);
-    for (i64 lane = 0, count = i->columns.stride[operand] ? i->columns.size : 1; lane < count; lane++) found |= taints[lane];
+    for (i64 lane = 0, count = i->columns.stride[operand] ? i->columns.size : 1; lane < count; lane++)
+        found |= taints[lane];
     return found;
 }
 
@@ -124,14 +130,18 @@ static void add_run(Machine *m, Run numbered, i64 size) {
         Run *last = accesses->runs.count ? &accesses->runs.items[accesses->runs.count - 1] : NULL;
         bool continues = last && last->argument == run.argument && last->lane + last->count == run.lane &&
                          last->step == run.step && last->address + last->count * last->step == run.address;
-        if (continues) last->count += run.count;
-        else APPEND(m, accesses->runs, run);
+        if (continues)
+            last->count += run.count;
+        else
+            APPEND(m, accesses->runs, run);
         return;
     }
     for (i64 k = 0; k < run.count; k++) {
         Run single = unnumbered(m->launch, (Run){run.lane + k, 1, numbered.address + k * run.step, size, 0});
-        if (is_inside(m->launch, &single, size)) APPEND(m, accesses->runs, single);
-        else APPEND(m, accesses->strays, single);
+        if (is_inside(m->launch, &single, size))
+            APPEND(m, accesses->runs, single);
+        else
+            APPEND(m, accesses->strays, single);
     }
 }
 
@@ -164,7 +174,8 @@ static Stop settle_strays(Machine *m, const Instruction *i, Deed deed) {
     for (i64 at = 0; at < accesses->strays.count; at++) {
         Run stray = accesses->strays.items[at];
         const Argument *own = &launch->arguments[stray.argument];
-        if (stray.argument != asked_about) is_difference = may_be_a_difference(m, asked_about = stray.argument, sound_runs);
+        if (stray.argument != asked_about)
+            is_difference = may_be_a_difference(m, asked_about = stray.argument, sound_runs);
         if (is_difference && !launch->has_tables) return NEEDS_TABLES;
         i64 other = is_difference ? argument_at(launch, stray.address, size) : 0;
         if (other && launch->arguments[other].is_addressed) {
@@ -179,7 +190,8 @@ static Stop settle_strays(Machine *m, const Instruction *i, Deed deed) {
                 note(m, (Fact){OUT_OF_BOUNDS, i->place, stray.argument, .deed = deed, .offset = offset, .size = size});
             if (is_illegal) return ILLEGAL_ACCESS;
             /* A stray in a buffer's guard goes ahead, so that its case fails as on a GPU. */
-            stray.argument = stray.argument && holds(own->whole_start, own->whole_size, stray.address, size) ? 0 : STRAY;
+            stray.argument =
+                stray.argument && holds(own->whole_start, own->whole_size, stray.address, size) ? 0 : STRAY;
         }
         APPEND(m, accesses->runs, stray);
     }
@@ -194,7 +206,8 @@ Stop resolve(Machine *m, const Instruction *i, Deed deed) {
     bool has_spans = false;
     for (i64 row = 0; row < i->rows.size; row++) {
         const i32 *mask = ROW(i32, MASK, row);
-        if (m->is_following && (has_taint(m, i, BASE, row) || has_taint(m, i, OFFSETS, row) || has_taint(m, i, MASK, row))) {
+        if (m->is_following &&
+            (has_taint(m, i, BASE, row) || has_taint(m, i, OFFSETS, row) || has_taint(m, i, MASK, row))) {
             mask = without_tainted_addresses(m, i, row, deed);
             has_spans = false;
         } else if (!i->columns.stride[MASK]) {

@@ -1,6 +1,7 @@
 /* A store over what other threads of the same program have loaded, with no barrier between.
  *
- * Which thread holds a lane is the compiler's choice, but a lane of a load and the same lane of a store have one thread.
+ * Which thread holds a lane is the compiler's choice, but a lane of a load and the same lane of a store have one
+ * thread.
  */
 #include <stdlib.h>
 
@@ -82,7 +83,7 @@ static Written *entry_for(struct Barriers *barriers, i64 address) {
     return &barriers->written.items[at];
 }
 
-#define EACH_ELEMENT(access, run, k)                                                             \
+#define EACH_ELEMENT(access, run, k)                                                                      \
     for (const Run *run = (access)->runs.items; run < (access)->runs.items + (access)->runs.count; run++) \
         for (i64 k = 0; k < run->count; k++)
 
@@ -120,7 +121,8 @@ void check_overwritten_loads(Machine *m, const Instruction *i) {
     const Access *store = &barriers->store;
     describe(m, i, &barriers->store);
     bool is_indexed = false;
-    for (i64 at = barriers->load_count > REMEMBERED ? barriers->load_count - REMEMBERED : 0; at < barriers->load_count; at++) {
+    for (i64 at = barriers->load_count > REMEMBERED ? barriers->load_count - REMEMBERED : 0; at < barriers->load_count;
+         at++) {
         const Access *load = &barriers->loads[at % REMEMBERED];
         if (store->lowest > load->highest || store->highest < load->lowest || has_the_same_lanes(load, store)) continue;
         if (!is_indexed) index_store(m, i);

@@ -6,11 +6,11 @@
 
 #include "machine.h"
 
-#define REINTERPRET(name, Out, In)    \
-    INLINED Out name(In value) {      \
-        Out result;                   \
+#define REINTERPRET(name, Out, In)              \
+    INLINED Out name(In value) {                \
+        Out result;                             \
         memcpy(&result, &value, sizeof result); \
-        return result;                \
+        return result;                          \
     }
 REINTERPRET(bits_of_f32, u32, f32)
 REINTERPRET(f32_of_bits, f32, u32)
@@ -18,13 +18,13 @@ REINTERPRET(bits_of_f64, u64, f64)
 REINTERPRET(f64_of_bits, f64, u64)
 
 /* These ignore a NaN, and take -0 as less than 0, as a GPU does. */
-#define EXTREMES(F)                                                          \
-    INLINED F larger_##F(F a, F b) {                                         \
-        F plain = (a > b) | (b != b) ? a : b;                                \
+#define EXTREMES(F)                                                           \
+    INLINED F larger_##F(F a, F b) {                                          \
+        F plain = ((a > b) | (b != b)) ? a : b;                               \
         return a == b ? F##_of_bits(bits_of_##F(a) & bits_of_##F(b)) : plain; \
-    }                                                                        \
-    INLINED F smaller_##F(F a, F b) {                                        \
-        F plain = (a < b) | (b != b) ? a : b;                                \
+    }                                                                         \
+    INLINED F smaller_##F(F a, F b) {                                         \
+        F plain = ((a < b) | (b != b)) ? a : b;                               \
         return a == b ? F##_of_bits(bits_of_##F(a) | bits_of_##F(b)) : plain; \
     }
 EXTREMES(f32)
@@ -35,8 +35,8 @@ EXTREMES(f64)
 #define F32_NAN 0x7FC00000u
 
 typedef enum {
-    LIKE_IEEE,    /* the highest exponent holds the infinities and the NaNs */
-    NAN_IS_ONES,  /* no infinity */
+    LIKE_IEEE,   /* the highest exponent holds the infinities and the NaNs */
+    NAN_IS_ONES, /* no infinity */
     ALL_FINITE,
     NAN_IS_MINUS_ZERO, /* AMD's: no infinity, and one zero */
 } Specials;
@@ -67,7 +67,7 @@ INLINED f32 rounded(f32 value, Format format, bool towards_zero) {
     if (towards_zero) result -= result > bounded ? binade * power_of_two(-format.mantissa) : 0;
     bool overflows = towards_zero ? (format.specials == LIKE_IEEE) & (size == INFINITY) : format.width == 16;
     result = result > format.largest ? (overflows ? INFINITY : format.largest) : result;
-    u32 sign = (format.specials == NAN_IS_MINUS_ZERO) & (result == 0) ? 0 : bits_of_f32(value) & F32_SIGN;
+    u32 sign = ((format.specials == NAN_IS_MINUS_ZERO) & (result == 0)) ? 0 : bits_of_f32(value) & F32_SIGN;
     return value != value ? f32_of_bits(0x7FFFFFFF) : f32_of_bits(bits_of_f32(result) | sign);
 }
 
@@ -78,7 +78,8 @@ INLINED f32 unpacked(u32 code, Format format) {
     u32 normal = shifted + ((u32)(127 - format.bias) << 23);
     u32 subnormal = bits_of_f32((f32)(i32)size * power_of_two(1 - format.bias - format.mantissa));
     u32 bits = exponent ? normal : subnormal;
-    if (format.specials == LIKE_IEEE) bits = exponent == (sign_bit - 1) >> format.mantissa ? shifted | F32_INFINITY : bits;
+    if (format.specials == LIKE_IEEE)
+        bits = exponent == (sign_bit - 1) >> format.mantissa ? shifted | F32_INFINITY : bits;
     if (format.specials == NAN_IS_ONES) bits = size == sign_bit - 1 ? F32_NAN : bits;
     if (format.specials == NAN_IS_MINUS_ZERO) bits = code == sign_bit ? F32_NAN : bits;
     return f32_of_bits(bits | (code & sign_bit) << (32 - format.width));
@@ -89,7 +90,7 @@ INLINED u32 packed(f32 value, Format format) {
     f32 size = fabsf(value), least_normal = power_of_two(1 - format.bias);
     u32 normal = (bits - ((u32)(127 - format.bias) << 23)) >> (23 - format.mantissa);
     u32 subnormal = (u32)(i32)((size < least_normal ? size : 0) * power_of_two(format.bias - 1 + format.mantissa));
-    u32 special = format.specials == LIKE_IEEE ? (bits >> (23 - format.mantissa)) & (sign_bit - 1)
+    u32 special = format.specials == LIKE_IEEE           ? (bits >> (23 - format.mantissa)) & (sign_bit - 1)
                   : format.specials == NAN_IS_MINUS_ZERO ? sign_bit
                                                          : sign_bit - 1;
     u32 code = (i32)bits >= (i32)F32_INFINITY ? special : size < least_normal ? subnormal : normal;

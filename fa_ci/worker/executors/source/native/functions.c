@@ -64,7 +64,7 @@ INLINED f32 logarithm(f32 x, f32 of_two, f32 of_e) {
     f32 tail = square * fmaf(fmaf(fmaf(square, 2.0f / 9, 2.0f / 7), square, 2.0f / 5), square, 2.0f / 3);
     f32 result = fmaf((f32)(exponent - (is_subnormal ? 23 : 0)), of_two, fmaf(-s, f - tail, f) * of_e);
     f32 special = x == 0 ? -INFINITY : x < 0 ? NAN : x;
-    return (x > 0) & (x < INFINITY) ? result : special;
+    return ((x > 0) & (x < INFINITY)) ? result : special;
 }
 
 UNARY(exp_f32, f32, f32, exp_of(a))
@@ -79,8 +79,8 @@ UNARY(tanh_f64, f64, f64, tanh(a))
 UNARY(log_f64, f64, f64, log(a))
 UNARY(log2_f64, f64, f64, log2(a))
 
-#define FROM_THE_C_LIBRARY(name)                 \
-    UNARY(name##_f32, f32, f32, name##f(a))      \
+#define FROM_THE_C_LIBRARY(name) \
+    UNARY(name##_f32, f32, f32, name##f(a))                        \
     UNARY(name##_f64, f64, f64, name(a))
 
 FROM_THE_C_LIBRARY(sin)

@@ -2,30 +2,30 @@
 #include "elementwise.h"
 
 /* A shift by the whole width or more moves every bit out, as on a GPU. A division by zero gives 0. */
-#define INTEGER_OPERATIONS(S, U, bits)                                       \
-    BINARY(add_##S, U, U, a + b)                                             \
-    BINARY(subtract_##S, U, U, a - b)                                        \
-    BINARY(multiply_##S, U, U, a * b)                                        \
-    BINARY(and_##S, U, U, a & b)                                             \
-    BINARY(or_##S, U, U, a | b)                                              \
-    BINARY(xor_##S, U, U, a ^ b)                                             \
-    BINARY(shift_left_##S, U, U, b < bits ? a << (b & (bits - 1)) : 0)       \
-    BINARY(shift_right_##S, S, S, a >> ((U)b < bits ? b : bits - 1))         \
-    BINARY(shift_right_unsigned_##S, U, U, b < bits ? a >> (b & (bits - 1)) : 0) \
-    BINARY(divide_unsigned_##S, U, U, b ? a / b : 0)                         \
-    BINARY(remainder_unsigned_##S, U, U, b ? a % b : 0)                      \
-    BINARY(remainder_##S, S, S, b == 0 || b == -1 ? 0 : a % b)               \
-    BINARY(divide_##S, U, S, b == 0 ? 0 : b == -1 ? -(U)a : (U)(a / b))      \
-    BINARY(minimum_##S, S, S, a < b ? a : b)                                 \
-    BINARY(maximum_##S, S, S, a > b ? a : b)                                 \
-    BINARY(minimum_unsigned_##S, U, U, a < b ? a : b)                        \
-    BINARY(maximum_unsigned_##S, U, U, a > b ? a : b)                        \
-    BINARY(equal_##S, i32, S, a == b)                                        \
-    BINARY(unequal_##S, i32, S, a != b)                                      \
-    BINARY(less_##S, i32, S, a < b)                                          \
-    BINARY(less_or_equal_##S, i32, S, a <= b)                                \
-    BINARY(less_unsigned_##S, i32, U, a < b)                                 \
-    BINARY(less_or_equal_unsigned_##S, i32, U, a <= b)                       \
+#define INTEGER_OPERATIONS(S, U, bits) \
+    BINARY(add_##S, U, U, a + b)                             \
+    BINARY(subtract_##S, U, U, a - b)                             \
+    BINARY(multiply_##S, U, U, a * b)                             \
+    BINARY(and_##S, U, U, a & b)                             \
+    BINARY(or_##S, U, U, a | b)                             \
+    BINARY(xor_##S, U, U, a ^ b)                             \
+    BINARY(shift_left_##S, U, U, b < bits ? a << (b & (bits - 1)) : 0)                             \
+    BINARY(shift_right_##S, S, S, a >> ((U)b < bits ? b : bits - 1))                             \
+    BINARY(shift_right_unsigned_##S, U, U, b < bits ? a >> (b & (bits - 1)) : 0)                             \
+    BINARY(divide_unsigned_##S, U, U, b ? a / b : 0)                             \
+    BINARY(remainder_unsigned_##S, U, U, b ? a % b : 0)                             \
+    BINARY(remainder_##S, S, S, b == 0 || b == -1 ? 0 : a % b)                             \
+    BINARY(divide_##S, U, S, b == 0 ? 0 : b == -1 ? -(U)a : (U)(a / b))                             \
+    BINARY(minimum_##S, S, S, a < b ? a : b)                             \
+    BINARY(maximum_##S, S, S, a > b ? a : b)                             \
+    BINARY(minimum_unsigned_##S, U, U, a < b ? a : b)                             \
+    BINARY(maximum_unsigned_##S, U, U, a > b ? a : b)                             \
+    BINARY(equal_##S, i32, S, a == b)                             \
+    BINARY(unequal_##S, i32, S, a != b)                             \
+    BINARY(less_##S, i32, S, a < b)                             \
+    BINARY(less_or_equal_##S, i32, S, a <= b)                             \
+    BINARY(less_unsigned_##S, i32, U, a < b)                             \
+    BINARY(less_or_equal_unsigned_##S, i32, U, a <= b)                             \
     UNARY(absolute_##S, U, S, a < 0 ? -(U)a : (U)a)
 
 INTEGER_OPERATIONS(i32, u32, 32)
@@ -58,18 +58,18 @@ UNARY(i32_to_i64, i64, i32, a)
 UNARY(u32_to_i64, i64, u32, a)
 
 /* Addresses move by steps of `option[0]` bytes. */
-#define ADVANCE(name, Step)                                                  \
-    OPERATION(name) {                                                        \
-        i64 size = i->option[0], columns = i->columns.size;                  \
-        i64 base_stride = i->columns.stride[FIRST], step_stride = i->columns.stride[SECOND]; \
-        for (i64 row = 0; row < i->rows.size; row++) {                       \
-            i64 *restrict out = ROW(i64, RESULT, row);                       \
-            const i64 *bases = ROW(i64, FIRST, row);                         \
-            const Step *steps = ROW(Step, SECOND, row);                      \
-            for (i64 column = 0; column < columns; column++)                 \
+#define ADVANCE(name, Step)                                                                     \
+    OPERATION(name) {                                                                           \
+        i64 size = i->option[0], columns = i->columns.size;                                     \
+        i64 base_stride = i->columns.stride[FIRST], step_stride = i->columns.stride[SECOND];    \
+        for (i64 row = 0; row < i->rows.size; row++) {                                          \
+            i64 *restrict out = ROW(i64, RESULT, row);                                          \
+            const i64 *bases = ROW(i64, FIRST, row);                                            \
+            const Step *steps = ROW(Step, SECOND, row);                                         \
+            for (i64 column = 0; column < columns; column++)                                    \
                 out[column] = bases[column * base_stride] + steps[column * step_stride] * size; \
-        }                                                                    \
-        return GO_ON;                                                        \
+        }                                                                                       \
+        return GO_ON;                                                                           \
     }
 
 ADVANCE(advance_by_i32, i32)

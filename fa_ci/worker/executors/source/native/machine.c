@@ -67,8 +67,10 @@ static void each_plane(Machine *m, Operation operation, const Instruction *whole
     part.outer_count--;
     part.outer_first++;
     for (i64 index = 0; index < axis->size; index++) {
-        if (part.outer_count) each_plane(m, operation, &part);
-        else operation(m, &part);
+        if (part.outer_count)
+            each_plane(m, operation, &part);
+        else
+            operation(m, &part);
         for (int operand = 0; operand < OPERANDS; operand++) part.at[operand] += axis->stride[operand];
     }
 }
@@ -121,7 +123,8 @@ EXPORTED void end_launch(Machine *m) {
     free(m);
 }
 
-EXPORTED const i64 structure_sizes[] = {sizeof(Axis), sizeof(Instruction), sizeof(Argument), sizeof(Fact), sizeof(Launch)};
+EXPORTED const i64 structure_sizes[] = {sizeof(Axis), sizeof(Instruction), sizeof(Argument), sizeof(Fact),
+                                        sizeof(Launch)};
 
 static i64 program_count(const Launch *launch) { return launch->grid[0] * launch->grid[1] * launch->grid[2]; }
 

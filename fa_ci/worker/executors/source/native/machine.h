@@ -35,11 +35,11 @@ typedef double f64;
 typedef enum {
     GO_ON,
     FINISHED,
-    PAUSED,          /* so that Python can handle signals */
-    HOST_CALL,       /* Python does the work of the instruction */
-    NEEDS_TABLES,    /* a pointer may lead to a tensor that is no argument */
-    ILLEGAL_ACCESS,  /* with the sanitizer off */
-    WAITS_FOREVER,   /* for a program that has not run yet */
+    PAUSED,         /* so that Python can handle signals */
+    HOST_CALL,      /* Python does the work of the instruction */
+    NEEDS_TABLES,   /* a pointer may lead to a tensor that is no argument */
+    ILLEGAL_ACCESS, /* with the sanitizer off */
+    WAITS_FOREVER,  /* for a program that has not run yet */
     OUT_OF_MEMORY,
 } Stop;
 
@@ -49,7 +49,9 @@ typedef struct Machine Machine;
 typedef struct Instruction Instruction;
 typedef Stop (*Operation)(Machine *, const Instruction *);
 
-#define OPERATION(name) EXPORTED Stop name(Machine *m, const Instruction *i); Stop name(Machine *m, const Instruction *i)
+#define OPERATION(name)                                   \
+    EXPORTED Stop name(Machine *m, const Instruction *i); \
+    Stop name(Machine *m, const Instruction *i)
 
 typedef struct {
     i64 size;
@@ -80,8 +82,8 @@ typedef struct {
     i64 may_hold_poison;         /* in a type that is too narrow to show it */
     i64 suspect;                 /* the origin of the poison that a kernel has stored here, or 0 */
     i64 is_read, is_written;
-    i64 is_updated;              /* by an atomic */
-    i64 is_suspect_read;         /* since poison was last stored here */
+    i64 is_updated;      /* by an atomic */
+    i64 is_suspect_read; /* since poison was last stored here */
 } Argument;
 
 typedef enum { LOAD, STORE, ATOMIC } Deed;
@@ -131,9 +133,15 @@ typedef struct {
 } Launch;
 
 /* An array that grows. */
-#define LIST(type) struct { type *items; i64 count, capacity; }
-#define RESERVE(m, list, wanted) \
-    ((wanted) > (list).capacity ? (void)((list).items = grown(m, (list).items, &(list).capacity, wanted, sizeof *(list).items)) : (void)0)
+#define LIST(type)           \
+    struct {                 \
+        type *items;         \
+        i64 count, capacity; \
+    }
+#define RESERVE(m, list, wanted)                                                                         \
+    ((wanted) > (list).capacity                                                                          \
+         ? (void)((list).items = grown(m, (list).items, &(list).capacity, wanted, sizeof *(list).items)) \
+         : (void)0)
 #define APPEND(m, list, ...) (RESERVE(m, list, (list).count + 1), (list).items[(list).count++] = __VA_ARGS__)
 
 struct Machine {

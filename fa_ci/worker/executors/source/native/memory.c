@@ -9,17 +9,18 @@ enum { POLLS_OF_A_WAIT = 20000 };
 #define STRAY_BITS 0x3C3C3C3C3C3C3C3Cull
 
 /* A kernel can cast a pointer, so an address need not be aligned. */
-#define MOVES(bytes, Stored, Lane)                                           \
-    typedef Stored Unaligned##bytes __attribute__((aligned(1)));             \
-    INLINED void read_##bytes(Lane *restrict lanes, const char *memory, i64 count, i64 step) { \
+#define MOVES(bytes, Stored, Lane)                                                                             \
+    typedef Stored Unaligned##bytes __attribute__((aligned(1)));                                               \
+    INLINED void read_##bytes(Lane *restrict lanes, const char *memory, i64 count, i64 step) {                 \
         INDEPENDENT for (i64 k = 0; k < count; k++) lanes[k] = *(const Unaligned##bytes *)(memory + k * step); \
-    }                                                                        \
-    INLINED void write_##bytes(const Lane *restrict lanes, char *memory, i64 count, i64 step, uint8_t *restrict changed) { \
-        for (i64 k = 0; k < count; k++) {                                    \
-            Unaligned##bytes *element = (Unaligned##bytes *)(memory + k * step); \
-            changed[k] = *element != (Stored)lanes[k];                       \
-            *element = (Stored)lanes[k];                                     \
-        }                                                                    \
+    }                                                                                                          \
+    INLINED void write_##bytes(const Lane *restrict lanes, char *memory, i64 count, i64 step,                  \
+                               uint8_t *restrict changed) {                                                    \
+        for (i64 k = 0; k < count; k++) {                                                                      \
+            Unaligned##bytes *element = (Unaligned##bytes *)(memory + k * step);                               \
+            changed[k] = *element != (Stored)lanes[k];                                                         \
+            *element = (Stored)lanes[k];                                                                       \
+        }                                                                                                      \
     }
 
 MOVES(1, uint8_t, u32)
@@ -28,15 +29,21 @@ MOVES(4, u32, u32)
 MOVES(8, u64, u64)
 
 /* With the step as a constant, the compiler vectorises the usual case. */
-#define READ(bytes, Lane)                                                    \
-    case bytes:                                                              \
-        if (run->step == bytes) read_##bytes((Lane *)lanes + run->lane, (char *)run->address, run->count, bytes); \
-        else read_##bytes((Lane *)lanes + run->lane, (char *)run->address, run->count, run->step); \
+#define READ(bytes, Lane)                                                                         \
+    case bytes:                                                                                   \
+        if (run->step == bytes)                                                                   \
+            read_##bytes((Lane *)lanes + run->lane, (char *)run->address, run->count, bytes);     \
+        else                                                                                      \
+            read_##bytes((Lane *)lanes + run->lane, (char *)run->address, run->count, run->step); \
         break;
-#define WRITE(bytes, Lane)                                                   \
-    case bytes:                                                              \
-        if (run->step == bytes) write_##bytes((const Lane *)lanes + run->lane, (char *)run->address, run->count, bytes, changed + run->lane); \
-        else write_##bytes((const Lane *)lanes + run->lane, (char *)run->address, run->count, run->step, changed + run->lane); \
+#define WRITE(bytes, Lane)                                                                              \
+    case bytes:                                                                                         \
+        if (run->step == bytes)                                                                         \
+            write_##bytes((const Lane *)lanes + run->lane, (char *)run->address, run->count, bytes,     \
+                          changed + run->lane);                                                         \
+        else                                                                                            \
+            write_##bytes((const Lane *)lanes + run->lane, (char *)run->address, run->count, run->step, \
+                          changed + run->lane);                                                         \
         break;
 
 static void read_run(const Instruction *i, const Run *run, void *lanes) {
@@ -72,7 +79,8 @@ static Stop count_poll(Machine *m, const Instruction *i) {
     u64 digest = 0;
     EACH_RUN(m, run) {
         digest = (digest + (u64)run->address) * 0x9E3779B97F4A7C15ull;
-        for (i64 k = 0; k < run->count; k++) digest = digest * 31 + get_lane(lanes_of(m, i, RESULT), run->lane + k, size_of(i));
+        for (i64 k = 0; k < run->count; k++)
+            digest = digest * 31 + get_lane(lanes_of(m, i, RESULT), run->lane + k, size_of(i));
     }
     i64 at = 0;
     while (at < accesses->polls.count && accesses->polls.items[at].instruction != i) at++;
@@ -165,7 +173,8 @@ static void update_run(Machine *m, const Instruction *i, const Run *run, void *f
     }
     read_run(i, run, old);
     if (i->option[UPDATE_OPTION] == FLOAT_ADD && size == 4) {
-        for (i64 lane = first; lane < end; lane++) ((f32 *)fresh)[lane] = ((f32 *)old)[lane] + ((const f32 *)operands)[lane];
+        for (i64 lane = first; lane < end; lane++)
+            ((f32 *)fresh)[lane] = ((f32 *)old)[lane] + ((const f32 *)operands)[lane];
     } else {
         for (i64 lane = first; lane < end; lane++) {
             u64 operand = get_lane(operands, lane, size), wanted = compares ? get_lane(expected, lane, size) : 0;
@@ -195,10 +204,12 @@ OPERATION(update) {
     void *fresh = scratch(m, lane_count(i) * (lane_size(i) + 2));
     memset(lanes_of(m, i, RESULT), 0, (size_t)(lane_count(i) * lane_size(i)));
     EACH_RUN(m, run) {
-        if (run->step) update_run(m, i, run, fresh, changed);
-        else for (i64 k = 0; k < run->count; k++) { /* lanes that share an address take turns */
-            update_run(m, i, &(Run){run->lane + k, 1, run->address, 0, run->argument}, fresh, changed);
-        }
+        if (run->step)
+            update_run(m, i, run, fresh, changed);
+        else
+            for (i64 k = 0; k < run->count; k++) { /* lanes that share an address take turns */
+                update_run(m, i, &(Run){run->lane + k, 1, run->address, 0, run->argument}, fresh, changed);
+            }
     }
     if (m->launch->sanitizes) {
         notice_poison(m, i);

@@ -27,8 +27,19 @@ enum {
 };
 
 typedef enum {
-    AND, OR, XOR, ADD, MAXIMUM, MINIMUM, UNSIGNED_MAXIMUM, UNSIGNED_MINIMUM,
-    FLOAT_ADD, FLOAT_MAXIMUM, FLOAT_MINIMUM, EXCHANGE, COMPARE_AND_SWAP,
+    AND,
+    OR,
+    XOR,
+    ADD,
+    MAXIMUM,
+    MINIMUM,
+    UNSIGNED_MAXIMUM,
+    UNSIGNED_MINIMUM,
+    FLOAT_ADD,
+    FLOAT_MAXIMUM,
+    FLOAT_MINIMUM,
+    EXCHANGE,
+    COMPARE_AND_SWAP,
 } Update;
 
 /* Lanes that follow each other, at even steps in memory. */
@@ -45,11 +56,16 @@ struct Accesses {
     LIST(Run) spans, strays;
     i64 active_lanes;
     LIST(uint8_t) changed;
-    LIST(struct Poll { const Instruction *instruction; u64 digest; i64 count; }) polls;
+    LIST(struct Poll {
+        const Instruction *instruction;
+        u64 digest;
+        i64 count;
+    }) polls;
 };
 
-#define EACH_RUN(m, run) \
-    for (const Run *run = (m)->accesses->runs.items, *run##_end = run + (m)->accesses->runs.count; run < run##_end; run++)
+#define EACH_RUN(m, run)                                                                                            \
+    for (const Run *run = (m)->accesses->runs.items, *run##_end = run + (m)->accesses->runs.count; run < run##_end; \
+         run++)
 
 INLINED i64 size_of(const Instruction *i) { return i->option[SIZE_OPTION]; }
 INLINED bool has_flag(const Instruction *i, int flag) { return i->option[FLAGS_OPTION] & flag; }
@@ -62,8 +78,10 @@ INLINED u64 get_lane(const void *lanes, i64 lane, i64 size) {
     return size == 8 ? ((const u64 *)lanes)[lane] : ((const u32 *)lanes)[lane];
 }
 INLINED void set_lane(void *lanes, i64 lane, i64 size, u64 bits) {
-    if (size == 8) ((u64 *)lanes)[lane] = bits;
-    else ((u32 *)lanes)[lane] = (u32)bits;
+    if (size == 8)
+        ((u64 *)lanes)[lane] = bits;
+    else
+        ((u32 *)lanes)[lane] = (u32)bits;
 }
 
 /* The bias keeps a negative offset from changing the number. */

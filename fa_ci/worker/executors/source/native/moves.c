@@ -3,28 +3,30 @@
 
 enum { BLOCK = 16 }; /* rows that a transposing copy writes together, so that it uses all of each line that it reads */
 
-#define COPY(name, type, rows_of)                                            \
-    OPERATION(name) {                                                        \
-        i64 rows = i->rows.size, columns = i->columns.size;                  \
-        i64 out_step = i->columns.stride[RESULT], step = i->columns.stride[FIRST]; \
-        if (out_step == 1 && step <= 1) {                                    \
-            for (i64 row = 0; row < rows; row++) {                           \
-                type *restrict out = rows_of(type, RESULT, row);             \
-                const type *in = rows_of(type, FIRST, row), only = *in;      \
-                if (step && columns > 1) memcpy(out, in, (size_t)columns * sizeof(type)); \
-                else for (i64 column = 0; column < columns; column++) out[column] = only; \
-            }                                                                \
-            return GO_ON;                                                    \
-        }                                                                    \
-        for (i64 first = 0; first < columns; first += BLOCK) {               \
-            i64 end = first + BLOCK < columns ? first + BLOCK : columns;     \
-            for (i64 row = 0; row < rows; row++) {                           \
-                type *restrict out = rows_of(type, RESULT, row);             \
-                const type *in = rows_of(type, FIRST, row);                  \
+#define COPY(name, type, rows_of)                                                                            \
+    OPERATION(name) {                                                                                        \
+        i64 rows = i->rows.size, columns = i->columns.size;                                                  \
+        i64 out_step = i->columns.stride[RESULT], step = i->columns.stride[FIRST];                           \
+        if (out_step == 1 && step <= 1) {                                                                    \
+            for (i64 row = 0; row < rows; row++) {                                                           \
+                type *restrict out = rows_of(type, RESULT, row);                                             \
+                const type *in = rows_of(type, FIRST, row), only = *in;                                      \
+                if (step && columns > 1)                                                                     \
+                    memcpy(out, in, (size_t)columns * sizeof(type));                                         \
+                else                                                                                         \
+                    for (i64 column = 0; column < columns; column++) out[column] = only;                     \
+            }                                                                                                \
+            return GO_ON;                                                                                    \
+        }                                                                                                    \
+        for (i64 first = 0; first < columns; first += BLOCK) {                                               \
+            i64 end = first + BLOCK < columns ? first + BLOCK : columns;                                     \
+            for (i64 row = 0; row < rows; row++) {                                                           \
+                type *restrict out = rows_of(type, RESULT, row);                                             \
+                const type *in = rows_of(type, FIRST, row);                                                  \
                 for (i64 column = first; column < end; column++) out[column * out_step] = in[column * step]; \
-            }                                                                \
-        }                                                                    \
-        return GO_ON;                                                        \
+            }                                                                                                \
+        }                                                                                                    \
+        return GO_ON;                                                                                        \
     }
 
 #define TAINT_ROW(type, operand, row) TAINTS(operand, row)
@@ -38,15 +40,15 @@ INLINED i64 index_at(Machine *m, const Instruction *i, i64 lane) {
     return index < i->option[0] ? index : 0;
 }
 
-#define INDEXING(width, type)                                                \
-    OPERATION(gather_##width) {                                              \
-        for (i64 lane = 0; lane < i->columns.size; lane++)                   \
+#define INDEXING(width, type)                                                     \
+    OPERATION(gather_##width) {                                                   \
+        for (i64 lane = 0; lane < i->columns.size; lane++)                        \
             LANES(type, RESULT)[lane] = LANES(type, FIRST)[index_at(m, i, lane)]; \
-        return GO_ON;                                                        \
-    }                                                                        \
-    OPERATION(put_##width) {                                                 \
-        LANES(type, RESULT)[index_at(m, i, 0)] = *LANES(type, FIRST);        \
-        return GO_ON;                                                        \
+        return GO_ON;                                                             \
+    }                                                                             \
+    OPERATION(put_##width) {                                                      \
+        LANES(type, RESULT)[index_at(m, i, 0)] = *LANES(type, FIRST);             \
+        return GO_ON;                                                             \
     }
 
 INDEXING(narrow, u32)

@@ -11,10 +11,10 @@
 typedef struct {
     i64 program;
     u32 place;
-    u32 first;       /* the first step of its program */
-    u32 last_atomic; /* of its program, before this step */
-    u32 links;       /* the latest link to a step that it came after */
-    u32 seen_by;     /* the first step of the latest program whose search has come here */
+    u32 first;               /* the first step of its program */
+    u32 last_atomic;         /* of its program, before this step */
+    u32 links;               /* the latest link to a step that it came after */
+    u32 seen_by;             /* the first step of the latest program whose search has come here */
     u32 reached, reached_by; /* in a program's first step: the latest of its steps that such a search has found */
 } Step;
 

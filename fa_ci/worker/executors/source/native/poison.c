@@ -10,8 +10,10 @@ static bool is_evident(const Instruction *i) { return size_of(i) >= 4 || (size_o
 
 static bool has_lane(const void *lanes, i64 count, i64 size, u64 bits) {
     i32 found = 0;
-    if (size == 8) for (i64 lane = 0; lane < count; lane++) found |= ((const u64 *)lanes)[lane] == bits;
-    else for (i64 lane = 0; lane < count; lane++) found |= ((const u32 *)lanes)[lane] == (u32)bits;
+    if (size == 8)
+        for (i64 lane = 0; lane < count; lane++) found |= ((const u64 *)lanes)[lane] == bits;
+    else
+        for (i64 lane = 0; lane < count; lane++) found |= ((const u32 *)lanes)[lane] == (u32)bits;
     return found;
 }
 
@@ -37,8 +39,10 @@ static void taint_by_mask(Machine *m, const Instruction *i) {
     i64 columns = i->columns.size;
     for (i64 row = 0; row < i->rows.size; row++) {
         uint8_t *out = TAINTS(RESULT, 0) + row * columns;
-        if (i->columns.stride[MASK]) memcpy(out, TAINTS(MASK, row), (size_t)columns);
-        else memset(out, *TAINTS(MASK, row), (size_t)columns);
+        if (i->columns.stride[MASK])
+            memcpy(out, TAINTS(MASK, row), (size_t)columns);
+        else
+            memset(out, *TAINTS(MASK, row), (size_t)columns);
     }
 }
 

@@ -10,14 +10,14 @@
 #include "memory.h"
 #include "order.h"
 
-enum { NARROW = 32 };           /* an atomic on more places orders programs as if it were on the whole allocation */
+enum { NARROW = 32 };            /* an atomic on more places orders programs as if it were on the whole allocation */
 enum { SMALL_SHADOW = 1 << 20 }; /* bytes. A larger one takes memory only for the pages that are touched */
 enum { LAST_ATOMIC = ATOMIC + 1, SHADOWS };
 
 typedef struct {
     /* A cell holds twice the number of a step, plus 1 if the launch has changed the value or the step is a load. */
     u32 *shadows[SHADOWS];
-    i64 unit;                  /* the bytes that a cell stands for */
+    i64 unit; /* the bytes that a cell stands for */
     size_t shadow_bytes;
     u32 last_wide_atomic;
     LIST(u32) narrow_atomics; /* since then */
@@ -25,7 +25,7 @@ typedef struct {
 
 struct Races {
     Order order;
-    LIST(History) histories;   /* by the number of the allocation */
+    LIST(History) histories; /* by the number of the allocation */
     LIST(u32) steps_by_place;
 };
 
@@ -35,8 +35,10 @@ void start_program_for_races(Machine *m) { start_order(m, &m->races->order); }
 
 static void free_shadows(History *history) {
     for (int kind = 0; kind < SHADOWS; kind++) {
-        if (history->shadows[kind] && history->shadow_bytes >= SMALL_SHADOW) munmap(history->shadows[kind], history->shadow_bytes);
-        else free(history->shadows[kind]);
+        if (history->shadows[kind] && history->shadow_bytes >= SMALL_SHADOW)
+            munmap(history->shadows[kind], history->shadow_bytes);
+        else
+            free(history->shadows[kind]);
         history->shadows[kind] = NULL;
     }
 }
@@ -70,7 +72,8 @@ static History *history_of(Machine *m, const Instruction *i, const Run *run) {
 static u32 *shadow_of(Machine *m, History *history, int kind) {
     if (history->shadows[kind]) return history->shadows[kind];
     if (history->shadow_bytes < SMALL_SHADOW) return history->shadows[kind] = zeroed(m, history->shadow_bytes);
-    void *pages = mmap(NULL, history->shadow_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *pages =
+        mmap(NULL, history->shadow_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED) longjmp(m->out_of_memory, 1);
     madvise(pages, history->shadow_bytes, MADV_NOHUGEPAGE);
     return history->shadows[kind] = pages;
@@ -91,8 +94,8 @@ typedef struct {
     i64 first, step, count;
 } Cells;
 
-#define EACH_LINE_OF_CELLS(cells, m, i, run, history)                                                           \
-    for (Cells cells = cells_of(m, run, history), *cells##_once = &cells; cells##_once; cells##_once = NULL)    \
+#define EACH_LINE_OF_CELLS(cells, m, i, run, history)                                                        \
+    for (Cells cells = cells_of(m, run, history), *cells##_once = &cells; cells##_once; cells##_once = NULL) \
         for (i64 covered = 0; covered < size_of(i); covered += (history)->unit, cells.first++)
 
 INLINED Cells cells_of(Machine *m, const Run *run, const History *history) {
@@ -107,8 +110,10 @@ INLINED bool is_anothers(u32 cell, u32 first) { return cell - 1 < 2 * first - 1;
 static bool has_anothers(const u32 *shadow, Cells cells, u32 first) {
     i32 found = 0;
     shadow += cells.first;
-    if (cells.step == 1) for (i64 k = 0; k < cells.count; k++) found |= is_anothers(shadow[k], first);
-    else for (i64 k = 0; k < cells.count; k++) found |= is_anothers(shadow[k * cells.step], first);
+    if (cells.step == 1)
+        for (i64 k = 0; k < cells.count; k++) found |= is_anothers(shadow[k], first);
+    else
+        for (i64 k = 0; k < cells.count; k++) found |= is_anothers(shadow[k * cells.step], first);
     return found;
 }
 
@@ -147,14 +152,18 @@ static void record_loads(Machine *m, u32 *shadow, Cells cells, u32 number) {
     } else if (cells.step == 1) {
         for (i64 k = 0; k < cells.count; k++) shadow[k] = is_anothers(shadow[k], first) ? shadow[k] : own;
     } else {
-        for (i64 k = 0; k < cells.count; k++) if (!is_anothers(shadow[k * cells.step], first)) shadow[k * cells.step] = own;
+        for (i64 k = 0; k < cells.count; k++)
+            if (!is_anothers(shadow[k * cells.step], first)) shadow[k * cells.step] = own;
     }
 }
 
 static void record_writes(u32 *restrict shadow, Cells cells, u32 number, const uint8_t *restrict changed) {
     shadow += cells.first;
-    if (cells.step == 1) for (i64 k = 0; k < cells.count; k++) shadow[k] = (shadow[k] & 1) | changed[k] | 2 * number;
-    else for (i64 k = 0; k < cells.count; k++) shadow[k * cells.step] = (shadow[k * cells.step] & 1) | changed[k] | 2 * number;
+    if (cells.step == 1)
+        for (i64 k = 0; k < cells.count; k++) shadow[k] = (shadow[k] & 1) | changed[k] | 2 * number;
+    else
+        for (i64 k = 0; k < cells.count; k++)
+            shadow[k * cells.step] = (shadow[k * cells.step] & 1) | changed[k] | 2 * number;
 }
 
 /* Order an atomic after those on the same places. One that only looks is also after a plain store of a flag. */
@@ -164,7 +173,8 @@ static void synchronize(Machine *m, const Instruction *i, const Run *run, u32 nu
     Cells cells = cells_of(m, run, history);
     follow_step(m, order, history->last_wide_atomic, waits);
     if (m->accesses->active_lanes > NARROW) {
-        for (i64 at = 0; at < history->narrow_atomics.count; at++) follow_step(m, order, history->narrow_atomics.items[at], waits);
+        for (i64 at = 0; at < history->narrow_atomics.count; at++)
+            follow_step(m, order, history->narrow_atomics.items[at], waits);
         history->narrow_atomics.count = 0;
         history->last_wide_atomic = number;
     } else {
@@ -176,7 +186,8 @@ static void synchronize(Machine *m, const Instruction *i, const Run *run, u32 nu
         APPEND(m, history->narrow_atomics, number);
     }
     if (only_looks && history->shadows[STORE])
-        for (i64 k = 0; k < cells.count; k++) follow_step(m, order, history->shadows[STORE][cells.first + k * cells.step] >> 1, waits);
+        for (i64 k = 0; k < cells.count; k++)
+            follow_step(m, order, history->shadows[STORE][cells.first + k * cells.step] >> 1, waits);
 }
 
 /* If the running program was the last to use an atomic on these places, its plain store frees a lock. */
@@ -218,7 +229,8 @@ void check_reads(Machine *m, const Instruction *i) {
 }
 
 static bool changes_nothing(Machine *m, const uint8_t *changed) {
-    EACH_RUN(m, run) if (run->argument > 0 && memchr(changed + run->lane, 1, (size_t)run->count)) return false;
+    EACH_RUN(m, run)
+        if (run->argument > 0 && memchr(changed + run->lane, 1, (size_t)run->count)) return false;
     return true;
 }
 
@@ -241,7 +253,8 @@ void check_writes(Machine *m, const Instruction *i, Deed deed, const uint8_t *ch
             static const Deed others[] = {STORE, ATOMIC, LOAD};
             for (int at = 0; at < 3 && !has_conflict; at++) {
                 if (deed == ATOMIC && others[at] == ATOMIC) continue;
-                has_conflict = find_conflict(m, i, run, history->shadows[others[at]], cells, deed, others[at], changed + run->lane);
+                has_conflict = find_conflict(m, i, run, history->shadows[others[at]], cells, deed, others[at],
+                                             changed + run->lane);
             }
             record_writes(shadow_of(m, history, (int)deed), cells, number, changed + run->lane);
         }

@@ -7,8 +7,9 @@
 
 #define TAINT(operand) (TAINTS(operand, row)[column * i->columns.stride[operand]])
 #define VALUE(type, operand) (ROW(type, operand, row)[column * i->columns.stride[operand]])
-#define EACH_LANE \
-    for (i64 row = 0; row < i->rows.size; row++) for (i64 column = 0; column < i->columns.size; column++)
+#define EACH_LANE                                \
+    for (i64 row = 0; row < i->rows.size; row++) \
+        for (i64 column = 0; column < i->columns.size; column++)
 
 OPERATION(follow_elementwise) {
     i64 columns = i->columns.size;
@@ -32,14 +33,15 @@ OPERATION(follow_select) {
 }
 
 /* A sound operand that equals `option[0]` decides the result alone, as 0 does in a product of integers. */
-#define UNLESS_DECIDED(name, type)                                           \
-    OPERATION(name) {                                                        \
-        EACH_LANE {                                                          \
-            uint8_t first = TAINT(FIRST), second = TAINT(SECOND);            \
-            bool is_decided = (!first && VALUE(type, FIRST) == i->option[0]) || (!second && VALUE(type, SECOND) == i->option[0]); \
-            TAINT(RESULT) = is_decided ? 0 : first ? first : second;         \
-        }                                                                    \
-        return GO_ON;                                                        \
+#define UNLESS_DECIDED(name, type)                                                                                  \
+    OPERATION(name) {                                                                                               \
+        EACH_LANE {                                                                                                 \
+            uint8_t first = TAINT(FIRST), second = TAINT(SECOND);                                                   \
+            bool is_decided =                                                                                       \
+                (!first && VALUE(type, FIRST) == i->option[0]) || (!second && VALUE(type, SECOND) == i->option[0]); \
+            TAINT(RESULT) = is_decided ? 0 : first ? first : second;                                                \
+        }                                                                                                           \
+        return GO_ON;                                                                                               \
     }
 
 UNLESS_DECIDED(follow_unless_decided_i32, i32)

@@ -13,11 +13,11 @@ _LARGEST = {"f16": 65504.0, "bf16": float.fromhex("0x1.fep127")}
 
 
 def convert(registers: Registers, statement: Statement) -> Tile:
-    if len(statement.types) != 2 or any(
-        lanes_of(each)[0] == "ue8m0" or each.endswith("x4") for each in statement.types
-    ):
+    if len(statement.types) != 2 or any(each.endswith("x4") for each in statement.types):
         raise statement.gap()
     to, source = statement.types
+    if source == "ue8m0x2":
+        return _from_exponents(registers, statement)
     if lanes_of(source)[0] not in FLOATS:
         return _from_integer(registers, statement, to, source)
     # Of two operands, the first goes into the upper half.
@@ -26,6 +26,8 @@ def convert(registers: Registers, statement: Statement) -> Tile:
         values = [floats.flushed(registers.code, each, "f32") for each in values]
     for modifier in set(statement.modifiers) & set(_TO_WHOLE):
         values = [registers.code.compute(_TO_WHOLE[modifier], each) for each in values]
+    if to == "ue8m0x2":
+        return registers.joined([_to_exponent(registers, statement, each) for each in values], 8)
     if lanes_of(to)[0] not in FLOATS:
         return _float_to_integer(registers, statement, values[0], to, source)
     if to == "tf32":
@@ -54,6 +56,28 @@ def _to_tf32(registers: Registers, statement: Statement, tile: Tile) -> Tile:
     elif "rna" in statement.modifiers:
         bits = code.compute("add", bits, 0x1000)
     return code.select(code.compare("equal", tile, tile), code.compute("and", bits, 0xFFFFE000), 0x7FFFE000)
+
+
+def _to_exponent(registers: Registers, statement: Statement, tile: Tile) -> Tile:
+    """A scale of the microscaling formats is the exponent of an fp32 alone. 0 stands for 2**-127, and 255 for NaN."""
+    statement.allow(("rz", "rp", "satfinite"))
+    code, bits = registers.code, registers.field_of(tile.as_kind("i32"), 0, 31)
+    if "rp" in statement.modifiers:
+        rounded_up = code.compute("add", bits, (1 << 23) - 1)
+        bits = code.select(code.compare("less", bits, (1 << 22) + 1), code.constant("i32", 0), rounded_up)
+    largest = 254 if "satfinite" in statement.modifiers else 255
+    exponent = code.compute("minimum", code.compute("shift_right_unsigned", bits, 23), largest)
+    return code.select(code.compare("equal", tile, tile), exponent, 255)
+
+
+def _from_exponents(registers: Registers, statement: Statement) -> Tile:
+    """Return the bits of two bf16."""
+    statement.allow(("rn",))
+    code, both, halves = registers.code, registers.bits(statement.operands[1], "b16"), []
+    for exponent in (registers.field_of(both, 0, 8), registers.field_of(both, 8, 8)):
+        bits = code.compute("maximum", code.compute("shift_left", exponent, 7), 1 << 6)
+        halves.append(code.select(code.compare("less", exponent, 255), bits, 0x7FFF))
+    return registers.joined(halves, 16)
 
 
 def _range_of(ptx_type: str) -> tuple[int, int]:

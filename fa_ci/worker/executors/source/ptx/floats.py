@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from fa_ci.worker.executors.source.code import Code
@@ -24,9 +25,9 @@ def limited(code: Code, tile: Tile, statement: Statement) -> Tile:
     return code.compute("maximum_or_nan", tile, 0) if "relu" in statement.modifiers else tile
 
 
-def _instruction(compute: Callable[..., Tile], *, is_fused: bool = False) -> Instruction:
+def _instruction(compute: Callable[..., Tile], *modifiers: str, is_fused: bool = False) -> Instruction:
     def run(registers: Registers, statement: Statement) -> Tile:
-        statement.allow(("rn", "ftz", "approx", "full", "sat", "relu", "NaN"))
+        statement.allow(("rn", "ftz", "approx", "full", "sat", "relu", *modifiers))
         code, numbers, ptx_type = registers.code, registers.numbers, statement.types[0]
         element, flushes, results = element_of(ptx_type), "ftz" in statement.modifiers, []
         for given in zip(*(registers.floats(each, ptx_type) for each in statement.operands[1:]), strict=True):
@@ -45,12 +46,16 @@ def _plain(operation: str, *, is_fused: bool = False) -> Instruction:
 
 
 def _extreme(operation: str) -> Instruction:
-    def compute(code: Code, statement: Statement, first: Tile, *others: Tile) -> Tile:
-        for other in others:
-            first = code.compute(f"{operation}_or_nan" if "NaN" in statement.modifiers else operation, first, other)
-        return first
+    def compute(code: Code, statement: Statement, *operands: Tile) -> Tile:
+        name = f"{operation}_or_nan" if "NaN" in statement.modifiers else operation
+        compared = [code.compute("absolute", each) if "abs" in statement.modifiers else each for each in operands]
+        result = functools.reduce(functools.partial(code.compute, name), compared)
+        if "xorsign" not in statement.modifiers:
+            return result
+        signs = code.compute("xor", *(each.as_kind("i32") for each in operands))
+        return _copy_sign(code, statement, signs, result)
 
-    return _instruction(compute)
+    return _instruction(compute, "NaN", "abs", "xorsign")
 
 
 def _reciprocal(code: Code, statement: Statement, tile: Tile) -> Tile:

@@ -49,9 +49,11 @@ def _multiply(registers: Registers, statement: Statement) -> Tile:
     width, part = bits_in(ptx_type), [*statement.modifiers, "lo"][0]
     first, second = (registers.number(each, ptx_type) for each in statement.operands[1:3])
     if width == 64 and part == "hi":
-        if _is_signed(statement):
-            raise statement.gap()
         product = code.compute("multiply_high_unsigned", first, second)
+        if _is_signed(statement):  # a negative factor was taken as 2**64 more than it is
+            for factor, other in ((first, second), (second, first)):
+                excess = code.compute("and", code.compute("shift_right", factor, 63), other)
+                product = code.compute("subtract", product, excess)
     else:
         if width == 32 and part != "lo":
             first, second = (

@@ -11,7 +11,7 @@ import numpy as np
 
 from fa_ci.worker.executors.source.code import Code
 from fa_ci.worker.executors.source.numbers import BITS, Numbers
-from fa_ci.worker.executors.source.ptx.syntax import Statement
+from fa_ci.worker.executors.source.ptx.syntax import Statement, whole_number
 from fa_ci.worker.executors.source.tiles import Tile
 from fa_ci.worker.executors.source.walker import GapError
 
@@ -66,7 +66,7 @@ class Registers:
             return self.code.compute("xor", self.bits(operand[1:], ptx_type), 1)
         if operand in self.values:
             return self.field_of(self.values[operand], 0, width)
-        if re.match(r"[-+.\d]", operand):
+        if re.match(r"[-+.(~\d]", operand):
             return self.code.of_bits("i64" if width == 64 else "i32", _literal(operand, ptx_type) % (1 << width))
         if operand.startswith(("%", "[")):
             raise GapError(f"the operand {operand} in inline assembly")
@@ -128,6 +128,6 @@ def _literal(text: str, ptx_type: str) -> int:
     elif re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
         value = float(text)
     else:
-        raise GapError(f"the operand {text} in inline assembly")
+        return whole_number(text)
     size = 8 if bits_in(ptx_type) == 64 else 4
     return int(np.array(value, f"f{size}").view(f"u{size}"))
