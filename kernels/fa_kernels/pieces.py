@@ -84,7 +84,7 @@ def slope_of(Slopes: tl.tensor, batch: tl.tensor, slopes_batch: tl.tensor, head:
 
 @triton.jit
 def squash(products: tl.tensor, cap_gain: tl.tensor, CAPPED: tl.constexpr) -> tl.tensor:
-    """tanh, written with exp2 so that it also runs in the interpreter."""
+    """tanh, written with exp2, which every vendor and Triton's own interpreter have."""
     if CAPPED:
         products = 1.0 - 2.0 / (tl.exp2(products * cap_gain) + 1.0)
     return products

@@ -8,7 +8,7 @@ Kernel = Literal["forward", "dq", "dkdv"]
 
 
 class Gpu(NamedTuple):
-    vendor: str  # rocm, cuda, or cpu in the interpreter
+    vendor: str  # rocm, cuda, or cpu where there is no target
     arch: str
     processors: int
 

@@ -13,7 +13,7 @@ from tests.support.conformance import in_torch
 from tests.support.parsers import check_tables
 
 
-def test_benchmarks_run_on_the_cpu_but_never_time_the_interpreter(project):
+def test_benchmarks_run_on_the_cpu_but_never_time_an_emulated_kernel(project):
     benches = {"plain": "echo 12.5 ms", "kernel": "python -c 'import small_kernels as k; k.double(); print(99.9)'"}
     done = project.add("small_kernels.py").configure(tests={}, benches=benches).run(platform="cpu")
     assert done.code == 0

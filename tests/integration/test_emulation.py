@@ -1,9 +1,6 @@
-import subprocess
-
 import pytest
 
 from tests.support.emulation import run_checks
-from tests.support.helpers import PASSING, ROOT
 
 SLOW = [
     pytest.param(f"--triton {each}", marks=pytest.mark.slow)
@@ -25,20 +22,6 @@ def test_the_cpu_platform_pretends_nothing(project):
     done = project.add("small_kernels.py").write({"test_a.py": test}).configure().run(platform="cpu")
     assert done.code == 0
     assert done.result["device"] == "cpu"
-
-
-@pytest.mark.slow
-def test_an_interpreter_that_is_silently_wrong_is_not_trusted(project):
-    """Triton 3.1's is, on numpy 2."""
-    project.write({"test_a.py": PASSING})
-    python = project.fa_ci("shell --platform rocm6.0 -- sh -c 'command -v python'").stdout.strip()
-    with_numpy_2 = project.root.parent / "env"
-    subprocess.run([python, ROOT / "fa_ci/worker/environment/layer.py", with_numpy_2], check=True)
-    subprocess.run([with_numpy_2 / "bin/pip", "install", "--quiet", "numpy==2.3.*"], check=True)
-    done = project.configure().run(platform="native", FA_CI_PYTHON=str(with_numpy_2 / "bin/python"))
-    assert done.code == 3
-    assert done.result["tests"] == []
-    assert "known-answer test" in done.last_line
 
 
 def test_the_bundled_kernels_pass(project):

@@ -3,6 +3,8 @@
 from tests.support.gaps import GRAPH
 from tests.support.helpers import PASSING
 
+ASSEMBLY = "the instruction shfl.sync.bfly.b32 in inline assembly"
+
 
 def test_each_gap_is_named_with_the_packages_line(project):
     project.add("small_kernels.py", "needs_a_gpu.py").write({"test_a.py": PASSING})
@@ -10,8 +12,8 @@ def test_each_gap_is_named_with_the_packages_line(project):
     assert done.code == 0, done.output
     gaps = {case["id"].rpartition("::")[2]: case["needs_gpu"] for case in done.result["tests"]}
     assert {name: gap.partition(" at ")[0] for name, gap in gaps.items()} == {
-        "test_inline_assembly": "inline assembly",
-        "test_a_gap_that_the_package_catches": "inline assembly",
+        "test_inline_assembly": ASSEMBLY,
+        "test_a_gap_that_the_package_catches": ASSEMBLY,
         "test_a_gap_in_a_child": "a CUDA graph",
         "test_a_cuda_graph": "a CUDA graph",
         "test_gluon": "the Gluon kernel nothing",
@@ -20,11 +22,11 @@ def test_each_gap_is_named_with_the_packages_line(project):
         "test_programs_that_wait_for_each_other": "a program that waits for a later one",
         "test_passes": "",
     }
-    line = int(gaps["test_inline_assembly"].removeprefix("inline assembly at needs_a_gpu.py:"))
+    line = int(gaps["test_inline_assembly"].removeprefix(f"{ASSEMBLY} at needs_a_gpu.py:"))
     assert "inline_asm" in (project.root / "needs_a_gpu.py").read_text().splitlines()[line - 1]
     assert "1 passed, 8 unsupported" in done.last_line
     left_out = (done.folder / "summary.md").read_text().partition("### Left out")[2]
-    assert "2 tests unsupported, because fa-ci cannot emulate inline assembly" in left_out
+    assert f"2 tests unsupported, because fa-ci cannot emulate {ASSEMBLY}" in left_out
 
 
 def test_a_run_of_nothing_but_gaps_is_not_green(project):

@@ -47,7 +47,6 @@ def test_a_failed_install_is_the_packages_and_is_not_kept(project):
         ("triton", "3.1.0", "triton", "replaced the pinned Triton"),
         ("pytorch-triton-rocm", "3.1.0", "triton", "Triton is doubled"),
         ("torch", "2.0.0", "torch", "changed torch"),
-        ("numpy", "2.3.0", "numpy", "need numpy<2"),
         ("vendored", "1.0", "triton", "triton is imported from"),
     ],
 )

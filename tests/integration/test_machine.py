@@ -18,7 +18,7 @@ def test_with_no_gpu_a_machine_can_emulate_and_no_more(project, engine):
     assert code == 0
     assert checks["gpu"][:7] == "warning"
     assert checks["gpu memory"][:7] == "skipped"
-    assert checks["kernel"].startswith("ok: a small attention kernel is right in the interpreter, on no GPU")
+    assert checks["kernel"].startswith("ok: a small attention kernel is right under emulation")
     assert ("Docker" in checks["engine"]) == (engine == "docker")
     done = project.fa_ci(f"doctor --platform local --engine {engine} --device gpu")
     assert done.code == 3

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.check import check
-from tests.support.sanitizer import check_twins, kinds_by_test, with_kernels
+from tests.support.sanitizer import TWINS, check_twins, kinds_by_test, with_kernels
 
 STRAY = """
 import pytest
@@ -24,7 +24,7 @@ def stray(project):
 
 @pytest.mark.parametrize("triton", ["3.1.0", *(pytest.param(each, marks=pytest.mark.slow) for each in ("3.2", "3.9"))])
 def test_other_releases_of_triton_give_the_same_findings(project, triton):
-    with_kernels(project).configure(tests={"unit": "pytest bounds.py faults.py idioms.py"})
+    with_kernels(project).configure(tests={"unit": TWINS})
     check_twins(project.run(f"--arch sm_90 --triton {triton}", "cuda13.0"))
 
 
@@ -88,21 +88,26 @@ def test_shards_add_up_their_counts(stray):
     assert [finding["count"] for finding in merged["findings"]] == [3]
 
 
-@pytest.mark.parametrize(("tier", "checked"), [("quick", 4), ("full", 6)])
-def test_coverage_says_how_far_each_kernel_got(project, tier, checked):
+@pytest.mark.parametrize(("tier", "steps", "checked"), [("quick", 1, 6), ("quick", 40_000, 4), ("full", 40_000, 6)])
+def test_coverage_says_how_far_each_kernel_got(project, tier, steps, checked):
     kernels = """
         import triton, triton.language as tl
         @triton.jit
         def helper(X): tl.store(X, 1.0)
         @triton.autotune([triton.Config({"N": 1 << n}) for n in range(6)], key=[])
         @triton.jit
-        def tested(X, N: tl.constexpr): helper(X)
+        def tested(X, steps, N: tl.constexpr): helper(X); work(X, steps)
         @triton.jit
-        def only_compiled(X): helper(X)
+        def only_compiled(X, steps): helper(X)
         @triton.jit
         def forgotten(X): helper(X)
+        @triton.jit
+        def work(X, steps):
+            tile = tl.arange(0, 8192).to(tl.float32)
+            for _ in range(steps): tile = tl.abs(tile - 1.0)
+            tl.store(X, tl.max(tile))
     """
-    launch = "import torch, kernels; kernels.%s[(1,)](torch.ones(1, device='cuda'))"
+    launch = f"import torch, kernels; kernels.%s[(1,)](torch.ones(1, device='cuda'), {steps})"
     project.write({"kernels.py": kernels, "test_it.py": f"def test_it(): {launch % 'tested'}"})
     project.configure(compile=f'python -c "{launch % "only_compiled"}"')
     done = project.run(f"--tier {tier} --arch gfx942")

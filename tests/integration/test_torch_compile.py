@@ -61,7 +61,7 @@ def test_inductors_retry_is_a_warning(project, own_python):
     assert "Inductor retries them with one stage" in done.last_line
 
 
-def test_compiled_functions_are_compiled_and_interpreted(project):
+def test_compiled_functions_are_compiled_and_run(project):
     project.add("compilers/compiled_functions.py")
     done = project.configure(compile="tests", tests={"unit": "pytest compiled_functions.py"}).run(
         "--arch gfx942", "rocm7.2"

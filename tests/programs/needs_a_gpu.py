@@ -12,7 +12,7 @@ import triton.language as tl
 
 @triton.jit
 def _assembly(pointer):
-    tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(pointer)], tl.float32, True, 1)
+    tl.inline_asm_elementwise("shfl.sync.bfly.b32 $0, $1, 1, 31, -1;", "=r,r", [tl.load(pointer)], tl.float32, True, 1)
 
 
 def test_inline_assembly():

@@ -4,6 +4,8 @@ import shutil
 
 from tests.support.helpers import PROGRAMS
 
+TWINS = "pytest bounds.py faults.py autotuners.py through_torch.py idioms.py"
+
 
 def with_kernels(project):
     shutil.copytree(PROGRAMS / "sanitizer", project.root, dirs_exist_ok=True)
@@ -27,4 +29,4 @@ def check_twins(done):
             assert "out-of-bounds" in kinds, test
         else:
             (kind,) = kinds
-            assert test.startswith(f"faults.py::test_{kind.replace('-', '_')}")
+            assert f"::test_{kind.replace('-', '_')}" in test

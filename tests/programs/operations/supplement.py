@@ -1,14 +1,9 @@
-"""Inline PTX, fused products and what recent releases have added. These are recorded with Triton 3.6 alone."""
+"""Inline PTX, fused products and what recent releases have added. These are recorded with Triton 3.6."""
 
 from catalogue import FLOATS, HALVES, Operation, each, kind
 
-TYPES = {
-    **{f"{letter}{bits}": f"int{bits}" for letter in "sub" for bits in (16, 32, 64)},
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float32",
-    "f64": "float64",
-}
+TYPES = {f"{letter}{bits}": f"int{bits}" for letter in "sub" for bits in (16, 32, 64)}
+TYPES |= {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 SIZED = ["s16", "u16", "s32", "u32", "s64", "u64"]
 BITS = ["b16", "b32", "b64"]
 
@@ -46,6 +41,7 @@ def floats():
     every = ["f16", "bf16", "f32", "f64"]
     yield from plain("add.rn sub.rn mul.rn min max", every, 2)
     yield from plain("add.ftz mul.ftz add.sat mul.ftz.sat min.NaN max.NaN min.ftz", ["f16", "f32"], 2)
+    yield from plain("min.xorsign.abs max.NaN.xorsign.abs", ["f16", "f32"], 2)
     yield from plain("fma.rn", every, 3)
     yield from plain("fma.rn.ftz fma.rn.sat", ["f16", "f32"], 3)
     yield from plain("fma.rn.relu", ["f16", "bf16"], 3)
@@ -67,7 +63,7 @@ def floats():
 
 def integers():
     yield from plain("add sub mul.lo min max", SIZED, 2)
-    yield from plain("mul.hi", ["s16", "u16", "s32", "u32", "u64"], 2)
+    yield from plain("mul.hi", SIZED, 2)
     yield from plain("mad.lo", SIZED, 3)
     yield from plain("mad.hi", ["s32", "u32"], 3)
     yield from plain("abs neg", SIZED[::2], 1)
@@ -89,7 +85,7 @@ def integers():
             yield ptx(f"bfe.{letter}{bits} $0, $1, $2, $3;", f"int{bits}", [f"int{bits}", *["int32:index"] * 2])
         yield ptx(f"bfe.{letter}32 $0, $1, 28, 8;", "int32", ["int32"])
     yield ptx("bfi.b32 $0, $1, $2, $3, 5;", "int32", ["int32", "int32", "int32:index"])
-    for table in ("0xEA", "0x96", "128"):
+    for table in ("0xEA", "0x96", "128", "(0xF0 & ~0xCC) | 0xAA"):
         yield ptx(f"lop3.b32 $0, $1, $2, $3, {table};", "int32", ["int32"] * 3)
     for name in BITS[1:]:
         yield from (ptx(f"{opcode}.{name} $0, $1;", "int32", [TYPES[name]]) for opcode in ("popc", "clz"))

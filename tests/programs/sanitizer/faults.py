@@ -270,52 +270,6 @@ def test_refused_launch_with_no_allocator(faulty):
     contextvars.Context().run(launch)
 
 
-# Autotuners
-
-TILES = [triton.Config({"BLOCK": block}, num_warps=warps) for block in (16, 32, 64) for warps in (2, 4)]
-
-
-@triton.autotune(TILES, key=["limit"])
-@triton.jit
-def capped_tile(X, OUT, limit, BLOCK: tl.constexpr):
-    i = tl.arange(0, BLOCK)
-    at = tl.program_id(0) * BLOCK + i
-    tl.store(OUT + at, tl.load(X + at), i < limit)
-
-
-@twins
-def test_autotune_mismatch_of_the_largest_tile(faulty):
-    x, out = rand(128), empty(128)
-    capped_tile[lambda meta: (128 // meta["BLOCK"],)](x, out, 32 if faulty else 64)
-    assert torch.equal(out, x)
-
-
-@triton.jit
-def scale_in_place(X, BLOCK: tl.constexpr):
-    at = X + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(at, 2 * tl.load(at))
-
-
-@twins
-def test_autotune_in_place(faulty):
-    x = rand(128)
-    expected = 2 * x
-    tuned = triton.autotune(TILES, key=[], restore_value=None if faulty else ["X"])(scale_in_place)
-    tuned[lambda meta: (128 // meta["BLOCK"],)](x)
-    assert torch.equal(x, expected)
-
-
-@triton.jit
-def sum_into(X, TOTAL, BLOCK: tl.constexpr):
-    tl.atomic_add(TOTAL, tl.sum(tl.load(X + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))))
-
-
-@twins
-def test_autotune_in_place_of_an_atomic_total(faulty):
-    tuned = triton.autotune(TILES, key=[], reset_to_zero=None if faulty else ["TOTAL"])(sum_into)
-    tuned[lambda meta: (128 // meta["BLOCK"],)](rand(128).abs(), zeros(1))
-
-
 # Warnings
 
 
@@ -355,6 +309,17 @@ def head_of_a_token(CACHE, token_stride, head_stride, WIDE: tl.constexpr):
 def test_int32_offset_of_a_token_but_not_of_its_head(faulty):
     head_of_a_token[(3, 2)](rand(3, 2, 16), 32, 16, True)
     head_of_a_token[(3, 1)](rand(3, 1, 16), 16, 16, not faulty)  # with one head, the two strides are equal
+
+
+@triton.jit
+def first_rows(X, length, stride, SCALED_LATER: tl.constexpr):
+    first = (tl.program_id(0) * length).to(tl.int64) * 16 if SCALED_LATER else tl.program_id(0) * stride
+    tl.store(X + first + tl.arange(0, 16), 0.0)
+
+
+@twins
+def test_int32_offset_of_a_stride_but_not_of_a_length_that_equals_one(faulty):
+    first_rows[(2,)](rand(2, 16, 16), 16, 256, not faulty)
 
 
 @triton.jit

@@ -4,7 +4,7 @@ import torch
 import triton
 import triton.language as tl
 from bounds import ints, rand
-from faults import TILES, empty, partly_written, zeros
+from faults import empty, partly_written, zeros
 
 
 @triton.jit
@@ -155,32 +155,6 @@ def rotate_and_normalize(X, STEP):
 
 def test_updates_in_place():
     rotate_and_normalize[(3,)](rand(3, 32), ints(0, 0, 0))
-
-
-@triton.autotune(TILES, key=[], reset_to_zero=["PARTS"])
-@triton.jit
-def partial_sums(X, PARTS, BLOCK: tl.constexpr):
-    tl.store(PARTS + tl.program_id(0), tl.sum(tl.load(X + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))))
-
-
-def test_partial_sums_whose_number_is_tuned():
-    x, parts = rand(128), zeros(8)
-    partial_sums[lambda meta: (128 // meta["BLOCK"],)](x, parts)
-    torch.testing.assert_close(parts.sum(), x.sum())
-
-
-@triton.autotune(TILES, key=[])
-@triton.jit
-def rounds_by_tile(X, OUT, BLOCK: tl.constexpr):
-    tl.static_assert(BLOCK != 32)
-    total = tl.zeros((BLOCK,), tl.float16)
-    for start in range(0, 256, BLOCK):
-        total += tl.load(X + start + tl.arange(0, BLOCK))
-    tl.store(OUT, tl.sum(total))
-
-
-def test_configurations_that_round_differently_or_are_refused():
-    rounds_by_tile[(1,)](rand(256, dtype=torch.float16).abs(), empty(1))
 
 
 @triton.jit
