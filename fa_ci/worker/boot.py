@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import importlib
 import json
 import os
@@ -17,14 +18,19 @@ from fa_ci.records.variables import GPU_LOGS_VARIABLE, HIDDEN_VARIABLE, SUITE_VA
 from fa_ci.worker.startup import checkouts, children, escapes, large_imports
 from fa_ci.worker.startup.hooks import after_import
 
+_IMPORT = builtins.__import__
+
 
 def _patch(after: str, patcher: str, emulation: Emulation, function: str = "install") -> None:
     def hook(module: ModuleType) -> None:
+        programs_import, builtins.__import__ = builtins.__import__, _IMPORT  # a test can forbid numpy, which we need
         try:
             getattr(importlib.import_module(f"fa_ci.worker.{patcher}"), function)(module, emulation)
         except Exception:
             emit(WorkerFault(f"fa-ci cannot adapt this version of {after}:\n{traceback.format_exc()}"))
             raise
+        finally:
+            builtins.__import__ = programs_import
 
     after_import(after, hook)
 

@@ -13,6 +13,9 @@ _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 def call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     if name in _PRODUCTS and ("out_dtype" in kwargs or isinstance(args[-1] if args else None, torch.dtype)):
         return _product_with_out_dtype(func, args, kwargs)
+    if name in _PRODUCTS and _is_into_halves(args, kwargs.get("out")):  # `half_products` does not see these
+        out = kwargs.pop("out")
+        return out.copy_(func(*args, **kwargs))
     try:
         return func(*args, **kwargs)
     except RuntimeError as error:
@@ -20,6 +23,12 @@ def call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if "not implemented for 'Half'" not in str(error) and "not implemented for 'BFloat16'" not in str(error):
             raise
         return _in_float32(func, name, args, kwargs, error)
+
+
+def _is_into_halves(factors: Any, out: Any) -> bool:
+    if out is None or out.dtype not in _HALVES or len(factors) < 2 or factors[-1].dtype != out.dtype:
+        return False
+    return out.shape == (*factors[-2].shape[:-1], factors[-1].shape[-1])
 
 
 def _product_with_out_dtype(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -124,7 +124,7 @@ def install(emulation: Emulation) -> None:
         "graph_pool_handle": None,
         **dict.fromkeys(("current_stream", "default_stream"), Stream()),
         **dict.fromkeys(("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"), 0),
-        **dict.fromkeys(("init", "synchronize", "set_device", "set_stream", "empty_cache"), None),
+        **dict.fromkeys(("init", "synchronize", "set_device", "set_stream", "empty_cache", "_sleep"), None),
         **dict.fromkeys(("reset_peak_memory_stats", "reset_max_memory_allocated"), None),
     }
     for name, answer in answers.items():
@@ -132,8 +132,8 @@ def install(emulation: Emulation) -> None:
     # The CPU's generator is the GPU's too.
     _for_package("manual_seed", torch.default_generator.manual_seed)
     _for_package("manual_seed_all", torch.default_generator.manual_seed)
-    _for_package("get_rng_state", lambda device=None: torch.get_rng_state())
-    _for_package("set_rng_state", lambda state, device=None: torch.set_rng_state(state))
+    torch.cuda.get_rng_state = lambda device=None: torch.get_rng_state()  # `torch.random.fork_rng` asks these too
+    torch.cuda.set_rng_state = lambda new_state, device=None: torch.set_rng_state(new_state)
     _for_package("stream", Stream)
     for name, fake in (("device", Stream), ("device_of", Stream), ("Stream", Stream), ("Event", Event)):
         _class_for_package(name, fake)

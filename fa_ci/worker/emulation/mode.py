@@ -83,12 +83,16 @@ class CudaIsCpu(TorchFunctionMode):
         return result
 
 
+def is_on() -> bool:
+    return any(isinstance(mode, CudaIsCpu) for mode in torch.overrides._get_current_function_mode_stack())
+
+
 def in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap what torch calls with the mode off: in another thread, in `backward` or behind an operator."""
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if any(isinstance(mode, CudaIsCpu) for mode in torch.overrides._get_current_function_mode_stack()):
+        if is_on():
             return function(*args, **kwargs)
         with CudaIsCpu():
             return function(*args, **kwargs)
@@ -104,8 +108,6 @@ def _call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         kwargs["pin_memory"] = False
     if name in ("cuda", "pin_memory") and isinstance(args[0], torch.Tensor):
         return args[0]
-    if name == "record_stream":
-        return None
     if name == "to" and len(args) > 1:
         args = (args[0], on_cpu(args[1]), *args[2:])
     elif name == "_parse_to" and args:

@@ -16,7 +16,8 @@ import torch
 
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.emulation import cuda, half_products, host_memory, operators
-from fa_ci.worker.emulation.mode import CudaIsCpu, in_mode, is_gpu, on_cpu
+from fa_ci.worker.emulation.mode import CudaIsCpu, in_mode, is_gpu, is_on, on_cpu
+from fa_ci.worker.startup.hooks import after_import
 
 # `custom_fwd` casts only the tensors that are on the device which the package names.
 _TOLD_TOO = ("torch.amp.autocast_mode", "torch.cuda.amp.autocast_mode")
@@ -35,6 +36,19 @@ def _patch_tensor() -> None:
     torch.Tensor.is_cuda = property(lambda tensor: device_for(sys._getframe(1), tensor).type == "cuda")
     torch.Tensor.is_cpu = property(lambda tensor: device_for(sys._getframe(1), tensor).type == "cpu")
     torch.Tensor.get_device = lambda tensor: 0 if device_for(sys._getframe(1), tensor).type == "cuda" else -1
+    torch.Tensor.record_stream = lambda tensor, stream: None
+
+
+def _patch_fake_tensor(module: Any) -> None:
+    """A fake tensor has a `device` of its own. With the mode off, nothing would turn the answer back into the CPU."""
+    real = module.FakeTensor.device
+
+    def device(tensor: Any) -> Any:
+        found, caller = real.fget(tensor), sys._getframe(1)
+        is_told = found.type == "cpu" and cuda.is_package(caller) and is_on()
+        return torch.device("cuda", 0) if is_told and host_memory.memory_of(tensor) == "gpu" else found
+
+    module.FakeTensor.device = property(device, real.fset)
 
 
 def _patch_from_numpy() -> None:
@@ -118,6 +132,7 @@ def install(_: ModuleType, emulation: Emulation) -> None:
     half_products.install()
     operators.install()
     _patch_tensor()
+    after_import("torch._subclasses.fake_tensor", _patch_fake_tensor)
     _patch_from_numpy()
     _patch_default_device()
     _patch_generator()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
+import math
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -97,6 +99,7 @@ def install(triton: ModuleType, emulation: Emulation) -> None:
     if emulation.mode == "time":
         return
     after_import("triton.testing", _stop_timing)
+    after_import("torch._inductor.runtime.benchmarking", _stop_inductors_timing)
     _stop_timing(sys.modules["triton.runtime.autotuner"])  # up to 3.1 it holds references of its own
 
 
@@ -104,3 +107,14 @@ def _stop_timing(module: ModuleType) -> None:
     for name in ("do_bench", "do_bench_cudagraph"):
         if hasattr(module, name):
             setattr(module, name, call_once)
+
+
+def _stop_inductors_timing(module: Any) -> None:
+    """Packages borrow this timer for tuners of their own. Those can refuse NaN, but take infinity for a slow choice."""
+
+    @functools.wraps(module.benchmarker.benchmark_gpu)
+    def benchmark_gpu(call: Callable[[], Any], **options: Any) -> Any:
+        call()
+        return [math.inf] if options.get("return_mode") == "all" else math.inf
+
+    module.benchmarker.benchmark_gpu = benchmark_gpu

@@ -224,5 +224,43 @@ def test_the_accelerator_is_the_gpu():
 def test_torch_sums_products_of_halves_in_fp32(dtype):
     ones = torch.ones(8, 4096, dtype=dtype, device="cuda", requires_grad=True)
     products = [ones @ ones.T, torch.einsum("ik,jk->ij", ones, ones), torch.nn.functional.linear(ones, ones)]
-    assert [(each.dtype, each.unique().tolist()) for each in products] == [(dtype, [4096])] * 3
+    products.append(torch.mm(ones.detach(), ones.detach().T, out=ones.new_empty(8, 8)))
+    assert [(each.dtype, each.unique().tolist()) for each in products] == [(dtype, [4096])] * 4
     assert torch.autograd.grad(products[0].sum(), ones)[0].unique().tolist() == [16]
+
+
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="this torch is too old")
+def test_a_tuner_can_borrow_the_timer_of_inductor():
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    x = zeros(16)
+    torch.cuda._sleep(1000)
+    x.record_stream(torch.cuda.Stream())
+    assert benchmarker.benchmark_gpu(lambda: add[(1,)](x, 1.0)) > 0
+    assert x[0] >= 1
+
+
+def test_the_generator_can_be_forked():
+    with torch.random.fork_rng(devices=[0]):
+        inside = torch.rand(4, device="cuda")
+    assert torch.equal(torch.rand(4, device="cuda"), inside)
+
+
+def test_fake_tensors_are_where_they_were_put():
+    with torch._subclasses.FakeTensorMode():
+        made = [torch.empty(4, 4, device="cuda")[:2], torch.empty(4)]
+        assert [each.device.type for each in made] == ["cuda", "cpu"]
+
+
+def test_a_program_can_forbid_itself_numpy():
+    program = """if True:
+        import builtins
+        def without_numpy(name, globals=None, locals=None, fromlist=(), level=0, real=__import__):
+            if level == 0 and name.partition(".")[0] == "numpy":
+                raise ModuleNotFoundError(name)
+            return real(name, globals, locals, fromlist, level)
+        builtins.__import__ = without_numpy
+        import torch, triton
+        print(torch.ones(1, device="cuda").item())
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1.0\n"

@@ -194,6 +194,7 @@ def scaled_dots():
 
 
 def others():
+    yield from each(["tl.exp2(x * 0 - i) > 0", "tl.exp(x * 0 - i // 4 * 5) > 0"], ["float32:normal"])
     padded = "d = tl.make_tensor_descriptor(X, [9, 16], [16, 1], [16, 16], padding_option='nan')\n"
     yield from each([f"{padded}r = tl.ravel(d.load([4, 0]))"], kind("normal", HALVES))
     yield from each(["tl.map_elementwise(parts.larger, x, y)"], ["int32", "float32:normal"])

@@ -37,8 +37,8 @@ INLINED f32 exp_of(f32 x) {
     return is_zero ? 0 : result;
 }
 
-INLINED f32 exp2_of(f32 x) {
-    bool is_zero = x < -151;
+INLINED f32 exp2_of(f32 x, f32 least) {
+    bool is_zero = x < least;
     f32 bounded = is_zero ? 0 : x > 129 ? 129 : x;
     f32 shifted = bounded + WHOLE_SHIFTER;
     f32 result = scaled(1 + small_expm1((bounded - (shifted - WHOLE_SHIFTER)) * LN_2), whole_in(shifted));
@@ -68,7 +68,8 @@ INLINED f32 logarithm(f32 x, f32 of_two, f32 of_e) {
 }
 
 UNARY(exp_f32, f32, f32, exp_of(a))
-UNARY(exp2_f32, f32, f32, exp2_of(a))
+UNARY(exp2_f32, f32, f32, exp2_of(a, -151))
+UNARY(flushed_exp2_f32, f32, f32, exp2_of(a, -126))
 UNARY(tanh_f32, f32, f32, tanh_of(a))
 UNARY(log_f32, f32, f32, logarithm(a, LN_2, 1))
 UNARY(log2_f32, f32, f32, logarithm(a, 1, LOG2_E))

@@ -49,8 +49,15 @@ def _external(walker: Walker, operation: ir.Operation, *operands: Tile) -> Tile:
     return walker.numbers.rounded(result, element) if element in FLOATS else result
 
 
+def _exp2(walker: Walker, operation: ir.Operation, tile: Tile) -> Tile:
+    """In fp32, both vendors' instruction gives 0 in place of a subnormal number."""
+    name = "flushed_exp2" if tile.kind == "f32" else "exp2"
+    return walker.numbers.rounded(walker.code.compute(name, tile), operation.type.element)
+
+
 RULES: dict[str, Rule] = {
     **{f"math.{name}": floats(name) for name in _OF_TRITON},
+    "math.exp2": _exp2,
     "tt.precise_sqrt": floats("sqrt"),
     "tt.extern_elementwise": _external,
 }
