@@ -56,6 +56,7 @@ class Emulation:
     def variables(self) -> dict[str, str]:
         variables = {EMULATION_VARIABLE: json.dumps(asdict(self)), "CUDA_VISIBLE_DEVICES": ""}
         variables[EMULATED_VARIABLE] = "0" if self.mode == "compile" else "1"
+        variables["THP_MEM_ALLOC_ENABLE"] = "1"  # with small pages, a third of torch's time goes to page faults
         # By Triton's own variable, packages know that a kernel may be given the CPU's tensors. A GPU would not have it.
         return variables | {"TRITON_INTERPRET": "0" if self.target else "1"}
 

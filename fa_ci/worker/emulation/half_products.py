@@ -33,9 +33,23 @@ def _kernel_for(name: str) -> Callable[..., Any]:
     return kernel
 
 
+def _in_place(name: str) -> Callable[..., Any]:
+    multiply, into = _kernel_for(name), getattr(torch.ops.aten, name).out
+
+    def kernel(total: Any, *tensors: Any, **factors: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            if total.dtype in _HALVES:
+                return total.copy_(multiply(total, *tensors, **factors))
+            return into(total, *tensors, **factors, out=total)
+
+    return kernel
+
+
 def install() -> None:
     _libraries.append(torch.library.Library("aten", "IMPL"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is overridden
         for name in ("mm", "bmm", "addmm", "baddbmm"):
             _libraries[0].impl(name, _kernel_for(name), "CPU")
+        for name in ("addmm", "baddbmm"):
+            _libraries[0].impl(f"{name}_", _in_place(name), "CPU")

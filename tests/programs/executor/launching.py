@@ -220,12 +220,13 @@ def test_the_accelerator_is_the_gpu():
     torch.accelerator.synchronize()
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
 def test_torch_sums_products_of_halves_in_fp32(dtype):
     ones = torch.ones(8, 4096, dtype=dtype, device="cuda", requires_grad=True)
     products = [ones @ ones.T, torch.einsum("ik,jk->ij", ones, ones), torch.nn.functional.linear(ones, ones)]
     products.append(torch.mm(ones.detach(), ones.detach().T, out=ones.new_empty(8, 8)))
-    assert [(each.dtype, each.unique().tolist()) for each in products] == [(dtype, [4096])] * 4
+    products.append(ones.new_zeros(8, 8).addmm_(ones, ones.T))
+    assert [(each.dtype, each.unique().tolist()) for each in products] == [(dtype, [4096])] * 5
     assert torch.autograd.grad(products[0].sum(), ones)[0].unique().tolist() == [16]
 
 
