@@ -15,8 +15,7 @@ packages:
   fa-kernels-serving:
     extends: fa-kernels
     description: The same with what they have beyond flash-attn's interface
-    required: [all, sinks, value-dim, freed-pages]
-    unsupported: mla-decode  # head dims end at 256
+    required: [all, sinks, value-dim, freed-pages, mla-decode, fp8]
 
   fa-kernels-portable:
     extends: fa-kernels

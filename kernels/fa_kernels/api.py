@@ -5,8 +5,10 @@ up to p, `window_size` those from p - left to p + right (-1 is unbounded), and A
 -slope * |p - key|. A query that sees no key gives zeros. On Hopper, the last bits of dq vary
 from run to run unless `deterministic` is set or torch's deterministic algorithms are on.
 
-Two things go beyond flash-attn. `sinks` holds one more score for each query head, which takes a share of
-the softmax, counts in the log-sum-exp, and has a gradient. And v, with the output, can have a head dim of its own.
+Three things go beyond flash-attn. `sinks` holds one more score for each query head, which takes a share of
+the softmax, counts in the log-sum-exp, and has a gradient. v, with the output, can have a head dim of its own.
+And for inference, k and v can be fp8 (e4m3), with q or without. `k_descale` and its like then hold a factor for
+each sequence and KV head, as in FlashAttention-3. Queries in fp8 give an output in bf16.
 """
 
 from typing import Any, TypeAlias
@@ -26,6 +28,7 @@ def flash_attn_func(
     q: Tensor, k: Tensor, v: Tensor, dropout_p: float = 0.0, softmax_scale: float | None = None, causal: bool = False,
     window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0, alibi_slopes: Tensor | None = None,
     deterministic: bool = False, return_attn_probs: bool = False, *, sinks: Tensor | None = None,
+    q_descale: Tensor | None = None, k_descale: Tensor | None = None, v_descale: Tensor | None = None,
 ) -> Output:
     """q is (batch, len_q, heads, dim); k and v are (batch, len_k, kv_heads, dim).
 
@@ -34,7 +37,8 @@ def flash_attn_func(
     q, k, v = _autocast(q, k, v)
     checks.batched(q, k, v)
     options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, sinks)
-    return _attend(q, k, v, _problem(q, None, None, None, q.shape[1], k.shape[1], *options), return_attn_probs)
+    problem = _problem(q, k, None, None, None, q.shape[1], k.shape[1], *options, (q_descale, k_descale, v_descale))
+    return _attend(q, k, v, problem, return_attn_probs)
 
 
 def flash_attn_qkvpacked_func(
@@ -74,25 +78,29 @@ def flash_attn_varlen_func(
     window_size: tuple[int, int] = (-1, -1), softcap: float = 0.0, alibi_slopes: Tensor | None = None,
     deterministic: bool = False, return_attn_probs: bool = False, block_table: Tensor | None = None,
     *, sinks: Tensor | None = None,
+    q_descale: Tensor | None = None, k_descale: Tensor | None = None, v_descale: Tensor | None = None,
 ) -> Output:
     """Sequences laid end to end: q is (total_q, heads, dim), with int32 offsets of length batch + 1.
 
     With `block_table`, k and v are (pages, page_size, kv_heads, dim), and there is no backward pass.
     """
     q, k, v = _autocast(q, k, v)
-    checks.first("q", q, ("total_q", "heads", "dim"))
+    widest, widest_v = (checks.MAX_HEAD_DIM,) * 2 if block_table is None else checks.MAX_IN_A_CACHE
+    checks.first("q", q, ("total_q", "heads", "dim"), widest)
     checks.keys("k", k, ("total_k",) if block_table is None else ("pages", "page_size"), q)
-    checks.values("v", v, k)
+    checks.values("v", v, k, widest_v)
     cu_q = checks.offsets("cu_seqlens_q", cu_seqlens_q, "batch + 1", q)
     cu_k = checks.offsets("cu_seqlens_k", cu_seqlens_k, cu_q.shape[0], q)
     table = checks.indices("block_table", block_table, (cu_q.shape[0] - 1, "pages_per_sequence"), q)
+    len_q, len_k = checks.count("max_seqlen_q", max_seqlen_q), checks.count("max_seqlen_k", max_seqlen_k)
     if table is not None:
         checks.pages("k", k)
+        len_k = table.shape[1] * k.shape[1]
         if dropout_p:
             raise ValueError("block_table is for inference, and does not go with dropout_p")
-    len_q, len_k = checks.count("max_seqlen_q", max_seqlen_q), checks.count("max_seqlen_k", max_seqlen_k)
     options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, sinks)
-    return _attend(q, k, v, _problem(q, cu_q, cu_k, table, len_q, len_k, *options), return_attn_probs)
+    problem = _problem(q, k, cu_q, cu_k, table, len_q, len_k, *options, (q_descale, k_descale, v_descale))
+    return _attend(q, k, v, problem, return_attn_probs)
 
 
 def flash_attn_varlen_qkvpacked_func(
@@ -138,15 +146,17 @@ def flash_attn_with_kvcache(
     softmax_scale: float | None = None, causal: bool = False, window_size: tuple[int, int] = (-1, -1),
     softcap: float = 0.0, rotary_interleaved: bool = True, alibi_slopes: Tensor | None = None, num_splits: int = 0,
     return_softmax_lse: bool = False, *, sinks: Tensor | None = None,
+    q_descale: Tensor | None = None, k_descale: Tensor | None = None, v_descale: Tensor | None = None,
 ) -> Output:
     """Writes k and v into the caches at `cache_seqlens`, in place, and attends to the caches. No backward pass.
 
     The caches are (slots, capacity, kv_heads, dim), or (pages, page_size, kv_heads, dim) with `block_table`.
     Rotary embedding turns the new keys at successive positions. It turns the queries likewise under a
-    mask, and else all at `cache_seqlens`.
+    mask, and else all at `cache_seqlens`. For latent attention, pass `k_cache[..., :512]` as `v_cache`: the
+    cache is then read once.
     """
     q, k, v = _autocast(q, k, v)
-    checks.first("q", q, ("batch", "len_q", "heads", "dim"))
+    checks.first("q", q, ("batch", "len_q", "heads", "dim"), checks.MAX_IN_A_CACHE[0])
     batch = q.shape[0]
     table = checks.indices("block_table", block_table, (batch, "pages_per_sequence"), q)
     slots = checks.indices("cache_batch_idx", cache_batch_idx, (batch,), q)
@@ -154,9 +164,9 @@ def flash_attn_with_kvcache(
     capacity = checks.caches(q, k_cache, v_cache, table, slots, padding)
     appended = checks.new_tokens(k, v, k_cache, v_cache, batch)
     filled = checks.filled(cache_seqlens, k is not None, appended, capacity, q)
-    cos, sin = checks.rotary(rotary_cos, rotary_sin, k is not None, q)
+    cos, sin = checks.rotary(rotary_cos, rotary_sin, k, q)
     options = (0.0, softmax_scale, causal, window_size, softcap, alibi_slopes, False, sinks)
-    problem = _problem(q, None, None, table, q.shape[1], capacity, *options)
+    problem = _problem(q, k_cache, None, None, table, q.shape[1], capacity, *options, (q_descale, k_descale, v_descale))
     masked = problem.left < UNBOUNDED or problem.right < UNBOUNDED
     out, lse = ops.decode(
         *(_unit_stride(q.detach()), k_cache, v_cache),
@@ -185,6 +195,7 @@ def _unit_stride(tensor: Tensor) -> Tensor:
 
 def _problem(
     q: Tensor,
+    k: Tensor,
     cu_q: Tensor | None,
     cu_k: Tensor | None,
     table: Tensor | None,
@@ -198,15 +209,20 @@ def _problem(
     alibi_slopes: Tensor | None,
     deterministic: bool,
     sinks: Tensor | None,
+    descales: tuple[Tensor | None, Tensor | None, Tensor | None],
 ) -> Problem:
-    checks.numbers(dropout_p, softcap)
-    slopes = checks.slopes(alibi_slopes, q.shape[0] if cu_q is None else cu_q.shape[0] - 1, q)
+    batch = q.shape[0] if cu_q is None else cu_q.shape[0] - 1
+    checks.numbers(dropout_p, softcap, k)
+    if descales[0] is not None or descales[1] is not None or descales[2] is not None:
+        checks.descales(descales, q, k, batch)
+    slopes = checks.slopes(alibi_slopes, batch, q)
     left, right = checks.window(window_size, causal)
     # Drawn on the device, so that every replay of a CUDA graph drops other elements.
     seed = torch.randint(1 << 62, (1,), dtype=torch.int64, device=q.device) if dropout_p else None
     scale = q.shape[-1] ** -0.5 if softmax_scale is None else float(softmax_scale)
     options = (float(softcap), float(dropout_p), bool(deterministic))
-    return Problem(slopes, seed, cu_q, cu_k, table, checks.sinks(sinks, q), len_q, len_k, scale, left, right, *options)
+    tensors = (slopes, seed, cu_q, cu_k, table, checks.sinks(sinks, q), *descales)
+    return Problem(*tensors, len_q, len_k, scale, left, right, *options)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, problem: Problem, return_attn_probs: bool) -> Output:

@@ -203,13 +203,14 @@ def backward(
     v: torch.Tensor,
     out: torch.Tensor,
     lse: torch.Tensor,
+    delta: torch.Tensor,
     problem: Problem,
     dq: torch.Tensor,
     dk_and_dv: tuple[torch.Tensor, torch.Tensor] | None,
 ) -> None:
     """`out` and the gradients are contiguous."""
     gpu, batch = device.gpu_of(q.device), problem.batch(q)
-    tensors = (q, k, v, d_out, lse, replay.made(lse.new_empty(lse.shape)))
+    tensors = (q, k, v, d_out, lse, delta)
     shared = (*tensors, *strides(q), *strides(k), *strides(v), *strides(d_out), *row_strides(lse), problem.scale)
     is_hopper = tiles.family(gpu) == "hopper"
     arguments = {**problem.arguments(q, k, v, d_out, dq, out), **value_dims(q, v), "APART": is_hopper}

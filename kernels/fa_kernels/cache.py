@@ -1,15 +1,16 @@
-"""Decoding: new keys and values go into the cache, rotated if asked, and then the queries attend to it.
+"""What comes before decoding: new keys and values go into the cache, rotated if asked.
 
 `_place` moves one token's heads per program. It writes the keys and the values into the cache, and the
 rotated queries into a tensor of their own.
 """
+
+from typing import NamedTuple
 
 import torch
 import triton
 import triton.language as tl
 
 from fa_kernels import replay, tiles
-from fa_kernels.forward import Decoding, forward
 from fa_kernels.pieces import inside
 from fa_kernels.problem import Problem, count, strides
 
@@ -34,7 +35,7 @@ def _place(
     dims = tl.arange(0, BLOCK_D)
     own = inside(head < heads, DIM, BLOCK_D)
     rows = Source + batch * s_batch + token * s_row + head[:, None] * s_head
-    values = tl.load(rows + dims[None, :], mask=own, other=0.0)
+    values = tl.load(rows + dims[None, :], mask=own, other=0)
     if Cos is not None:
         if INTERLEAVED:
             pair, leads, partner = dims // 2, dims % 2 == 0, dims ^ 1
@@ -59,47 +60,54 @@ def _place(
     tl.store(Target + slot * t_batch + row * t_row + head[:, None] * t_head + dims[None, :], values, mask=own)
 
 
+@triton.jit(do_not_specialize=["batches", "appended"])
+def _offsets(Filled: tl.tensor, Cu: tl.tensor, batches: tl.tensor, appended: tl.tensor, BLOCK: tl.constexpr) -> None:
+    total = 0
+    tl.store(Cu, total)
+    for first in range(0, batches, BLOCK):
+        each = first + tl.arange(0, BLOCK)
+        lengths = tl.load(Filled + each, mask=each < batches, other=0) + appended
+        tl.store(Cu + 1 + each, total + tl.cumsum(lengths, 0), mask=each < batches)
+        total += tl.sum(lengths, 0)
+
+
 # fmt: on
 
 
-def attend(
-    q: torch.Tensor,
-    k_cache: torch.Tensor,
-    v_cache: torch.Tensor,
-    k: torch.Tensor | None,
-    v: torch.Tensor | None,
-    cos: torch.Tensor | None,
-    sin: torch.Tensor | None,
-    filled: torch.Tensor | None,
-    slots: torch.Tensor | None,
-    padding: torch.Tensor | None,
-    interleaved: bool,
-    advance_queries: bool,
-    splits: int,
-    problem: Problem,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    table = problem.block_table
+def offsets(filled: torch.Tensor, appended: int) -> torch.Tensor:
+    """Return where each sequence's keys would start, if they lay end to end."""
+    made = replay.made(filled.new_empty(len(filled) + 1))
+    replay.launch(_offsets, (1,), filled, made, len(filled), appended, 256)
+    return made
 
-    def place(source: torch.Tensor, target: torch.Tensor, *, rotate: bool, append: bool) -> None:
-        batch, length, heads, dim = source.shape
-        angles, pairs = cos.shape if rotate and cos is not None else (0, 0)
+
+class Placing(NamedTuple):
+    cos: torch.Tensor | None
+    sin: torch.Tensor | None
+    interleaved: bool
+    filled: torch.Tensor | None
+    slots: torch.Tensor | None
+    problem: Problem
+
+    def append(self, k: torch.Tensor, v: torch.Tensor, k_cache: torch.Tensor, v_cache: torch.Tensor) -> None:
+        self._move(v, v_cache, rotate=False, append=True, advance=True)
+        self._move(k, k_cache, rotate=True, append=True, advance=True)  # last, since v_cache can be a view of k_cache
+
+    def rotated(self, q: torch.Tensor, *, advance: bool) -> torch.Tensor:
+        made = replay.made(q.new_empty(q.shape))
+        self._move(q, made, rotate=True, append=False, advance=advance)
+        return made
+
+    def _move(self, source: torch.Tensor, target: torch.Tensor, *, rotate: bool, append: bool, advance: bool) -> None:
+        (batch, length, heads, dim), table = source.shape, self.problem.block_table
+        angles, pairs = self.cos.shape if rotate and self.cos is not None else (0, 0)
         paging = (table, table.stride(0), target.shape[1]) if append and table is not None else (None, 0, 0)
         if source.numel():
             replay.launch(
                 _place,
                 (batch * length, count(heads, _HEADS)),
-                *(source, target, *strides(source), *strides(target), length, heads, problem.len_k, filled),
-                *(slots if append else None, *paging, *((cos, sin) if pairs else (None, None))),
-                *(angles, int(append or advance_queries), pairs, bool(pairs and interleaved), append),
+                *(source, target, *strides(source), *strides(target), length, heads, self.problem.len_k, self.filled),
+                *(self.slots if append else None, *paging, *((self.cos, self.sin) if pairs else (None, None))),
+                *(angles, int(advance), pairs, bool(pairs and self.interleaved), append),
                 *(dim, tiles.padded(dim), _HEADS),
             )
-
-    if k is not None and v is not None:
-        place(k, k_cache, rotate=True, append=True)
-        place(v, v_cache, rotate=False, append=True)
-    if cos is not None:
-        plain, q = q, replay.made(q.new_empty(q.shape))
-        place(plain, q, rotate=True, append=False)
-    return forward(
-        q, k_cache, v_cache, problem, Decoding(filled, slots, padding, 0 if k is None else k.shape[1], splits)
-    )

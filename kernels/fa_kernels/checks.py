@@ -4,11 +4,13 @@ from typing import Any
 
 import torch
 
-from fa_kernels import device, tiles
+from fa_kernels import device, fp8, tiles
 from fa_kernels.problem import UNBOUNDED
 
-MAX_HEAD_DIM = 256
+MAX_HEAD_DIM = tiles.WIDEST_TILE
+MAX_IN_A_CACHE = 576, 512  # of the keys and of the values, as in latent attention
 _HALVES = (torch.float16, torch.bfloat16)
+_FP8 = tuple(fp8.FORMATS)
 
 
 def tensor(name: str, value: Any, shape: tuple[Any, ...], dtypes: tuple[Any, ...], like: torch.Tensor | None) -> None:
@@ -32,26 +34,34 @@ def _matches(found: tuple[int, ...], wanted: tuple[Any, ...]) -> bool:
     return True
 
 
-def first(name: str, value: Any, shape: tuple[Any, ...]) -> None:
+def first(name: str, value: Any, shape: tuple[Any, ...], widest: int = MAX_HEAD_DIM) -> None:
     """The tensor that sets the dtype, the device and the head dim for the others."""
-    tensor(name, value, shape, _HALVES, None)
+    tensor(name, value, shape, _HALVES + _FP8, None)
     if not (value.is_cuda or (device.EMULATED and value.device.type == "cpu")):
         raise ValueError(f"{name} must be on a GPU, not on {value.device}")
-    if not 1 <= value.shape[-1] <= MAX_HEAD_DIM:
-        raise ValueError(f"{name} must have a head dim from 1 to {MAX_HEAD_DIM}, not {value.shape[-1]}")
+    if not 1 <= value.shape[-1] <= widest:
+        raise ValueError(f"{name} must have a head dim from 1 to {widest}, not {value.shape[-1]}")
 
 
 def keys(name: str, value: Any, leading: tuple[Any, ...], q: torch.Tensor) -> None:
-    tensor(name, value, (*leading, "kv_heads", q.shape[-1]), (q.dtype,), q)
+    tensor(name, value, (*leading, "kv_heads", q.shape[-1]), (q.dtype, *_FP8) if q.dtype in _HALVES else (q.dtype,), q)
     if value.shape[-2] == 0 or q.shape[-2] % value.shape[-2]:
         raise ValueError(f"{name} has {value.shape[-2]} heads, which does not divide the {q.shape[-2]} heads of q")
 
 
-def values(name: str, value: Any, k: torch.Tensor) -> None:
+def values(name: str, value: Any, k: torch.Tensor, widest: int = MAX_HEAD_DIM) -> None:
     """As the keys, but for their head dim."""
     tensor(name, value, (*k.shape[:-1], "value_dim"), (k.dtype,), k)
-    if not 1 <= value.shape[-1] <= MAX_HEAD_DIM:
-        raise ValueError(f"{name} must have a head dim from 1 to {MAX_HEAD_DIM}, not {value.shape[-1]}")
+    if not 1 <= value.shape[-1] <= widest:
+        raise ValueError(f"{name} must have a head dim from 1 to {widest}, not {value.shape[-1]}")
+
+
+def descales(given: tuple[Any, Any, Any], q: torch.Tensor, k: torch.Tensor, batch: int) -> None:
+    for name, value, of in zip("qkv", given, (q, k, k), strict=True):
+        if value is not None:
+            tensor(f"{name}_descale", value, (batch, k.shape[-2]), (torch.float32,), q)
+            if of.dtype not in _FP8:
+                raise ValueError(f"{name}_descale is for a tensor in fp8, and {name} is {of.dtype}")
 
 
 def batched(q: Any, k: Any, v: Any) -> None:
@@ -131,7 +141,9 @@ def sinks(value: Any, q: torch.Tensor) -> torch.Tensor | None:
     return value.float().contiguous()
 
 
-def numbers(dropout_p: float, softcap: float) -> None:
+def numbers(dropout_p: float, softcap: float, k: torch.Tensor) -> None:
+    if dropout_p and k.dtype in _FP8:
+        raise ValueError("dropout_p does not go with fp8, which is for inference")
     if not 0 <= dropout_p < 1:
         raise ValueError(f"dropout_p must be at least 0 and below 1, not {dropout_p}")
     if not softcap >= 0:
@@ -146,7 +158,7 @@ def pages(name: str, value: torch.Tensor) -> None:
 def caches(q: torch.Tensor, k_cache: Any, v_cache: Any, table: Any, slots: Any, padding: Any) -> int:
     """How many keys a sequence can hold."""
     keys("k_cache", k_cache, ("slots", "capacity") if table is None else ("pages", "page_size"), q)
-    values("v_cache", v_cache, k_cache)
+    values("v_cache", v_cache, k_cache, MAX_IN_A_CACHE[1])
     for name, cache in (("k_cache", k_cache), ("v_cache", v_cache)):
         if cache.stride(-1) != 1 and cache.shape[-1] > 1:
             raise ValueError(f"{name} must be contiguous in its last dimension, since it is used in place")
@@ -180,13 +192,15 @@ def filled(value: Any, appending: bool, appended: int, capacity: int, q: torch.T
     return torch.full((q.shape[0],), value, dtype=torch.int32, device=q.device)
 
 
-def rotary(cos: Any, sin: Any, appending: bool, q: torch.Tensor) -> tuple[torch.Tensor | None, torch.Tensor | None]:
+def rotary(cos: Any, sin: Any, k: Any, q: torch.Tensor) -> tuple[torch.Tensor | None, torch.Tensor | None]:
     if cos is None and sin is None:
         return None, None
     tensor("rotary_cos", cos, ("positions", "rotary_dim / 2"), (q.dtype, torch.float32), q)
     same("rotary_sin", sin, cos)
-    if not appending:
+    if k is None:
         raise ValueError("rotary_cos applies only together with new k and v")
+    if k.dtype in _FP8:
+        raise ValueError("rotary_cos does not go with an fp8 cache: rotate q and k before you quantise them")
     if not 0 < 2 * cos.shape[1] <= q.shape[-1]:
         raise ValueError(f"rotary_cos turns {2 * cos.shape[1]} dims, and the head dim is {q.shape[-1]}")
     return cos.contiguous(), sin.contiguous()

@@ -15,8 +15,9 @@ from fa_kernels.problem import TENSOR_FIELDS, Problem, output_like, rows_like
 _HAS_OPERATORS = hasattr(torch.library, "custom_op")
 _PROBLEM = (
     "Tensor? slopes, Tensor? seed, Tensor? cu_q, Tensor? cu_k, Tensor? block_table, Tensor? sinks, "
+    "Tensor? q_descale, Tensor? k_descale, Tensor? v_descale, "
     "SymInt len_q, SymInt len_k, float scale, SymInt left, SymInt right, float softcap, float dropout, "
-    "bool deterministic"
+    "bool deterministic, int fp8, bool is_latent, int short"
 )
 _DECODE = (
     "Tensor q, Tensor(a!) k_cache, Tensor(b!) v_cache, Tensor? k, Tensor? v, Tensor? cos, Tensor? sin, "
@@ -46,7 +47,7 @@ def dropout_mask(q: torch.Tensor, k: torch.Tensor, lse: torch.Tensor, problem: P
 
 
 def decode(*arguments: Any, problem: Problem) -> tuple[torch.Tensor, ...]:
-    """Takes the arguments of `cache.attend`."""
+    """Takes the arguments of `paths.decode`."""
     if _is_traced():
         return torch.ops.fa_kernels.decode(*arguments, *problem)
     return paths.decode(*arguments, problem)
@@ -66,20 +67,12 @@ def _gradients(ctx: Any, d_out: torch.Tensor, *, traced: bool) -> tuple[torch.Te
         gradients = torch.ops.fa_kernels.backward(d_out, q, k, v, out, lse, *problem)
     else:
         gradients = backward(d_out, q, k, v, out, lse, problem)
-    d_sinks = None if problem.sinks is None else _gradient_of_sinks(problem.sinks, d_out, out, lse)
-    return (*gradients, d_sinks)
+    return (*gradients, None)[:4]
 
 
 def _gradients_of_the_operator(ctx: Any, d_out: torch.Tensor, d_lse: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
     *gradients, d_sinks = _gradients(ctx, d_out, traced=True)
     return (*gradients, *(d_sinks if name == "sinks" else None for name in Problem._fields))
-
-
-def _gradient_of_sinks(sinks: torch.Tensor, d_out: torch.Tensor, out: torch.Tensor, lse: torch.Tensor) -> torch.Tensor:
-    """A sink has no value, so its score's gradient in each row is its weight times -rowsum(dO * O)."""
-    delta = (d_out.float() * out.float()).sum(-1).transpose(-1, -2)
-    by_row = (sinks[:, None] - lse).exp() * delta
-    return -by_row.sum((0, 2) if by_row.dim() == 3 else 1)
 
 
 class _Call:
@@ -130,15 +123,19 @@ def _fake_outputs(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *_: Any) ->
     return output_like(q, v), rows_like(q)
 
 
+def _fake_gradients(d_out: torch.Tensor, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *others: Any) -> list[Any]:
+    return [each.new_empty(each.shape) for each in (q, k, v, others[-1].sinks) if each is not None]
+
+
 if _HAS_OPERATORS:
     _define("forward", "Tensor q, Tensor k, Tensor v -> (Tensor, Tensor)", forward, _fake_outputs).register_autograd(
         _gradients_of_the_operator, setup_context=_remember
     )
     _define(
         "backward",
-        "Tensor d_out, Tensor q, Tensor k, Tensor v, Tensor out, Tensor lse -> (Tensor, Tensor, Tensor)",
-        backward,
-        lambda d_out, q, k, v, *_: tuple(each.new_empty(each.shape) for each in (q, k, v)),
+        "Tensor d_out, Tensor q, Tensor k, Tensor v, Tensor out, Tensor lse -> Tensor[]",
+        lambda *arguments: list(backward(*arguments)),
+        _fake_gradients,
     )
     _define(
         "probabilities",

@@ -22,6 +22,27 @@ def sequence(Cu: tl.tensor, batch: tl.tensor, length: tl.tensor) -> tuple[tl.ten
 
 
 @triton.jit
+def extent(
+    batch: tl.tensor, CuQ: tl.tensor, CuK: tl.tensor, Filled: tl.tensor, Padding: tl.tensor, Table: tl.tensor,
+    appended: tl.tensor, len_q: tl.tensor, len_k: tl.tensor,
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+    """Where a sequence's queries start and how many there are, and the same of its keys.
+
+    With a cache, `len_k` is what that can hold. The lengths are on the GPU, so only here can they be held against it.
+    """
+    q_start, own_q = sequence(CuQ, batch, len_q)
+    k_start, own_k = sequence(CuK, batch, len_k)
+    if Filled is not None:
+        own_k = tl.minimum(tl.load(Filled + batch) + appended, len_k)
+    elif Table is not None:
+        own_k = tl.minimum(own_k, len_k)
+    if Padding is not None:
+        padding = tl.load(Padding + batch)
+        k_start, own_k = k_start + padding, own_k - padding
+    return q_start, own_q, k_start, own_k
+
+
+@triton.jit
 def reach(
     first: tl.tensor, last: tl.tensor, before: tl.tensor, after: tl.tensor, length: tl.tensor, BLOCK: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:

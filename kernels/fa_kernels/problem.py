@@ -8,7 +8,7 @@ import torch
 from fa_kernels import tiles
 
 UNBOUNDED = 1 << 30
-TENSOR_FIELDS = 6  # how many of the first fields of a Problem hold tensors
+TENSOR_FIELDS = 9  # how many of the first fields of a Problem hold tensors
 LOG2_E = math.log2(math.e)
 _WIDE_STRIDE = (1 << 31) // 256  # from here on, offsets within one tile no longer fit 32 bits
 
@@ -36,14 +36,25 @@ class Problem(NamedTuple):
     cu_k: torch.Tensor | None
     block_table: torch.Tensor | None
     sinks: torch.Tensor | None  # a score for each head, which has no value
+    q_descale: torch.Tensor | None  # these three have a number for each sequence and KV head
+    k_descale: torch.Tensor | None
+    v_descale: torch.Tensor | None
     len_q: int  # the longest, if lengths vary
-    len_k: int
+    len_k: int  # with a cache, the most that it can hold
     scale: float
     left: int
     right: int
     softcap: float
     dropout: float
     deterministic: bool = False
+    # `paths` works these out.
+    fp8: int = 0  # the number of the format, if there is one
+    is_latent: bool = False  # v is a view of the first dims of k
+    short: int = 0  # sequences with up to this many queries are another launch's
+
+    @property
+    def descales(self) -> tuple[torch.Tensor | None, ...]:
+        return self.q_descale, self.k_descale, self.v_descale
 
     @property
     def gain(self) -> float:
@@ -103,7 +114,8 @@ def value_dims(q: torch.Tensor, v: torch.Tensor) -> dict[str, int]:
 
 
 def output_like(q: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-    return q.new_empty((*q.shape[:-1], v.shape[-1]))
+    """Queries in fp8 give bf16."""
+    return q.new_empty((*q.shape[:-1], v.shape[-1]), dtype=torch.bfloat16 if q.element_size() == 1 else q.dtype)
 
 
 def rows_like(q: torch.Tensor) -> torch.Tensor:

@@ -1,7 +1,5 @@
 """Tile sizes as a pure function of the GPU and the problem. No autotuning: what CI compiled is what runs."""
 
-import functools
-import math
 from typing import Literal, NamedTuple
 
 Kernel = Literal["forward", "dq", "dkdv"]
@@ -18,6 +16,8 @@ class Tile(NamedTuple):
     keys: int
     warps: int
     stages: int
+    is_turned: bool = False  # the products have the keys as their rows
+    at_once: int = 2  # how many programs are to share a processor in decoding
 
 
 # A row per family and kernel, for head dims up to 64, 128 and 256.
@@ -49,11 +49,13 @@ _TILES: dict[str, dict[Kernel, tuple[Tile, Tile, Tile]]] = {
     },
 }
 SMALLEST_SIDE = 16  # of a matrix product in Triton
-_KEYS_PER_SPLIT = 512
-MAX_SPLITS = 128
-# For decoding on Hopper. One program fills a processor, so programs run in rounds.
-_STREAMING = Tile(SMALLEST_SIDE, 128, 8, 3)
-_KEYS_PER_START = 256  # what starting and merging a split costs
+WIDEST_TILE = 256  # of a head dim that has a backward pass
+MOST_SHARES = 1024
+_KEYS_PER_SHARE = 128  # at least
+# Decoding on Hopper, by the rows of a tile.
+_STREAMING = {16: Tile(16, 64, 4, 3, False, 4), 32: Tile(32, 64, 4, 3, False, 3), 64: Tile(64, 64, 4, 3, False, 2)}
+_STREAMING_FP8 = {16: Tile(16, 128, 4, 3, False, 3), 32: Tile(32, 64, 4, 3, False, 3), 64: Tile(64, 64, 4, 3, False, 2)}
+_LATENT = Tile(16, 32, 4, 3, False, 2)
 
 
 def family(gpu: Gpu) -> str:
@@ -68,28 +70,31 @@ def padded(head_dim: int) -> int:
     return max(SMALLEST_SIDE, 1 << (head_dim - 1).bit_length())
 
 
+def cut(head_dim: int) -> tuple[int, int]:
+    """Return the width of a tile of queries or keys, and that of a second one for the rest: 576 is 512 and 64."""
+    if head_dim <= WIDEST_TILE or head_dim == padded(head_dim):
+        return padded(head_dim), 0
+    main = padded(head_dim) // 2
+    return main, padded(head_dim - main)
+
+
 def choose(gpu: Gpu, kernel: Kernel, head_dim: int) -> Tile:
+    if head_dim > WIDEST_TILE:
+        return Tile(SMALLEST_SIDE, 32 if family(gpu) == "hopper" else SMALLEST_SIDE, 4, 1)
     return _TILES[family(gpu)][kernel][(head_dim > 64) + (head_dim > 128)]
 
 
-def choose_decode(gpu: Gpu, head_dim: int, rows: int, page: int = 0) -> Tile:
+def choose_decode(gpu: Gpu, head_dim: int, rows: int, *, is_fp8: bool = False, is_latent: bool = False) -> Tile:
     """For `rows` queries that share their keys. With so few, the time goes into reading the cache."""
-    tile = choose(gpu, "forward", head_dim)
-    if rows > SMALLEST_SIDE:
-        return tile
-    if family(gpu) == "hopper" and padded(head_dim) == 128 and page % _STREAMING.keys == 0:
-        return _STREAMING
-    return Tile(SMALLEST_SIDE, min(tile.keys, 64), 4, tile.stages)
+    tile, height = choose(gpu, "forward", head_dim), padded(rows)
+    if family(gpu) == "hopper" and is_latent:
+        return _LATENT
+    if family(gpu) == "hopper" and head_dim <= 128 and height in _STREAMING:
+        return (_STREAMING_FP8 if is_fp8 else _STREAMING)[height]
+    return tile if height >= tile.queries else Tile(height, min(tile.keys, 64), 4, tile.stages)
 
 
-@functools.lru_cache(1024)
-def choose_splits(gpu: Gpu, programs: int, keys: int, tile: Tile | None = None) -> int:
-    """Into how many parts to cut the keys, so that `programs` alone do not leave most of the GPU idle."""
-    most = max(1, min(keys // _KEYS_PER_SPLIT, MAX_SPLITS))
-    if tile != _STREAMING:
-        return max(1, min(2 * gpu.processors // max(programs, 1), most))
-
-    def time(splits: int) -> float:
-        return math.ceil(programs * splits / gpu.processors) * (keys / splits + _KEYS_PER_START)
-
-    return min(range(1, most + 1), key=time)
+def choose_shares(gpu: Gpu, tile: Tile, programs: int, batch: int, keys: int) -> int:
+    """Into how many shares of `programs` to cut the keys, so that all run at once. 0 if that gains nothing."""
+    shares = min(tile.at_once * gpu.processors // programs, batch * keys // _KEYS_PER_SHARE, MOST_SHARES)
+    return shares if keys > _KEYS_PER_SHARE else 0

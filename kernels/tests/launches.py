@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache, hopper
+from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache, fp8, hopper
 
 
 def launch(dim, dtype, with_options):
@@ -34,7 +34,30 @@ def launch(dim, dtype, with_options):
     flash_attn_with_kvcache(q, *pages, *new, 100, block_table=int32([list(range(8))]), num_splits=4, **options)
 
 
+def serve(dim, v_dim, page, cache_dtype=torch.bfloat16):
+    """A batch that mixes a prefill with a single token, and then five tokens for each sequence."""
+    q = torch.randn(257, 16, dim, device="cuda").bfloat16()
+    k = torch.zeros(2048 // page, page, 1 if dim == 576 else 4, dim, device="cuda").to(cache_dtype)
+    table = torch.arange(len(k), dtype=torch.int32, device="cuda").view(2, -1)
+    cu_q, cu_k = (torch.tensor(each, dtype=torch.int32, device="cuda") for each in ([0, 256, 257], [0, 1000, 2000]))
+    flash_attn_varlen_func(q, k, k[..., :v_dim], cu_q, cu_k, 256, 1000, causal=True, block_table=table)
+    for tokens in (5, 8):
+        new = q[: 2 * tokens].unflatten(0, (2, tokens))
+        flash_attn_with_kvcache(new, k, k[..., :v_dim].clone(), cache_seqlens=1000, block_table=table, causal=True)
+
+
+def train_with_narrow_values():
+    q, k, v = (torch.randn(1, 256, 4, dim, device="cuda").bfloat16().requires_grad_() for dim in (192, 192, 128))
+    flash_attn_func(q, k, v, causal=True).backward(torch.randn_like(v))
+
+
 if __name__ == "__main__":
+    if os.environ.get("FA_CI_TIER") == "full":
+        for sizes in ((128, 128, 16), (64, 64, 64), (192, 128, 256), (576, 512, 64)):
+            serve(*sizes)
+        for dtype in fp8.FORMATS:
+            serve(128, 128, 16, dtype)
+        train_with_narrow_values()
     for dim in (64, 128, 256):
         launch(dim, torch.float16, with_options=False)
         if os.environ.get("FA_CI_TIER") == "full":

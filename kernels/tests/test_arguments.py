@@ -46,6 +46,9 @@ CACHE = {
         "block_table": make(2, 1, dtype=torch.int32),
         "cache_leftpad": make(2, dtype=torch.int32),
     },
+    "k_descale: with no fp8": lambda make: {"k_descale": make(2, 2, dtype=torch.float32)},
+    "v_descale: per query head": lambda make: {"v_descale": make(2, 4, dtype=torch.float32)},
+    "q: head dim 577": lambda make: {"q": make(2, 1, 4, 577)},
     "num_splits: negative": lambda make: {"num_splits": -1},
 }
 

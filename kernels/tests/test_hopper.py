@@ -9,7 +9,7 @@ import torch
 
 from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache, hopper, tiles
 from fa_kernels.hopper import workspace
-from fa_kernels.problem import UNBOUNDED, Problem
+from fa_kernels.problem import TENSOR_FIELDS, UNBOUNDED, Problem
 
 on_hopper = pytest.mark.skipif(
     not (torch.cuda.is_available() and hopper.is_here(torch.device("cuda", 0))), reason="needs the Hopper path on a GPU"
@@ -18,9 +18,7 @@ DIMS = pytest.mark.parametrize("dim", [64, 128, 256])
 
 
 def problem(length=100, **changes):
-    return Problem(None, None, None, None, None, None, length, length, 0.1, UNBOUNDED, UNBOUNDED, 0.0, 0.0)._replace(
-        **changes
-    )
+    return Problem(*[None] * TENSOR_FIELDS, length, length, 0.1, UNBOUNDED, UNBOUNDED, 0.0, 0.0)._replace(**changes)
 
 
 def zeros(*shape):
@@ -96,7 +94,7 @@ def test_the_workspace_holds_each_query_once(device, dim):
     asked = problem(130, cu_q=torch.tensor(starts, dtype=torch.int32, device=device), scale=1.0)
     out, d_out = torch.randn(2, starts[-1], 2, dim, device=device).half()
     counter = torch.ones(1, dtype=torch.int32, device=device)
-    space = workspace.prepare(out, d_out, torch.zeros(2, starts[-1], device=device), asked, counter, with_sums=True)
+    space = workspace.prepare(out, d_out, *torch.zeros(2, 2, starts[-1], device=device), asked, counter, with_sums=True)
     assert counter.item() == 0
     lse, delta = space.rows.view(2, -1, 2, 64).movedim(2, 0).reshape(2, 2, -1)
     held = [(start // block + at) * block + row for at, start in enumerate(starts[:-1]) for row in range(lengths[at])]
@@ -200,6 +198,36 @@ def test_the_shares_of_a_large_group_add_up_in_a_large_batch(dim):
     found = run(flash_attn_func, q, k, v, d_out, causal=True)
     for at in (0, 39):
         assert_near([each[at] for each in found], exact(q[at], k[at], v[at], d_out[at], (-1, 0)))
+
+
+@on_hopper
+@pytest.mark.parametrize(("dim", "v_dim"), [(192, 128), (136, 72), (256, 128), (256, 192), (192, 192)])
+@pytest.mark.parametrize(("batch", "kv_heads"), [(1, 1), (6, 8)], ids=["shared-out", "whole"])
+def test_values_that_are_narrower_than_the_keys(dim, v_dim, batch, kv_heads):
+    q, d_out = randn(batch, 700, 8, dim), randn(batch, 700, 8, v_dim)
+    k, v = randn(batch, 900, kv_heads, dim), randn(batch, 900, kv_heads, v_dim)
+    assert hopper.suits(q, k, v, problem(700))
+    found = run(flash_attn_func, q, k, v, d_out, causal=True)
+    for at in {0, batch - 1}:
+        assert_near([each[at] for each in found], exact(q[at], k[at], v[at], d_out[at], (-1, 0)))
+
+
+@on_hopper
+@DIMS
+def test_sinks_are_as_on_the_portable_path(dim, monkeypatch):
+    q, k, v, d_out = randn(4, 3, 600, 4, dim)
+    sinks = torch.tensor([-50, 0, 6, 50.0], device="cuda", requires_grad=True)
+
+    def results():
+        leaves = [each.detach().requires_grad_() for each in (q, k[:, :400], v[:, :400])]
+        out = flash_attn_func(*leaves, causal=True, sinks=sinks)
+        return out, *torch.autograd.grad(out, [*leaves, sinks], d_out)
+
+    ours = results()
+    monkeypatch.setattr(hopper, "is_here", lambda where: False)
+    portable = results()
+    assert_near(ours, [each.float() for each in portable])
+    torch.testing.assert_close(ours[4], portable[4], atol=0.1, rtol=0.01)
 
 
 @on_hopper

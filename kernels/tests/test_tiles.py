@@ -1,5 +1,3 @@
-import math
-
 import pytest
 import torch
 
@@ -21,16 +19,11 @@ def test_a_gpu_with_the_capability_of_an_h100_does_not_get_its_tiles():
     assert tiles.choose(MI250, "forward", 128) != tiles.choose(H100, "forward", 128)
 
 
-def test_keys_are_split_only_where_the_gpu_would_idle():
-    assert tiles.choose_splits(H100, programs=8, keys=32768) > 8
-    assert tiles.choose_splits(H100, programs=512, keys=32768) == 1
-    assert tiles.choose_splits(H100, programs=8, keys=100) == 1
-
-
-@pytest.mark.parametrize("programs", [8, 24, 72, 128, 136, 200, 280, 512])
-def test_streaming_programs_leave_no_round_half_empty(programs):
-    split = programs * tiles.choose_splits(H100, programs, 16384, tiles.choose_decode(H100, 128, rows=4))
-    assert split / (math.ceil(split / 132) * 132) > 0.8
+def test_keys_are_shared_out_among_as_many_programs_as_run_at_once():
+    tile = tiles.choose_decode(H100, 128, rows=4)
+    assert 8 * tiles.choose_shares(H100, tile, programs=8, batch=1, keys=32768) == tile.at_once * 132
+    assert tiles.choose_shares(H100, tile, programs=8, batch=1, keys=1024) == 8
+    assert tiles.choose_shares(H100, tile, programs=8, batch=9, keys=100) == 0
 
 
 @pytest.mark.parametrize(

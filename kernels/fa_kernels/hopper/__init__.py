@@ -16,7 +16,7 @@ from fa_kernels.problem import UNBOUNDED, Problem, count
 # Gluon is experimental and changes with each release. These are the ones whose kernels passed on an H100.
 _RELEASES = ("3.6.", "3.7.", "3.8.", "3.9.")
 _LONGEST_STRIDE = 1 << 33
-_SHORT = 64  # up to here, the portable kernels' smaller tiles are faster
+SHORT = 64  # up to here, the portable kernels' smaller tiles are faster
 _STEPS_TO_START = 2  # what a tile of keys costs beyond its steps of 64 queries
 _STEPS_TO_ADD = 4  # what storing and adding up a round of shares costs
 _MOST_SHARED_ROUNDS = 8  # for filling idle processors, which limits the memory for that to 1 MiB a processor
@@ -58,14 +58,22 @@ def can_copy(tensor: torch.Tensor) -> bool:
     return tensor.data_ptr() % 16 == 0 and all(0 < each < _LONGEST_STRIDE and each % 8 == 0 for each in strides)
 
 
+def _can_copy_pages(cache: torch.Tensor) -> bool:
+    """Pages must lie a whole number of rows apart, and those rows are counted in 31 bits."""
+    rows, rest = divmod(cache.stride(0), cache.stride(1))
+    return rest == 0 and len(cache) * rows + cache.shape[1] < 1 << 31
+
+
 def suits(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> bool:
-    dim = q.shape[-1]
-    if not 32 < dim <= 256 or dim % 8 or problem.dropout or problem.block_table is not None or not problem.scale > 0:
+    dim, v_dim = q.shape[-1], v.shape[-1]
+    if not 32 < dim <= 256 or dim % 8 or problem.dropout or problem.fp8 or not problem.scale > 0:
         return False
-    if problem.sinks is not None or v.shape[-1] != dim or max(problem.len_q, problem.len_k) <= _SHORT:
+    if v_dim != dim and not (is_wide(q) and 64 < v_dim < dim and v_dim % 8 == 0):
         return False
     is_empty = 0 in (q.numel(), k.numel(), problem.len_q, problem.len_k, problem.batch(q))
-    return not is_empty and can_copy(q) and can_copy(k) and can_copy(v)
+    if is_empty or max(problem.len_q, problem.len_k) <= SHORT or not (can_copy(q) and can_copy(k) and can_copy(v)):
+        return False
+    return problem.block_table is None or (_can_copy_pages(k) and _can_copy_pages(v))
 
 
 def serves(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> bool:

@@ -176,8 +176,8 @@ def _store_keys(
         copies.put(room, dv, results.DV, at)
         copies.put(room, dk, results.DK, at)
     else:
-        groups.store(group, tile, first, dv, True, VARIED)
-        groups.store(group, tile, first, dk, False, VARIED)
+        groups.store(group, tile, first, dv, 0, BLOCK_D, True, VARIED)
+        groups.store(group, tile, first, dk, 0, BLOCK_D, False, VARIED)
 
 
 @gluon.jit
@@ -261,18 +261,18 @@ def _hopper_backward(
         (_consume, (queues, results, rule, group, head_blocks, 0)),
         (_consume, (queues, results, rule, group, head_blocks, 1)),
         (_load, (queues, Q, K, V, DOut, Rows, rule, group, head_blocks)),
-        (schedule.deal, (queues.mail, deck, BLOCK_N, True)),
+        (schedule.deal, (queues.mail, deck, BLOCK_N, True, 0)),
     ], [4, 1, 1], [240, 24, 24])
 
 
 def backward(
     d_out: torch.Tensor, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, lse: torch.Tensor,
-    problem: Problem, dq: torch.Tensor | None, dk: torch.Tensor, dv: torch.Tensor,
+    delta: torch.Tensor, problem: Problem, dq: torch.Tensor | None, dk: torch.Tensor, dv: torch.Tensor,
 ) -> None:
     """Without `dq` it is deterministic."""
     group = groups.plan(q, k, problem, BLOCK_N.value)
     programs, deck = schedule.arguments(k, problem, BLOCK_N.value, by_keys=True, shares=group.shares)
-    space = workspace.prepare(out, d_out, lse, problem, deck.Work, with_sums=dq is not None)
+    space = workspace.prepare(out, d_out, lse, delta, problem, deck.Work, with_sums=dq is not None)
     tensors = ((q, ROWS), (k, BLOCK_N), (v, BLOCK_N), (d_out, ROWS), (dk, ROWS), (dv, ROWS))
     sums = space.sums
     arguments = (

@@ -24,13 +24,19 @@ _FAR = gl.constexpr(1 << 30)
 
 
 def describe(tensor: torch.Tensor, rows: int) -> Descriptor:
-    block = [1, 1, rows, tiles.padded(tensor.shape[-1])]
-    if tensor.dim() == 4:
-        (batch, length, heads, dim), (by_batch, by_row, by_head, _) = tensor.shape, tensor.stride()
-        return Descriptor(tensor, [batch, heads, length, dim], [by_batch, by_head, by_row, 1], block, _DENSE)
-    (total, heads, dim), (by_row, by_head, _) = tensor.shape, tensor.stride()
+    block = [rows, tiles.padded(tensor.shape[-1])]
+    if tensor.dim() == 3:
+        return describe_sequences(tensor, tensor.shape, tensor.stride()[:2], block)
+    (batch, length, heads, dim), (by_batch, by_row, by_head, _) = tensor.shape, tensor.stride()
+    return Descriptor(tensor, [batch, heads, length, dim], [by_batch, by_head, by_row, 1], [1, 1, *block], _DENSE)
+
+
+def describe_sequences(
+    tensor: torch.Tensor, sizes: tuple[int, ...], strides: tuple[int, ...], block: list[int]
+) -> Descriptor:
+    (total, heads, dim), (by_row, by_head) = sizes, strides
     shape = [_FAR.value + 1, total + 1, heads, _FAR.value, dim]
-    return Descriptor(tensor, shape, [(1 << 34) - by_row, by_row, by_head, by_row, 1], [1, *block], _VARIED)
+    return Descriptor(tensor, shape, [(1 << 34) - by_row, by_row, by_head, by_row, 1], [1, 1, 1, *block], _VARIED)
 
 
 def describe_numbers(tensor: torch.Tensor, count: int) -> Descriptor:
@@ -57,10 +63,20 @@ def place(
 
 
 @gluon.jit
+def fitted(slot: gl.shared_memory_descriptor, descriptor: tma.tensor_descriptor) -> gl.shared_memory_descriptor:
+    """The part of a slot that a tile of this descriptor fills."""
+    COLUMNS: gl.constexpr = descriptor.block_shape[-1]
+    if slot.shape[1] == COLUMNS:
+        return slot
+    else:
+        return releases.reinterpret(slot, slot.dtype, [2, slot.shape[0], COLUMNS], TILE).index(0)
+
+
+@gluon.jit
 def fetch(queue: rings.Ring, count: gl.tensor, descriptor: tma.tensor_descriptor, at: gl.tuple) -> None:
     buffer, full = rings.claim(queue, count)
     mbarrier.expect(full, descriptor.block_type.nbytes)
-    releases.load(descriptor, at, full, buffer)
+    releases.load(descriptor, at, full, fitted(buffer, descriptor))
 
 
 @gluon.jit

@@ -15,13 +15,13 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, tma, warpgroup_mma, warpgroup_mma_wait
 
-from fa_kernels import replay, tiles
-from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores, softmax
+from fa_kernels import tiles
+from fa_kernels.hopper import copies, masks, pages, ptx, rings, schedule, scores, softmax
 from fa_kernels.hopper.launch import kernel, launch
 from fa_kernels.hopper.masks import Rule
 from fa_kernels.hopper.rings import Ring
 from fa_kernels.hopper.scores import ROWS
-from fa_kernels.problem import Problem, row_strides, rows_like
+from fa_kernels.problem import Problem, row_strides
 
 BLOCK_N = gl.constexpr(128)
 
@@ -43,24 +43,27 @@ class Results(NamedTuple):
 
 @gluon.jit
 def _load(
-    queues: Queues, Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, rule: Rule,
-    group: gl.tensor,
+    queues: Queues, Q: tma.tensor_descriptor, keys: pages.Source, values: pages.Source, rule: Rule, group: gl.tensor,
+    PAGE: gl.constexpr,
 ) -> None:
+    """Small pages take many copies, so two warps then share the work. Each gets None for the other's part."""
     done = 0
     count = 0
     tile = schedule.receive(queues.mail, done)
     while tile.batch >= 0:
         lo, hi = masks.steps(tile, rule, 2 * ROWS, BLOCK_N)
-        for part in gl.static_range(2):
-            q_at = copies.place(Q, tile.batch, tile.start, tile.length, tile.head, tile.first + part * ROWS)
-            copies.fetch(queues.q, 2 * done + part, Q, q_at)
+        if keys is not None:
+            for part in gl.static_range(2):
+                q_at = copies.place(Q, tile.batch, tile.start, tile.length, tile.head, tile.first + part * ROWS)
+                copies.fetch(queues.q, 2 * done + part, Q, q_at)
         head = tile.head // group
         for step in range(hi - 1, lo - 1, -1):
-            if step == gl.minimum(hi - 1, lo + 2):
-                schedule.ask(queues.mail)
-            at = copies.place(K, tile.batch, tile.other_start, tile.other_length, head, step * BLOCK_N)
-            copies.fetch(queues.k, count, K, at)
-            copies.fetch(queues.v, count, V, at)
+            if keys is not None:
+                if step == gl.minimum(hi - 1, lo + 2):
+                    schedule.ask(queues.mail)
+                pages.fetch(queues.k, count, keys, tile, head, step * BLOCK_N, rule.before, PAGE)
+            if values is not None:
+                pages.fetch(queues.v, count, values, tile, head, step * BLOCK_N, rule.before, PAGE)
             count += 1
         done += 1
         tile = schedule.receive(queues.mail, done)
@@ -158,42 +161,57 @@ def _consume(queues: Queues, results: Results, rule: Rule, CONSUMER: gl.constexp
 
 @kernel
 def _hopper_forward(
-    Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, Out: tma.tensor_descriptor,
-    Lse: gl.tensor, lse_batch: gl.tensor, lse_head: gl.tensor, group: gl.tensor,
+    Q: tma.tensor_descriptor, Out: tma.tensor_descriptor,
+    K: tma.tensor_descriptor, KTable: gl.tensor, k_table_batch: gl.tensor, k_page_rows: gl.tensor,
+    V: tma.tensor_descriptor, VTable: gl.tensor, v_table_batch: gl.tensor, v_page_rows: gl.tensor,
+    Lse: gl.tensor, lse_batch: gl.tensor, lse_head: gl.tensor, Sinks: gl.tensor, group: gl.tensor,
     Work: gl.tensor, count: gl.tensor, section: gl.tensor, last_section: gl.tensor, draws: gl.tensor, heads: gl.tensor,
     Cu: gl.tensor, length: gl.tensor, OtherCu: gl.tensor, other_length: gl.tensor,
     before: gl.tensor, after: gl.tensor, gain: gl.tensor, cap_gain: gl.tensor, Slopes: gl.tensor,
-    slopes_batch: gl.tensor, BLOCK_D: gl.constexpr,
+    slopes_batch: gl.tensor, BLOCK_D: gl.constexpr, PAGE: gl.constexpr,
 ) -> None:
     NARROW: gl.constexpr = BLOCK_D == 64
+    LOADERS: gl.constexpr = 1 if PAGE % 64 == 0 else 2
     queues = Queues(
-        schedule.mailbox(3),
+        schedule.mailbox(2 + LOADERS),
         rings.ring(copies.room(Q, 4), 1),
-        rings.ring(copies.room(K, 4 if NARROW else 2), 2),
-        rings.ring(copies.room(V, 5 if NARROW else 2), 2),
+        rings.ring(gl.allocate_shared_memory(K.dtype, [4 if NARROW else 2, BLOCK_N, BLOCK_D], copies.TILE), 2),
+        rings.ring(gl.allocate_shared_memory(V.dtype, [5 if NARROW else 2, BLOCK_N, BLOCK_D], copies.TILE), 2),
     )
-    results = Results(copies.room(Out, 2), Out, softmax.Lse(Lse, lse_batch, lse_head))
+    results = Results(copies.room(Out, 2), Out, softmax.Lse(Lse, lse_batch, lse_head, Sinks))
+    keys = pages.Source(K, KTable, k_table_batch, k_page_rows)
+    values = pages.Source(V, VTable, v_table_batch, v_page_rows)
     rule = Rule(before, after, gain, cap_gain, Slopes, slopes_batch)
     deck = schedule.Deck(Work, count, section, last_section, draws, heads, Cu, length, OtherCu, other_length)
     fence_async_shared()
-    gl.warp_specialize([
-        (_consume, (queues, results, rule, 0)),
-        (_consume, (queues, results, rule, 1)),
-        (_load, (queues, Q, K, V, rule, group)),
-        (schedule.deal, (queues.mail, deck, 2 * ROWS, False)),
-    ], [4, 1, 1], [240, 24, 24])
+    if LOADERS == 1:
+        gl.warp_specialize([
+            (_consume, (queues, results, rule, 0)),
+            (_consume, (queues, results, rule, 1)),
+            (_load, (queues, Q, keys, values, rule, group, PAGE)),
+            (schedule.deal, (queues.mail, deck, 2 * ROWS, False, PAGE)),
+        ], [4, 1, 1], [240, 24, 24])
+    else:
+        gl.warp_specialize([
+            (_consume, (queues, results, rule, 0)),
+            (_consume, (queues, results, rule, 1)),
+            (_load, (queues, Q, keys, None, rule, group, PAGE)),
+            (_load, (queues, Q, None, values, rule, group, PAGE)),
+            (schedule.deal, (queues.mail, deck, 2 * ROWS, False, PAGE)),
+        ], [4, 1, 1, 1], [240, 24, 24, 24])
 
 
 # fmt: on
 
 
-def forward(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
-    out, lse = replay.made(q.new_empty(q.shape)), replay.made(rows_like(q))
+def forward(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem, out: torch.Tensor, lse: torch.Tensor
+) -> None:
     programs, deck = schedule.arguments(q, problem, 2 * ROWS.value, by_keys=False)
     arguments = (
-        *(copies.describe(q, ROWS.value), copies.describe(k, BLOCK_N.value), copies.describe(v, BLOCK_N.value)),
-        *(copies.describe(out, ROWS.value), lse, *row_strides(lse), q.shape[-2] // k.shape[-2]),
+        *(copies.describe(q, ROWS.value), copies.describe(out, ROWS.value)),
+        *(*pages.source(k, problem, BLOCK_N.value), *pages.source(v, problem, BLOCK_N.value)),
+        *(lse, *row_strides(lse), problem.sinks, q.shape[-2] // k.shape[-2]),
         *(*deck, *masks.rule(problem, mirrored=False)),
     )
-    launch(_hopper_forward, programs, q, arguments, tiles.padded(q.shape[-1]), registers=168)
-    return out, lse
+    launch(_hopper_forward, programs, q, arguments, tiles.padded(q.shape[-1]), pages.size(k, problem), registers=168)

@@ -56,32 +56,33 @@ def advance(head: gl.tensor, step: gl.tensor, lo: gl.tensor, hi: gl.tensor) -> t
 
 @gluon.jit
 def store(
-    groups: Groups, tile: Tile, first: gl.tensor, values: gl.tensor, IS_DV: gl.constexpr, VARIED: gl.constexpr
+    groups: Groups, tile: Tile, first: gl.tensor, values: gl.tensor, COLUMN: gl.constexpr, BLOCK_D: gl.constexpr,
+    IS_DV: gl.constexpr, VARIED: gl.constexpr,
 ) -> None:
-    BLOCK_D: gl.constexpr = values.shape[1]
+    """The values go into rows of BLOCK_D, from COLUMN on."""
     keys = first + scores.rows(values)
     before = tile.start if VARIED else tile.batch * tile.length
     place = ((before + keys).to(gl.int64) * (groups.kv_heads * groups.shares) + tile.head) * 2 + IS_DV
-    dims = gl.arange(0, BLOCK_D, gl.SliceLayout(0, values.type.layout))
+    dims = COLUMN + gl.arange(0, values.shape[1], gl.SliceLayout(0, values.type.layout))
     gl.store((groups.Parts + place * BLOCK_D)[:, None] + dims[None, :], values, mask=(keys < tile.length)[:, None])
 
 
 @triton.jit(do_not_specialize=["rows", "shares"])
 def _add_shares(
     Parts: tl.tensor, DK: tl.tensor, DV: tl.tensor, rows: tl.tensor, shares: tl.tensor,
-    DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_R: tl.constexpr,
+    DIM: tl.constexpr, DIM_V: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_R: tl.constexpr,
 ) -> None:
     """A row is one head of one key."""
     row = (tl.program_id(0).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R))[:, None]
     dims = tl.arange(0, BLOCK_D)[None, :]
-    own = (row < rows) & (dims < DIM)
+    own, own_v = (row < rows) & (dims < DIM), (row < rows) & (dims < DIM_V)
     dk, dv = tl.zeros([BLOCK_R, BLOCK_D], tl.float32), tl.zeros([BLOCK_R, BLOCK_D], tl.float32)
     for share in range(shares):
         at = Parts + (row * shares + share) * (2 * BLOCK_D) + dims
         dk += tl.load(at, own, 0.0)
-        dv += tl.load(at + BLOCK_D, own, 0.0)
+        dv += tl.load(at + BLOCK_D, own_v, 0.0)
     tl.store(DK + row * DIM + dims, dk.to(DK.dtype.element_ty), own)
-    tl.store(DV + row * DIM + dims, dv.to(DV.dtype.element_ty), own)
+    tl.store(DV + row * DIM_V + dims, dv.to(DV.dtype.element_ty), own_v)
 
 
 # fmt: on
@@ -91,4 +92,5 @@ def finish(groups: Groups, dk: torch.Tensor, dv: torch.Tensor) -> None:
     if groups.Parts is not None:
         dim, padded = dk.shape[-1], tiles.padded(dk.shape[-1])
         rows, block = dk.numel() // dim, 1024 // padded
-        replay.launch(_add_shares, (count(rows, block),), groups.Parts, dk, dv, rows, groups.shares, dim, padded, block)
+        sizes = (dim, dv.shape[-1], padded, block)
+        replay.launch(_add_shares, (count(rows, block),), groups.Parts, dk, dv, rows, groups.shares, *sizes)

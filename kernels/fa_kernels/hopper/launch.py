@@ -29,10 +29,14 @@ def kernel(function: Any) -> Any:
 def launch(
     function: Any, programs: int, like: torch.Tensor, arguments: tuple[Any, ...], *constants: int, registers: int
 ) -> None:
-    """Dtypes and block shapes must follow from `like` and the constants, and numbers must fit 32 bits."""
-    key = (function.__name__, like.device, like.dtype, *constants, *map(type, arguments))
+    """Dtypes must follow from `like`, and numbers must fit 32 bits."""
+    key = (function.__name__, like.device, like.dtype, *constants, *map(_kind, arguments))
     if (compiled := _COMPILED.get(key)) is None:
         compiled = _COMPILED[key] = function[(programs,)](*arguments, *constants, num_warps=4, maxnreg=registers)
     else:
         compiled[programs, 1, 1](*arguments, *constants)
     replay.launched(compiled, (programs,), (*arguments, *constants))
+
+
+def _kind(argument: Any) -> Any:
+    return tuple(argument.block_shape) if isinstance(argument, Descriptor) else type(argument)

@@ -54,17 +54,18 @@ class Mail(NamedTuple):
     asked: gl.shared_memory_descriptor
 
 
-@triton.jit(do_not_specialize=["batch"])
-def _rank(Cu: tl.tensor, Work: tl.tensor, batch: tl.tensor, BLOCK: tl.constexpr) -> None:
+@triton.jit(do_not_specialize=["batch", "short"])
+def _rank(Cu: tl.tensor, Work: tl.tensor, batch: tl.tensor, short: tl.tensor, BLOCK: tl.constexpr) -> None:
     """Lists each sequence's blocks behind those of all longer ones: whose they are, and where they begin."""
     own = tl.program_id(0)
-    blocks = tl.cdiv(tl.load(Cu + own + 1) - tl.load(Cu + own), BLOCK)
+    length = tl.load(Cu + own + 1) - tl.load(Cu + own)
+    blocks = tl.where(length > short, tl.cdiv(length, BLOCK), 0)
     before = 0
     total = 0
     for first in range(0, batch, 1024):
         others = first + tl.arange(0, 1024)
         lengths = tl.load(Cu + others + 1, others < batch, 0) - tl.load(Cu + others, others < batch, 0)
-        theirs = tl.cdiv(lengths, BLOCK)
+        theirs = tl.where(lengths > short, tl.cdiv(lengths, BLOCK), 0)
         before += tl.sum(tl.where((theirs > blocks) | ((theirs == blocks) & (others < own)), theirs, 0))
         total += tl.sum(theirs)
     for first in range(0, blocks, 128):
@@ -96,7 +97,7 @@ def arguments(
             replay.unread(work)
     else:
         work = replay.made(cu.new_empty(2 + 2 * tiles // heads))
-        replay.launch(_rank, (batch,), cu, work, batch, block)
+        replay.launch(_rank, (batch,), cu, work, batch, problem.short, block)
     sections = (1, 1)
     if problem.right < UNBOUNDED and problem.left == UNBOUNDED:  # a triangle
         last = 2 * processors if by_keys else processors  # the backward pass has longer tiles to even out
@@ -167,7 +168,7 @@ def _in_order(ticket: gl.tensor, heads: gl.tensor, blocks: gl.tensor, deck: Deck
 
 
 @gluon.jit
-def deal(mail: Mail, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl.constexpr) -> None:
+def deal(mail: Mail, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl.constexpr, PAGE: gl.constexpr) -> None:
     tiles, heads = deck.tiles, deck.heads
     if deck.Cu is not None:
         tiles = gl.load(deck.Work + 1) * heads
@@ -186,6 +187,8 @@ def deal(mail: Mail, deck: Deck, BLOCK: gl.constexpr, FIRST_IS_LONGEST: gl.const
             blocks = gl.cdiv(length, BLOCK)
             head, rank = _in_order(ticket - gl.load(listed + 1) * heads, heads, blocks, deck)
         other_start, other_length = sequence(deck.OtherCu, batch, deck.other_length)
+        if PAGE > 0:  # the table of pages can be too short
+            other_length = gl.minimum(other_length, deck.other_length)
         first = (blocks - 1 - rank if FIRST_IS_LONGEST else rank) * BLOCK
         _send(mail, sent, (batch, head, first, start.to(gl.int32), length, other_start.to(gl.int32), other_length))
         mbarrier.wait(mail.asked, sent & 1)

@@ -17,6 +17,7 @@ class Lse(NamedTuple):
     base: gl.tensor
     by_batch: gl.tensor
     by_head: gl.tensor
+    Sinks: gl.tensor  # they count in it
 
 
 @gluon.jit
@@ -47,8 +48,13 @@ def weigh(s: gl.tensor, top: gl.tensor, gain: gl.tensor) -> tuple[gl.tensor, gl.
 def finish(target: Lse, tile: Tile, top: gl.tensor, total: gl.tensor, CONSUMER: gl.constexpr) -> gl.tensor:
     """Stores the log-sum-exp, and returns what the output is to be multiplied by."""
     whole = gl.convert_layout(gl.sum(total, 1), top.type.layout, assert_trivial=True)
+    shrink = 1.0
+    if target.Sinks is not None:
+        sink = gl.load(target.Sinks + tile.head) * 1.4426950408889634
+        top, shrink = raised(top, sink)
+        whole = whole * shrink + gl.exp2(sink - top)
     queries = tile.first + CONSUMER * ROWS + gl.arange(0, ROWS, top.type.layout)
     lse = gl.where(whole == 0, float("inf"), (top + ptx.log2(whole)) * 0.6931471805599453)
     at = tile.batch.to(gl.int64) * target.by_batch + tile.head.to(gl.int64) * target.by_head + tile.start
     gl.store(target.base + at + queries, lse, mask=queries < tile.length)
-    return gl.where(whole == 0, 0.0, 1.0 / whole)
+    return gl.where(whole == 0, 0.0, shrink / whole)

@@ -55,7 +55,8 @@ def _own_block(
 
 @triton.jit(do_not_specialize=["batches", "len_q", "heads", "lse_batch", "lse_head"])
 def _prepare(
-    Out: tl.tensor, DOut: tl.tensor, Lse: tl.tensor, Rows: tl.tensor, Sums: tl.tensor, Counter: tl.tensor,
+    Out: tl.tensor, DOut: tl.tensor, Lse: tl.tensor, Delta: tl.tensor, Rows: tl.tensor, Sums: tl.tensor,
+    Counter: tl.tensor,
     o_batch: tl.tensor, o_row: tl.tensor, o_head: tl.tensor, do_batch: tl.tensor, do_row: tl.tensor, do_head: tl.tensor,
     lse_batch: tl.tensor, lse_head: tl.tensor, CuQ: tl.tensor, batches: tl.tensor, len_q: tl.tensor,
     heads: tl.tensor, DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_M: tl.constexpr,
@@ -65,10 +66,13 @@ def _prepare(
     rows, own = (first + each)[:, None], inside(each < remaining, DIM, BLOCK_D)
     out = tl.load(Out + batch * o_batch + head * o_head + rows * o_row + dims, own, 0.0)
     d_out = tl.load(DOut + batch * do_batch + head * do_head + rows * do_row + dims, own, 0.0)
-    lse = tl.load(Lse + batch * lse_batch + head * lse_head + first + each, each < remaining, float("inf"))
+    lse_at = batch * lse_batch + head * lse_head + first + each
+    lse = tl.load(Lse + lse_at, each < remaining, float("inf"))
+    delta = tl.sum(out.to(tl.float32) * d_out.to(tl.float32), 1)
+    tl.store(Delta + lse_at, delta, each < remaining)  # for the sinks
     rows_at = Rows + place * (2 * BLOCK_M) + each // 64 * 128 + each % 64
     tl.store(rows_at, lse * 1.4426950408889634)
-    tl.store(rows_at + 64, tl.sum(out.to(tl.float32) * d_out.to(tl.float32), 1))
+    tl.store(rows_at + 64, delta)
     if Sums is not None:
         tl.store(Sums + place * (2 * PIECE) + tl.arange(0, 2 * PIECE), 0.0)
     if tl.program_id(0) == 0:
@@ -104,7 +108,13 @@ class Workspace(NamedTuple):
 
 
 def prepare(
-    out: torch.Tensor, d_out: torch.Tensor, lse: torch.Tensor, problem: Problem, counter: torch.Tensor, with_sums: bool
+    out: torch.Tensor,
+    d_out: torch.Tensor,
+    lse: torch.Tensor,
+    delta: torch.Tensor,
+    problem: Problem,
+    counter: torch.Tensor,
+    with_sums: bool,
 ) -> Workspace:
     """It also clears the counter of the tiles."""
     heads, dim = out.shape[-2:]
@@ -115,7 +125,7 @@ def prepare(
     replay.launch(
         _prepare,
         (heads * head_blocks,),
-        *(out, d_out, lse, rows, sums, counter, *strides(out), *strides(d_out), *row_strides(lse)),
+        *(out, d_out, lse, delta, rows, sums, counter, *strides(out), *strides(d_out), *row_strides(lse)),
         *(problem.cu_q, batch, problem.len_q, heads, dim, tiles.padded(dim), block),
     )
     return Workspace(rows, sums, head_blocks, block)

@@ -9,13 +9,7 @@ from typing import NamedTuple
 import torch
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
-from triton.experimental.gluon.language.nvidia.hopper import (
-    fence_async_shared,
-    mbarrier,
-    tma,
-    warpgroup_mma,
-    warpgroup_mma_wait,
-)
+from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, mbarrier, tma, warpgroup_mma_wait
 
 from fa_kernels.hopper import copies, groups, masks, ptx, releases, rings, schedule, scores, workspace
 from fa_kernels.hopper.groups import Groups
@@ -23,7 +17,7 @@ from fa_kernels.hopper.launch import kernel, launch
 from fa_kernels.hopper.masks import Rule, View
 from fa_kernels.hopper.rings import Ring
 from fa_kernels.hopper.scores import ROWS
-from fa_kernels.hopper.wide import queries
+from fa_kernels.hopper.wide import products, queries
 from fa_kernels.problem import Problem
 
 _FOR_DV, _FOR_DK = gl.constexpr(0), gl.constexpr(1)
@@ -59,7 +53,7 @@ def _fetch(
 ) -> None:
     room, full = rings.claim(queues.stream, count)
     mbarrier.expect(full, Tensor.block_type.nbytes + Rows.block_type.nbytes)
-    releases.load(Tensor, at, full, room)
+    releases.load(Tensor, at, full, copies.fitted(room, Tensor))
     releases.load(Rows, [numbers_at], full, queues.numbers.index(rings.slot(queues.stream, count)))
 
 
@@ -103,10 +97,10 @@ def _numbers(queues: Queues, count: gl.tensor) -> gl.tensor:
 
 @gluon.jit
 def _make_weights(
-    queues: Queues, products: gl.tensor, rule: Rule, seen: View, slope: gl.tensor, step: gl.tensor, steps: gl.tensor,
+    queues: Queues, raw: gl.tensor, rule: Rule, seen: View, slope: gl.tensor, step: gl.tensor, steps: gl.tensor,
     handed: gl.tensor,
 ) -> gl.tensor:
-    capped = masks.capped(products, rule)
+    capped = masks.capped(raw, rule)
     s = masks.applied(capped, step, seen, slope, rule, True)
     weights = gl.exp2(s * rule.gain - _numbers(queues, _item(steps, 0)))
     slot = handed & 1
@@ -119,18 +113,20 @@ def _make_weights(
 
 
 @gluon.jit
-def _make_score_gradients(queues: Queues, products: gl.tensor, steps: gl.tensor, handed: gl.tensor) -> gl.tensor:
-    centred = products - _numbers(queues, _item(steps, 1))
+def _make_score_gradients(queues: Queues, raw: gl.tensor, steps: gl.tensor, handed: gl.tensor) -> gl.tensor:
+    centred = raw - _numbers(queues, _item(steps, 1))
     slot = handed & 1
     ptx.await_signal(_FULL + slot)
-    weights = queues.weights.index(slot).load(products.type.layout)
+    weights = queues.weights.index(slot).load(raw.type.layout)
     return weights * centred
 
 
 @gluon.jit
 def _consume(
-    queues: Queues, Target: tma.tensor_descriptor, scale: gl.tensor, rule: Rule, group: Groups, CONSUMER: gl.constexpr
+    queues: Queues, Target: tma.tensor_descriptor, scale: gl.tensor, rule: Rule, group: Groups, DEPTH: gl.constexpr,
+    WIDTH: gl.constexpr, CONSUMER: gl.constexpr,
 ) -> None:
+    """Its first product runs over DEPTH dims, and its gradient has WIDTH."""
     VARIED: gl.constexpr = len(Target.block_shape) == 5
     LENDS: gl.constexpr = group.Parts is None
     if CONSUMER == _FOR_DK:
@@ -145,38 +141,38 @@ def _consume(
         _, head, past_head = groups.heads(group, tile)
         own = 2 * done + CONSUMER
         rings.take(queues.own, own)
-        sums = scores.zeros(256)
+        sums = products.zeros(WIDTH)
         step = lo
         slope = masks.slope(rule, tile.batch, head)
         for remaining in range((past_head - head) * (hi - lo) - 1, -1, -1):
             first, second = _item(steps, CONSUMER), _item(steps, 1 - CONSUMER)
             mine = queues.own.items.index(CONSUMER + ptx.zero_from(steps))
-            products = warpgroup_mma_wait(0, [scores.multiply(mine, rings.take(queues.stream, first))])
+            raw = warpgroup_mma_wait(0, [products.multiply(mine, rings.take(queues.stream, first), DEPTH)])
             rings.release(queues.own, own, remaining == 0)
             handed = steps - done if LENDS else steps
             if CONSUMER == _FOR_DV:
-                factors = _make_weights(queues, products, rule, seen, slope, step, steps, handed)
+                factors = _make_weights(queues, raw, rule, seen, slope, step, steps, handed)
             else:
-                factors = _make_score_gradients(queues, products, steps, handed)
+                factors = _make_score_gradients(queues, raw, steps, handed)
             rings.release(queues.stream, first)
-            left = scores.as_operand(factors, Target.dtype, 256)
-            coming = warpgroup_mma(left, rings.take(queues.stream, second), sums, is_async=True)
+            left = factors.to(Target.dtype)
+            coming = products.start_adding(sums, left, rings.take(queues.stream, second))
             # The weights were stored or loaded above. If the signal follows at once, racecheck reports a false race.
             ptx.signal((_FULL if CONSUMER == _FOR_DV else _FREE) + (handed & 1))
-            sums, left = warpgroup_mma_wait(0, [coming, left])
+            sums = products.added(coming)
             rings.release(queues.stream, second)
             steps += 1
             head, step = groups.advance(head, step, lo, hi)
             slope = masks.slope(rule, tile.batch, gl.minimum(head, past_head - 1))
-        if CONSUMER == _FOR_DK:
-            sums *= scale
+        factor = scale if CONSUMER == _FOR_DK else 1.0
         if LENDS:
             at = copies.place(Target, tile.batch, tile.start, tile.length, tile.head, tile.first)
-            copies.put(rings.take(queues.stream, _item(steps, CONSUMER)), sums, Target, at)
+            products.put(rings.take(queues.stream, _item(steps, CONSUMER)), sums, factor, Target, at)
             copies.give_back(queues.stream, _item(steps, CONSUMER))
             steps += 1
         else:
-            groups.store(group, tile, tile.first, sums, CONSUMER == _FOR_DV, VARIED)
+            for part in gl.static_range(len(sums)):
+                groups.store(group, tile, tile.first, sums[part] * factor, 128 * part, 256, CONSUMER == _FOR_DV, VARIED)
         done += 1
         tile = schedule.receive(queues.mail, done)
     if CONSUMER == _FOR_DV:  # leaves the barriers as they were
@@ -193,7 +189,7 @@ def _wide_key_gradients(
     Work: gl.tensor, count: gl.tensor, section: gl.tensor, last_section: gl.tensor, draws: gl.tensor, heads: gl.tensor,
     Cu: gl.tensor, length: gl.tensor, OtherCu: gl.tensor, other_length: gl.tensor,
     before: gl.tensor, after: gl.tensor, gain: gl.tensor, cap_gain: gl.tensor, Slopes: gl.tensor,
-    slopes_batch: gl.tensor,
+    slopes_batch: gl.tensor, DIM: gl.constexpr, DIM_V: gl.constexpr,
 ) -> None:
     queues = Queues(
         schedule.mailbox(3),
@@ -207,26 +203,26 @@ def _wide_key_gradients(
     deck = schedule.Deck(Work, count, section, last_section, draws, heads, Cu, length, OtherCu, other_length)
     fence_async_shared()
     gl.warp_specialize([
-        (_consume, (queues, DV, scale, rule, group, _FOR_DV)),
-        (_consume, (queues, DK, scale, rule, group, _FOR_DK)),
+        (_consume, (queues, DV, scale, rule, group, DIM, DIM_V, _FOR_DV)),
+        (_consume, (queues, DK, scale, rule, group, DIM_V, DIM, _FOR_DK)),
         (_load, (queues, Q, K, V, DOut, Rows, rule, group, head_blocks)),
-        (schedule.deal, (queues.mail, deck, ROWS, True)),
+        (schedule.deal, (queues.mail, deck, ROWS, True, 0)),
     ], [4, 1, 1], [232, 40, 40])
 
 
 def backward(
     d_out: torch.Tensor, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, lse: torch.Tensor,
-    problem: Problem, dq: torch.Tensor, dk: torch.Tensor, dv: torch.Tensor,
+    delta: torch.Tensor, problem: Problem, dq: torch.Tensor, dk: torch.Tensor, dv: torch.Tensor,
 ) -> None:
     group = groups.plan(q, k, problem, ROWS.value)
     programs, deck = schedule.arguments(k, problem, ROWS.value, by_keys=True, shares=group.shares)
-    space = workspace.prepare(out, d_out, lse, problem, deck.Work, with_sums=False)
+    space = workspace.prepare(out, d_out, lse, delta, problem, deck.Work, with_sums=False)
     arguments = (
         *(copies.describe(tensor, ROWS.value) for tensor in (q, k, v, d_out, dk, dv)),
         copies.describe_numbers(space.rows, ROWS.value),
         *(space.head_blocks, problem.scale, *group, *deck, *masks.rule(problem, mirrored=True)),
     )
-    launch(_wide_key_gradients, programs, q, arguments, registers=168)
+    launch(_wide_key_gradients, programs, q, arguments, products.width(q), products.width(v), registers=168)
     groups.finish(group, dk, dv)
     queries.run(q, k, v, d_out, dq, space, problem)
 

@@ -12,13 +12,13 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, tma, warpgroup_mma, warpgroup_mma_wait
 
-from fa_kernels import replay
-from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores, softmax
+from fa_kernels.hopper import copies, masks, pages, ptx, rings, schedule, scores, softmax
 from fa_kernels.hopper.launch import kernel, launch
 from fa_kernels.hopper.masks import Rule
 from fa_kernels.hopper.rings import Ring
 from fa_kernels.hopper.scores import ROWS
-from fa_kernels.problem import Problem, row_strides, rows_like
+from fa_kernels.hopper.wide import products
+from fa_kernels.problem import Problem, row_strides
 
 _HALF = gl.constexpr(128)
 _SLACK = gl.constexpr(1.5)  # in base 2: how far a score can be above the top before that is raised
@@ -35,8 +35,8 @@ class Queues(NamedTuple):
 
 @gluon.jit
 def _load(
-    queues: Queues, Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, rule: Rule,
-    group: gl.tensor,
+    queues: Queues, Q: tma.tensor_descriptor, keys: pages.Source, values: pages.Source, rule: Rule, group: gl.tensor,
+    PAGE: gl.constexpr,
 ) -> None:
     done = 0
     count = 0
@@ -45,8 +45,7 @@ def _load(
         lo, hi = masks.steps(tile, rule, 2 * ROWS, ROWS)
         head = tile.head // group
         for step in range(hi - 1, lo - 1, -1):
-            at = copies.place(K, tile.batch, tile.other_start, tile.other_length, head, step * ROWS)
-            copies.fetch(queues.k, count, K, at)
+            pages.fetch(queues.k, count, keys, tile, head, step * ROWS, rule.before, PAGE)
             if step == hi - 1:
                 for part in gl.static_range(2):
                     q_at = copies.place(Q, tile.batch, tile.start, tile.length, tile.head, tile.first + part * ROWS)
@@ -55,7 +54,7 @@ def _load(
                     rings.lend_two(queues.v, count + 2 * done - 2)
             if step == gl.minimum(hi - 1, lo + 1):
                 schedule.ask(queues.mail)
-            copies.fetch(queues.v, count + 2 * done, V, at)
+            pages.fetch(queues.v, count + 2 * done, values, tile, head, step * ROWS, rule.before, PAGE)
             count += 1
         done += 1
         tile = schedule.receive(queues.mail, done)
@@ -64,15 +63,20 @@ def _load(
 
 
 @gluon.jit
-def _multiply(held: gl.tensor, q: gl.shared_memory_descriptor, k: gl.shared_memory_descriptor) -> gl.base_value:
+def _multiply(
+    held: gl.tensor, q: gl.shared_memory_descriptor, k: gl.shared_memory_descriptor, DIM: gl.constexpr
+) -> gl.base_value:
     """Starts q @ k.T. The first half of q's dims are `held` in registers, since shared memory is at its limit."""
     part = scores.multiply(held, k.slice(0, _HALF, dim=1))
-    rest_of_q, rest_of_k = q.slice(_HALF, _HALF, dim=1), k.slice(_HALF, _HALF, dim=1)
+    rest_of_q, rest_of_k = q.slice(_HALF, DIM - _HALF, dim=1), k.slice(_HALF, DIM - _HALF, dim=1)
     return warpgroup_mma(rest_of_q, rest_of_k.permute((1, 0)), part, is_async=True)
 
 
 @gluon.jit
-def _consume(queues: Queues, Out: tma.tensor_descriptor, lse: softmax.Lse, rule: Rule, CONSUMER: gl.constexpr) -> None:
+def _consume(
+    queues: Queues, Out: tma.tensor_descriptor, lse: softmax.Lse, rule: Rule, DIM: gl.constexpr, CONSUMER: gl.constexpr
+) -> None:
+    BLOCK_V: gl.constexpr = Out.block_shape[-1]
     ptx.open_ballot(CONSUMER)
     done = 0
     count = 0  # of the keys; that of the values is ahead by the lent slots
@@ -86,7 +90,7 @@ def _consume(queues: Queues, Out: tma.tensor_descriptor, lse: softmax.Lse, rule:
         count += tile_hi - hi
         q = rings.take(queues.q, own)
         held = scores.load_operand(q.slice(0, _HALF, dim=1), ROWS)
-        s_coming = _multiply(held, q, rings.take(queues.k, count))
+        s_coming = _multiply(held, q, rings.take(queues.k, count), DIM)
         copies.give_back(queues.v, count - (tile_hi - hi) + lent - 2 + CONSUMER, done > 0)
         s = warpgroup_mma_wait(0, [s_coming])
         rings.release(queues.k, count)
@@ -94,12 +98,12 @@ def _consume(queues: Queues, Out: tma.tensor_descriptor, lse: softmax.Lse, rule:
         s = softmax.scored(s, hi - 1, seen, slope, rule)
         top = softmax.top_of(s, rule.gain)
         weights, total = softmax.weigh(s, top, rule.gain)
-        p = scores.as_operand(weights, Out.dtype, 256)
-        acc = scores.zeros(256)
+        p = scores.as_operand(weights, Out.dtype, BLOCK_V)
+        acc = scores.zeros(BLOCK_V)
         rings.skip(queues.v, count + lent - 1, hi < tile_hi)
         for step in range(hi - 2, lo - 1, -1):
             q = rings.item(queues.q, CONSUMER + ptx.zero_from(count))
-            s_coming = _multiply(held, q, rings.take(queues.k, count + 1))
+            s_coming = _multiply(held, q, rings.take(queues.k, count + 1), DIM)
             acc_coming = warpgroup_mma(p, rings.take(queues.v, count + lent), acc, is_async=True)
             s = warpgroup_mma_wait(1, [s_coming])
             rings.release(queues.k, count + 1)
@@ -116,7 +120,7 @@ def _consume(queues: Queues, Out: tma.tensor_descriptor, lse: softmax.Lse, rule:
             rings.release(queues.v, count + lent)
             if has_risen:
                 acc *= scores.beside(shrink, acc)
-            p = scores.as_operand(weights, Out.dtype, 256)
+            p = scores.as_operand(weights, Out.dtype, BLOCK_V)
             count += 1
         acc_coming = warpgroup_mma(p, rings.take(queues.v, count + lent), acc, is_async=True)
         factor = softmax.finish(lse, tile, top, total, CONSUMER)
@@ -135,40 +139,47 @@ def _consume(queues: Queues, Out: tma.tensor_descriptor, lse: softmax.Lse, rule:
 
 @kernel
 def _wide_forward(
-    Q: tma.tensor_descriptor, K: tma.tensor_descriptor, V: tma.tensor_descriptor, Out: tma.tensor_descriptor,
-    Lse: gl.tensor, lse_batch: gl.tensor, lse_head: gl.tensor, group: gl.tensor,
+    Q: tma.tensor_descriptor, Out: tma.tensor_descriptor,
+    K: tma.tensor_descriptor, KTable: gl.tensor, k_table_batch: gl.tensor, k_page_rows: gl.tensor,
+    V: tma.tensor_descriptor, VTable: gl.tensor, v_table_batch: gl.tensor, v_page_rows: gl.tensor,
+    Lse: gl.tensor, lse_batch: gl.tensor, lse_head: gl.tensor, Sinks: gl.tensor, group: gl.tensor,
     Work: gl.tensor, count: gl.tensor, section: gl.tensor, last_section: gl.tensor, draws: gl.tensor, heads: gl.tensor,
     Cu: gl.tensor, length: gl.tensor, OtherCu: gl.tensor, other_length: gl.tensor,
     before: gl.tensor, after: gl.tensor, gain: gl.tensor, cap_gain: gl.tensor, Slopes: gl.tensor,
-    slopes_batch: gl.tensor,
+    slopes_batch: gl.tensor, DIM: gl.constexpr, PAGE: gl.constexpr,
 ) -> None:
+    HAS_NARROW_VALUES: gl.constexpr = Out.block_shape[-1] == 128
     queues = Queues(
         schedule.mailbox(3),
         rings.ring(copies.room(Q, 2), 1),
-        rings.ring(copies.room(K, 2), 2),
-        rings.ring(copies.room(V, 3), 2),
+        rings.ring(copies.room(Q, 3 if HAS_NARROW_VALUES else 2), 2),
+        rings.ring(copies.room(Out, 4 if HAS_NARROW_VALUES else 3), 2),
     )
-    lse = softmax.Lse(Lse, lse_batch, lse_head)
+    lse = softmax.Lse(Lse, lse_batch, lse_head, Sinks)
+    keys = pages.Source(K, KTable, k_table_batch, k_page_rows)
+    values = pages.Source(V, VTable, v_table_batch, v_page_rows)
     rule = Rule(before, after, gain, cap_gain, Slopes, slopes_batch)
     deck = schedule.Deck(Work, count, section, last_section, draws, heads, Cu, length, OtherCu, other_length)
     fence_async_shared()
     gl.warp_specialize([
-        (_consume, (queues, Out, lse, rule, 0)),
-        (_consume, (queues, Out, lse, rule, 1)),
-        (_load, (queues, Q, K, V, rule, group)),
-        (schedule.deal, (queues.mail, deck, 2 * ROWS, False)),
+        (_consume, (queues, Out, lse, rule, DIM, 0)),
+        (_consume, (queues, Out, lse, rule, DIM, 1)),
+        (_load, (queues, Q, keys, values, rule, group, PAGE)),
+        (schedule.deal, (queues.mail, deck, 2 * ROWS, False, PAGE)),
     ], [4, 1, 1], [240, 24, 24])
 
 
 # fmt: on
 
 
-def forward(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
-    out, lse = replay.made(q.new_empty(q.shape)), replay.made(rows_like(q))
+def forward(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, problem: Problem, out: torch.Tensor, lse: torch.Tensor
+) -> None:
     programs, deck = schedule.arguments(q, problem, 2 * ROWS.value, by_keys=False)
     arguments = (
-        *(copies.describe(tensor, ROWS.value) for tensor in (q, k, v, out)),
-        *(lse, *row_strides(lse), q.shape[-2] // k.shape[-2], *deck, *masks.rule(problem, mirrored=False)),
+        *(copies.describe(q, ROWS.value), copies.describe(out, ROWS.value)),
+        *(*pages.source(k, problem, ROWS.value), *pages.source(v, problem, ROWS.value)),
+        *(lse, *row_strides(lse), problem.sinks, q.shape[-2] // k.shape[-2]),
+        *(*deck, *masks.rule(problem, mirrored=False)),
     )
-    launch(_wide_forward, programs, q, arguments, registers=168)
-    return out, lse
+    launch(_wide_forward, programs, q, arguments, products.width(q), pages.size(k, problem), registers=168)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import torch
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
-from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, tma, warpgroup_mma, warpgroup_mma_wait
+from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, tma, warpgroup_mma_wait
 
 from fa_kernels.hopper import copies, masks, ptx, rings, schedule, scores, workspace
 from fa_kernels.hopper.launch import kernel, launch
 from fa_kernels.hopper.masks import Rule
 from fa_kernels.hopper.rings import Ring
 from fa_kernels.hopper.scores import ROWS
+from fa_kernels.hopper.wide import products
 from fa_kernels.problem import Problem
 
 # fmt: off
@@ -69,7 +70,7 @@ def _skip_step(queues: Queues, count: gl.tensor, steps: gl.tensor) -> gl.tensor:
 @gluon.jit
 def _consume(
     queues: Queues, DQ: tma.tensor_descriptor, Rows: gl.tensor, head_blocks: gl.tensor, scale: gl.tensor, rule: Rule,
-    CONSUMER: gl.constexpr,
+    DIM: gl.constexpr, DIM_V: gl.constexpr, CONSUMER: gl.constexpr,
 ) -> None:
     VARIED: gl.constexpr = len(DQ.block_shape) == 5
     done = 0
@@ -87,13 +88,13 @@ def _consume(
         count = _skip_step(queues, count, tile_hi - hi)
         rings.take(queues.d_out, own)
         rings.take(queues.q, own)
-        dq = scores.zeros(256)
+        dq = products.zeros(DIM)
         for step in range(hi - 1, lo - 1, -1):
             at = CONSUMER + ptx.zero_from(count)
-            dp_coming = scores.multiply(queues.d_out.items.index(at), rings.take(queues.stream, count))
+            dp_coming = products.multiply(queues.d_out.items.index(at), rings.take(queues.stream, count), DIM_V)
             k = rings.take(queues.stream, count + 1)
-            s_coming = scores.multiply(queues.q.items.index(at), k)
-            dp = warpgroup_mma_wait(1, [dp_coming])
+            s_coming = products.multiply(queues.q.items.index(at), k, DIM)
+            dp = warpgroup_mma_wait(2 if DIM == 192 else 1, [dp_coming])
             rings.release(queues.stream, count)
             rings.release(queues.d_out, own, step == lo)
             dp -= delta[:, None]
@@ -102,13 +103,12 @@ def _consume(
             weights = gl.exp2(masks.applied(capped, step, seen, slope, rule, False) * rule.gain - lse[:, None])
             if rule.cap_gain is not None:
                 weights *= 1.0 - capped * capped
-            ds = scores.as_operand(weights * dp, DQ.dtype, 256)
-            dq, ds = warpgroup_mma_wait(0, [warpgroup_mma(ds, k, dq, is_async=True), ds])
+            dq = products.added(products.start_adding(dq, (weights * dp).to(DQ.dtype), k))
             rings.release(queues.stream, count + 1)
             count += 2
         count = _skip_step(queues, count, lo - tile_lo)
         place = copies.place(DQ, tile.batch, tile.start, tile.length, tile.head, first)
-        copies.put(rings.take(queues.stream, count + CONSUMER), dq * scale, DQ, place)
+        products.put(rings.take(queues.stream, count + CONSUMER), dq, scale, DQ, place)
         copies.give_back(queues.stream, count + CONSUMER)
         count += 2
         done += 1
@@ -122,22 +122,22 @@ def _wide_query_gradient(
     Work: gl.tensor, count: gl.tensor, section: gl.tensor, last_section: gl.tensor, draws: gl.tensor, heads: gl.tensor,
     Cu: gl.tensor, length: gl.tensor, OtherCu: gl.tensor, other_length: gl.tensor,
     before: gl.tensor, after: gl.tensor, gain: gl.tensor, cap_gain: gl.tensor, Slopes: gl.tensor,
-    slopes_batch: gl.tensor,
+    slopes_batch: gl.tensor, DIM: gl.constexpr, DIM_V: gl.constexpr,
 ) -> None:
     queues = Queues(
         schedule.mailbox(3),
         rings.ring(copies.room(Q, 2), 1),
         rings.ring(copies.room(DOut, 2), 1),
-        rings.ring(copies.room(K, 3), 2),
+        rings.ring(copies.room(K, 4 if DIM_V == 128 else 3), 2),
     )
     rule = Rule(before, after, gain, cap_gain, Slopes, slopes_batch)
     deck = schedule.Deck(Work, count, section, last_section, draws, heads, Cu, length, OtherCu, other_length)
     fence_async_shared()
     gl.warp_specialize([
-        (_consume, (queues, DQ, Rows, head_blocks, scale, rule, 0)),
-        (_consume, (queues, DQ, Rows, head_blocks, scale, rule, 1)),
+        (_consume, (queues, DQ, Rows, head_blocks, scale, rule, DIM, DIM_V, 0)),
+        (_consume, (queues, DQ, Rows, head_blocks, scale, rule, DIM, DIM_V, 1)),
         (_load, (queues, Q, K, V, DOut, rule, group)),
-        (schedule.deal, (queues.mail, deck, 2 * ROWS, False)),
+        (schedule.deal, (queues.mail, deck, 2 * ROWS, False, 0)),
     ], [4, 1, 1], [232, 40, 40])
 
 
@@ -151,7 +151,7 @@ def run(
         *(space.rows, space.head_blocks, problem.scale, q.shape[-2] // k.shape[-2]),
         *(*deck, *masks.rule(problem, mirrored=False)),
     )
-    launch(_wide_query_gradient, programs, q, arguments, registers=168)
+    launch(_wide_query_gradient, programs, q, arguments, products.width(q), products.width(v), registers=168)
 
 
 # fmt: on
