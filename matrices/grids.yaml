@@ -47,6 +47,21 @@ grids:
     - {kind: mixed, dim: 128, heads: 32/8, variant: [causal, freed-pages], batch: 32, length: [1024, 8192]}
     - {kind: mixed, dim: 128, heads: 32/8, variant: causal, batch: 32, length: [1024, 8192], dtype: fp8}
 
+  inference:  # a server's calls, which scripts/trial_inference.py holds against their targets
+    - {dim: 128, variant: causal, heads: [32/8, 64/8], page: [16, 64], batch: 1, length: [2048, 16384]}
+    - {dim: 128, variant: causal, heads: [32/8, 64/8], page: [16, 256], batch: 4, length: 4096}
+    - {dim: 64, variant: sinks, heads: [32/8, 64/8], length: [1024, 8192], tokens: 16384}
+    - {dim: 192, v_dim: 128, variant: causal, heads: [16, 32/8], length: [1024, 8192], tokens: 16384}
+    - &decoding {kind: decode, dim: 128, heads: [32/8, 64/8], page: 16, lengths: varied, new_tokens: [1, 2, 8], batch: 1, length: 65536}
+    - {<<: *decoding, batch: 8, length: 16384}
+    - {<<: *decoding, batch: [64, 256], length: 2560}
+    - {<<: *decoding, new_tokens: 1, dtype: fp8}
+    - {<<: *decoding, new_tokens: 1, dtype: fp8, batch: 8, length: 16384}
+    - {<<: *decoding, new_tokens: 1, dtype: fp8, batch: [64, 256], length: 2560}
+    - {kind: decode, dim: 576, v_dim: 512, heads: 16/1, page: 64, lengths: varied, batch: 8, length: 32768}
+    - {kind: decode, dim: 576, v_dim: 512, heads: 16/1, page: 64, lengths: varied, batch: [64, 256], length: 8192}
+    - {kind: mixed, dim: 128, heads: [32/8, 64/8], page: 16, batch: [16, 64], length: 4096}
+
   cpu:  # the default where there is no GPU
     - {dim: 64, variant: [none, causal], length: 256, batch: 1, heads: 4}
 

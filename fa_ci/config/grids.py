@@ -30,6 +30,9 @@ class GridRow(Model):
     hidden: Size | None = None  # heads times dim, in place of `heads`
     dtype: Many[Literal["bf16", "fp16", "fp8"]] = Field(default=("bf16",), min_length=1)
     scores: Scores = "unit"
+    page: Many[Size] = ()  # the keys in a page of the cache
+    new_tokens: Many[Size] = Field(default=(1,), min_length=1)  # of each sequence, in decoding
+    lengths: Literal["equal", "varied"] = "equal"  # in decoding
 
     @model_validator(mode="after")
     def _is_whole(self) -> "GridRow":
@@ -41,14 +44,19 @@ class GridRow(Model):
             raise ValueError("`freed-pages` needs a cache: give `kind: decode` or `kind: mixed`")
         if "prefix" in self.variant and self.kind == "mixed":
             raise ValueError("a mixed batch is causal, so it has no `prefix`")
-        lists = (self.variant, self.dim, self.length, self.batch, self.heads, self.dtype)
+        if (max(self.new_tokens) > 1 or self.lengths == "varied") and not (self.kind == "decode" and self.page):
+            raise ValueError("`new_tokens` and `lengths` are for `kind: decode` with a `page`")
+        if max(self.new_tokens) > min(self.length):
+            raise ValueError("`length` counts the new tokens too, so it cannot be less than `new_tokens`")
+        lists = (self.variant, self.dim, self.length, self.batch, self.heads, self.dtype, self.page, self.new_tokens)
         if math.prod(len(each) or 1 for each in lists) > MAX_CASES:
             raise ValueError(f"a row has at most {MAX_CASES:,} cases")
         return self
 
     def problems(self) -> Iterator[Problem]:
-        lists = (self.dtype, self.dim, self.heads or ("",), self.batch or (0,), self.variant, self.length)
-        for dtype, dim, heads, batch, variant, length in itertools.product(*lists):
+        caches = itertools.product(self.page or (0,), self.new_tokens)
+        lists = (caches, self.dtype, self.dim, self.heads or ("",), self.batch or (0,), self.variant, self.length)
+        for (page, new_tokens), dtype, dim, heads, batch, variant, length in itertools.product(*lists):
             query_heads, kv_heads = _heads(heads or str(max((self.hidden or 0) // dim, 1)))
             yield Problem(
                 kind=self.kind,
@@ -61,7 +69,10 @@ class GridRow(Model):
                 v_dim=0 if self.v_dim in (None, dim) else int(self.v_dim or 0),
                 dtype=dtype,
                 scores=self.scores,
-                chart=self._chart(dim, variant, heads, batch, dtype),
+                page=page,
+                new_tokens=new_tokens,
+                has_varied_lengths=self.lengths == "varied",
+                chart=self._chart(dim, variant, heads, batch, dtype) + self._of_the_cache(page, new_tokens),
             )
 
     def _chart(self, dim: int, variant: str, heads: str, batch: int, dtype: str) -> str:
@@ -80,6 +91,11 @@ class GridRow(Model):
         if self.scores != "unit":
             parts.append(f"{self.scores} scores")
         return ", ".join(parts)
+
+    def _of_the_cache(self, page: int, new_tokens: int) -> str:
+        said = {f"pages of {page}": page, f"{new_tokens} new tokens": new_tokens > 1}
+        said["varied lengths"] = self.lengths == "varied"
+        return "".join(f", {words}" for words, applies in said.items() if applies)
 
 
 def _heads(text: str) -> tuple[int, int]:

@@ -35,6 +35,9 @@ class Problem:
     chart: str = ""  # shared by the problems that differ only in their length
     v_dim: int = 0  # 0: as `dim`
     scores: Scores = "unit"
+    page: int = 0  # the keys in a page of the cache; 0: no pages, or the convention's own in a mixed batch
+    new_tokens: int = 1  # of each sequence, in decoding
+    has_varied_lengths: bool = False  # in decoding
 
     @property
     def id(self) -> str:
@@ -43,6 +46,12 @@ class Problem:
         words = [dims, self.variant, f"b{self.batch}", heads, f"s{self.length}"]
         if self.kind != "dense":
             words.insert(0, self.kind)
+        if self.page:
+            words.append(f"p{self.page}")
+        if self.new_tokens > 1:
+            words.append(f"q{self.new_tokens}")
+        if self.has_varied_lengths:
+            words.append("varied")
         if self.dtype != "bf16":
             words.append(self.dtype)
         if self.scores != "unit":
@@ -55,7 +64,8 @@ class Problem:
 
         As in PyTorch's benchmark, ALiBi, the window and the softcap come with a causal mask.
         """
-        return self.kind == "mixed" or self.has_a_window or self.variant in ("causal", "alibi", "softcap", "sinks")
+        is_a_servers = self.kind == "mixed" or self.new_tokens > 1
+        return is_a_servers or self.has_a_window or self.variant in ("causal", "alibi", "softcap", "sinks")
 
     @property
     def has_a_window(self) -> bool:
@@ -63,7 +73,7 @@ class Problem:
 
     @property
     def is_ragged(self) -> bool:
-        return self.kind in ("varlen", "mixed")
+        return self.kind in ("varlen", "mixed") or self.has_varied_lengths
 
     @property
     def is_latent(self) -> bool:
@@ -75,7 +85,7 @@ class Problem:
         """Return each sequence's queries. In a mixed batch, one sequence in eight prefills and the others decode."""
         if self.kind == "mixed":
             return [1 if at % _PREFILLS_ONE_IN else min(length, CHUNK) for at, length in enumerate(self.lengths)]
-        return [1] * self.batch if self.kind == "decode" else self.lengths
+        return [self.new_tokens] * self.batch if self.kind == "decode" else self.lengths
 
     @property
     def lengths(self) -> list[int]:
@@ -84,7 +94,7 @@ class Problem:
             return [self.length] * self.batch
         rng = random.Random(self.length)
         offsets = [int(rng.random() * self.length * 7 / 8) for _ in range(self.batch // 2)]
-        paired = [self.length + sign * offset for offset in offsets for sign in (1, -1)]
+        paired = [max(self.length + sign * offset, self.new_tokens) for offset in offsets for sign in (1, -1)]
         return paired + [self.length] * (self.batch % 2)
 
     def flops(self, direction: str) -> float:
@@ -109,7 +119,7 @@ class Problem:
         return forward * (2 if direction == "backward" else 1)
 
     def _pairs(self, queries: int, length: int) -> float:
-        if self.kind == "decode" or (self.kind == "mixed" and queries == 1):
+        if self.kind in ("decode", "mixed") and queries == 1:
             return min(length, WINDOW + 1) if self.has_a_window else length
         return self._pairs_of_a_square(length) - self._pairs_of_a_square(length - queries)
 

@@ -12,10 +12,10 @@ import triton
 import triton.language as tl
 
 from fa_kernels import device, fp8, hopper, replay, sharing, tiles
-from fa_kernels.fp8 import descale, row_sizes, widened
+from fa_kernels.fp8 import descale, row_sizes, widened, widened_pairs
 from fa_kernels.pieces import biased, extent, inside, kept, reach, slope_of, squash, visible
 from fa_kernels.problem import UNSPECIALISED, Problem, count, row_strides, strides, value_dims
-from fa_kernels.sharing import START, plan, tiles_of
+from fa_kernels.sharing import plan, tiles_of
 
 # fmt: off
 
@@ -32,13 +32,14 @@ def _product(left: tl.tensor, right: tl.tensor, start: tl.tensor, TURNED: tl.con
 
 @triton.jit
 def _load(
-    Rows: tl.tensor, present: tl.tensor, FIRST: tl.constexpr, DIM: tl.constexpr, BLOCK: tl.constexpr, FP8: tl.constexpr
+    Rows: tl.tensor, present: tl.tensor, FIRST: tl.constexpr, DIM: tl.constexpr, BLOCK: tl.constexpr, FP8: tl.constexpr,
+    EVICT: tl.constexpr = "",
 ) -> tl.tensor:
     """Load BLOCK of the DIM dims of each row, from FIRST on."""
     mask = present[:, None]
     if FIRST + BLOCK > DIM:
         mask = mask & (FIRST + tl.arange(0, BLOCK)[None, :] < DIM)
-    return widened(tl.load(Rows[:, None] + (FIRST + tl.arange(0, BLOCK))[None, :], mask=mask, other=0), FP8)
+    return widened(tl.load(Rows[:, None] + (FIRST + tl.arange(0, BLOCK))[None, :], mask=mask, other=0, eviction_policy=EVICT), FP8)
 
 
 @triton.jit
@@ -78,7 +79,7 @@ def _forward(
     CAPPED: tl.constexpr, DIM: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr, LATE_GAIN: tl.constexpr,
     PACK: tl.constexpr, PAGE: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_B: tl.constexpr,
     DIM_V: tl.constexpr, BLOCK_V: tl.constexpr, BLOCK_REST: tl.constexpr, LATENT: tl.constexpr, FP8: tl.constexpr,
-    TURNED: tl.constexpr, EARLY: tl.constexpr,
+    PAIRED: tl.constexpr, TURNED: tl.constexpr, START: tl.constexpr, EARLY: tl.constexpr, EVICT: tl.constexpr = "",
 ) -> None:
     """The dims of q and k beyond BLOCK_D have a tile of their own, of BLOCK_REST."""
     if EARLY:  # the merge may start, and wait for this kernel's end
@@ -94,7 +95,8 @@ def _forward(
         first_batch, sequences = program // blocks // (heads // PACK), 1
     else:
         first_batch, sequences, place, share = plan(
-            Cuts, batches, CuQ, CuK, Filled, Padding, Table, appended, len_q, len_k, left, right, BLOCK_N, BLOCK_B
+            Cuts, batches, CuQ, CuK, Filled, Padding, Table, appended, len_q, len_k, left, right,
+            BLOCK_N, BLOCK_B, START,
         )
 
     for turn in range(sequences):
@@ -120,9 +122,9 @@ def _forward(
                 Keys += slot * k_batch + k_start * k_row
                 Values += slot * v_batch + k_start * v_row
             Queries = Q + (batch.to(tl.int64) * q_batch + (q_start + queries) * q_row + head.to(tl.int64) * q_head)
-            q = _load(Queries, queries < own_q, 0, DIM, BLOCK_D, FP8)
+            q = _load(Queries, queries < own_q, 0, DIM, BLOCK_D, FP8, EVICT)
             if BLOCK_REST:
-                q_rest = _load(Queries, queries < own_q, BLOCK_D, DIM, BLOCK_REST, FP8)
+                q_rest = _load(Queries, queries < own_q, BLOCK_D, DIM, BLOCK_REST, FP8, EVICT)
             if FP8:
                 sizes = row_sizes(q)
                 if BLOCK_REST:
@@ -134,7 +136,8 @@ def _forward(
             positions = (queries + shift)[:, None]
             slope = slope_of(Slopes, batch, slopes_batch, head)[:, None]
 
-            acc = tl.zeros([BLOCK_M, BLOCK_V], tl.float32)
+            acc = tl.zeros([BLOCK_M, BLOCK_V // 2 if PAIRED else BLOCK_V], tl.float32)
+            odd_acc = acc
             top = tl.full([BLOCK_M], -1e30, tl.float32)  # finite, so that a fully masked tile gives zeros and no NaN
             total = tl.zeros([BLOCK_M], tl.float32)
             for step in range(lo, hi):
@@ -148,10 +151,10 @@ def _forward(
                     else:
                         pages = tl.load(Table + slot * table_batch + keys // PAGE, mask=present, other=0)
                 k_rows = _rows(Keys, k_batch, k_row, pages, start, PAGE, BLOCK_N, WIDE)
-                k = _load(k_rows, present, 0, DIM, BLOCK_D, FP8)
+                k = _load(k_rows, present, 0, DIM, BLOCK_D, FP8, EVICT)
                 scores = _product(q, tl.trans(k), tl.zeros([BLOCK_M, BLOCK_N], tl.float32), TURNED)
                 if BLOCK_REST:
-                    k_rest = _load(k_rows, present, BLOCK_D, DIM, BLOCK_REST, FP8)
+                    k_rest = _load(k_rows, present, BLOCK_D, DIM, BLOCK_REST, FP8, EVICT)
                     scores = _product(q_rest, tl.trans(k_rest), scores, TURNED)
                 if FP8:
                     scores *= sizes[:, None]
@@ -172,13 +175,19 @@ def _forward(
                 if Seed is not None:
                     is_kept = kept(Seed, batch, head[:, None], positions, keys[None, :], drop_below)
                     weights = tl.where(is_kept, weights, 0.0)
+                v_rows = _rows(Values, v_batch, v_row, pages, start, PAGE, BLOCK_N, WIDE)
                 if LATENT:
                     v = k
+                elif PAIRED:
+                    pairs = _load(v_rows.to(tl.pointer_type(tl.uint16)), present, 0, DIM_V // 2, BLOCK_V // 2, FP8, EVICT)
+                    v, odd_v = widened_pairs(pairs, FP8)
+                    odd_acc = _product(weights.to(v.dtype), odd_v, odd_acc * shrink[:, None], TURNED)
                 else:
-                    v_rows = _rows(Values, v_batch, v_row, pages, start, PAGE, BLOCK_N, WIDE)
-                    v = _load(v_rows, present, 0, DIM_V, BLOCK_V, FP8)
+                    v = _load(v_rows, present, 0, DIM_V, BLOCK_V, FP8, EVICT)
                 acc = _product(weights.to(v.dtype), v, acc * shrink[:, None], TURNED)
 
+            if PAIRED:
+                acc = tl.reshape(tl.join(acc, odd_acc), [BLOCK_M, BLOCK_V])
             factor = keep_gain * descale(VScales, vs_batch, vs_head, batch, kv_head) + tl.zeros([BLOCK_M], tl.float32)
             if Sinks is not None:  # only the sequence's first part counts it
                 sink = tl.where(begins_here, tl.load(Sinks + head) * 1.4426950408889634, float("-inf"))
@@ -193,7 +202,7 @@ def _forward(
             if Parts is not None:
                 is_whole = begins_here & (place <= share)
                 if not is_whole:
-                    part = (2 * tl.program_id(1) + begins_here.to(tl.int32)).to(tl.int64)
+                    part = (2 * tl.program_id(1) + tl.where(begins_here, 1, 0)).to(tl.int64)
                     part_at = (part * len_q + queries) * heads + head
                     tl.store(Parts + part_at[:, None] * DIM_V + dims, out, mask=own)
                     tl.store(PartLse + part_at, lse, mask=queries < own_q)
@@ -251,12 +260,15 @@ def forward(
         BLOCK_M=tile.queries,
         BLOCK_N=tile.keys,
         BLOCK_B=sharing.block_of_sequences(batch) if space else 0,
+        START=count(sharing.KEYS_TO_START, tile.keys),
         LATENT=problem.is_latent,
         FP8=fp8.way_to_widen(problem.fp8, gpu),
+        PAIRED=bool(problem.fp8) and PAIRED and _can_pair(v),
         TURNED=tile.is_turned,
         EARLY=bool(space) and hopper.is_here(q.device),
         num_warps=tile.warps,
         num_stages=tile.stages,
+        **EXTRA,
     )
     if space:
         sharing.merge(space, out, lse, problem)
@@ -268,6 +280,14 @@ def _shares(gpu: tiles.Gpu, tile: tiles.Tile, programs: int, batch: int, problem
         return 0
     shares = min(splits * batch, tiles.MOST_SHARES) or tiles.choose_shares(gpu, tile, programs, batch, problem.len_k)
     return shares if shares > 1 else 0
+
+
+PAIRED = True
+EXTRA = {}
+
+
+def _can_pair(v: torch.Tensor) -> bool:
+    return v.shape[-1] >= 32 and not any(each % 2 for each in (v.data_ptr(), v.shape[-1], *v.stride()[:-1]))
 
 
 def _with_strides(scales: torch.Tensor | None) -> tuple[Any, ...]:

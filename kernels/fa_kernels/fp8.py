@@ -38,6 +38,23 @@ def widened(tile: tl.tensor, FP8: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def widened_pairs(pairs: tl.tensor, FP8: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
+    """Widen the even and the odd columns of a tile that was loaded as 16-bit pairs.
+
+    Values must be transposed on their way into a product, and Hopper can do that quickly only for 16 bits.
+    """
+    if FP8 == 3:
+        even, odd = tl.inline_asm_elementwise(
+            """{ .reg .b32 sorted; .reg .b16 even, odd; prmt.b32 sorted, $2, 0, 0x3120; mov.b32 {even, odd}, sorted;
+            cvt.rn.f16x2.e4m3x2 $0, even; cvt.rn.f16x2.e4m3x2 $1, odd; }""",
+            "=r,=r,r", [pairs], (tl.float16, tl.float16), is_pure=True, pack=2,
+        )
+    else:
+        even, odd = widened(pairs.to(tl.uint8), FP8), widened((pairs >> 8).to(tl.uint8), FP8)
+    return even, odd
+
+
+@triton.jit
 def row_sizes(q: tl.tensor) -> tl.tensor:
     """Give each row of queries a power of two. Divided by that, a row of bf16 is in the range of fp16."""
     largest = tl.maximum(tl.max(tl.abs(q.to(tl.float32)), 1), 1e-30)

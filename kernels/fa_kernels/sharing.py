@@ -13,12 +13,11 @@ import triton
 import triton.language as tl
 
 from fa_kernels import hopper, replay, tiles
-from fa_kernels.pieces import extent, inside, reach, sequence
+from fa_kernels.pieces import extent, reach, sequence
 from fa_kernels.problem import Problem, count, row_strides, strides
 
 MOST_SEQUENCES = 1024
-START = tl.constexpr(1)  # what it costs to begin a sequence, in tiles
-_LEAST_SHARE = tl.constexpr(2)
+KEYS_TO_START = 128  # what it costs to begin a sequence
 
 # fmt: off
 
@@ -37,7 +36,7 @@ def tiles_of(
 def plan(
     Cuts: tl.tensor, batches: tl.tensor, CuQ: tl.tensor, CuK: tl.tensor, Filled: tl.tensor, Padding: tl.tensor,
     Table: tl.tensor, appended: tl.tensor, len_q: tl.tensor, len_k: tl.tensor, left: tl.tensor, right: tl.tensor,
-    BLOCK_N: tl.constexpr, BLOCK_B: tl.constexpr,
+    BLOCK_N: tl.constexpr, BLOCK_B: tl.constexpr, START: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
     """Return this share's first sequence, how many it has, how far the first begins from its start, and its size."""
     each = tl.arange(0, BLOCK_B)
@@ -46,7 +45,7 @@ def plan(
     counts = tl.where(each < batches, counts, 0)
     costs = tl.where(counts > 0, counts + START, 0)
     ends = tl.cumsum(costs, 0)
-    size = tl.maximum(tl.cdiv(tl.sum(costs, 0), tl.num_programs(1)), _LEAST_SHARE)
+    size = tl.maximum(tl.cdiv(tl.sum(costs, 0), tl.num_programs(1)), START + 1)
     start = tl.program_id(1) * size
     if (tl.program_id(0) == 0) & (tl.program_id(1) == tl.num_programs(1) - 1):
         _list_cuts(Cuts, each, (ends - counts) // size, tl.where(counts > 0, ends - 1, 0) // size, BLOCK_B)
@@ -83,28 +82,25 @@ def _merge(
     q_start, own_q = sequence(CuQ, batch, len_q)
     rows = tl.program_id(0) * BLOCK_R + tl.arange(0, BLOCK_R)
     query, head = rows // heads, rows % heads
-    dims = tl.arange(0, BLOCK_D)
-    top = tl.full([BLOCK_R], -1e30, tl.float32)
-    total = tl.zeros([BLOCK_R], tl.float32)
-    acc = tl.zeros([BLOCK_R, BLOCK_D], tl.float32)
+    present, dims = (query < own_q)[:, None, None], tl.arange(0, BLOCK_D)[None, None, :]
+    top = tl.full([BLOCK_R, 1, 1], -1e30, tl.float32)
+    total, acc = tl.zeros_like(top), tl.zeros([BLOCK_R, 1, BLOCK_D], tl.float32)
     for start in range(first, last + 1, BLOCK_S):
-        shares = start + tl.arange(0, BLOCK_S)
-        at = ((2 * shares + (shares == first)).to(tl.int64) * (len_q * heads))[:, None] + rows[None, :]
-        present = (shares <= last)[:, None] & (query < own_q)[None, :]
-        lse = tl.load(PartLse + at, mask=present, other=float("-inf"))
-        wanted = present[:, :, None] & (dims < DIM)[None, None, :]
-        parts = tl.load(Parts + at[:, :, None] * DIM + dims[None, None, :], mask=wanted, other=0.0)
-        new_top = tl.maximum(top, tl.max(lse, 0))
-        weights, shrink = tl.exp2(lse - new_top[None, :]), tl.exp2(top - new_top)
-        total = total * shrink + tl.sum(weights, 0)
-        acc = acc * shrink[:, None] + tl.sum(parts * weights[:, :, None], 0)
+        shares = start + tl.arange(0, BLOCK_S)[None, :, None]
+        at = (2 * shares + (shares == first)).to(tl.int64) * (len_q * heads) + rows[:, None, None]
+        parts = tl.load(Parts + at * DIM + dims, mask=present & (shares <= last) & (dims < DIM), other=0.0)
+        lse = tl.load(PartLse + at, mask=present & (shares <= last), other=float("-inf"))
+        new_top = tl.maximum(top, tl.max(lse, 1, keep_dims=True))
+        weights, shrink = tl.exp2(lse - new_top), tl.exp2(top - new_top)
+        total = total * shrink + tl.sum(weights, 1, keep_dims=True)
+        acc = acc * shrink + tl.sum(parts * weights, 1, keep_dims=True)
         top = new_top
-    out = acc / tl.where(total == 0, 1.0, total)[:, None]
     o_at = batch.to(tl.int64) * o_batch + (q_start + query) * o_row + head.to(tl.int64) * o_head
-    tl.store(Out + o_at[:, None] + dims[None, :], out.to(Out.dtype.element_ty), inside(query < own_q, DIM, BLOCK_D))
+    out = (acc / tl.where(total == 0, 1.0, total)).to(Out.dtype.element_ty)
+    tl.store(Out + o_at[:, None, None] + dims, out, mask=present & (dims < DIM))
     lse_at = batch.to(tl.int64) * lse_batch + head.to(tl.int64) * lse_head + q_start + query
     whole = tl.where(total == 0, float("inf"), (top + tl.log2(total)) * 0.6931471805599453)
-    tl.store(Lse + lse_at, whole, mask=query < own_q)
+    tl.store(Lse + lse_at[:, None, None], whole, mask=present)
 
 
 # fmt: on
@@ -117,7 +113,7 @@ class Workspace(NamedTuple):
 
 
 def block_of_sequences(batch: int) -> int:
-    return 128 if batch <= 128 else 256 if batch <= 256 else MOST_SEQUENCES
+    return 256 if batch <= 256 else MOST_SEQUENCES
 
 
 def workspace(out: torch.Tensor, problem: Problem, shares: int) -> Workspace:
@@ -130,8 +126,8 @@ def workspace(out: torch.Tensor, problem: Problem, shares: int) -> Workspace:
 def merge(space: Workspace, out: torch.Tensor, lse: torch.Tensor, problem: Problem) -> None:
     shares, batch, (heads, dim) = len(space.parts), problem.batch(out), out.shape[-2:]
     width = tiles.padded(dim)
-    at_once = 32 if shares > 8 * batch else 4
-    rows = max(4096 // (at_once * width), 1)
+    at_once = 16 if shares > 4 * batch else 4
+    rows = max(512 // width, 1)
     early = {"EARLY": True, "launch_pdl": True} if hopper.is_here(out.device) else {"EARLY": False}
     replay.launch(
         _merge,

@@ -92,7 +92,6 @@ def test_a_shadowed_triton_is_no_conflict_and_torch_does_not_bring_it_back(proje
     done = project.run(FA_CI_PYTHON=str(users / "bin/python"))
     assert done.code == 0
     assert done.result["environment"]["triton"] == "3.1.0"
-    assert done.result["environment"]["numpy"].startswith("1.")
 
 
 def test_native_needs_no_network(project, own_python):

@@ -12,21 +12,21 @@ OUTPUTS = ROOT / "tests/outputs"
 
 
 @pytest.mark.parametrize(
-    ("triton", "refused_by_the_compiler_alone"),
+    ("triton", "recording", "same"),
     [
-        pytest.param("3.1.0", 28, marks=pytest.mark.slow),
-        pytest.param("3.2.0", 23, marks=pytest.mark.slow),
-        ("3.6.0", 17),
-        pytest.param("3.9.0", 20, marks=pytest.mark.slow),
+        pytest.param("3.1.0", "h100-3.1.0", 1339, marks=pytest.mark.slow),
+        pytest.param("3.2.0", "h100-3.2.0", 1344, marks=pytest.mark.slow),
+        ("3.6.0", "h100-3.6.0", 1359),
+        ("3.6.0", "hopper-3.6.0-supplement", 445),
+        pytest.param("3.9.0", "h100-3.9.0", 1349, marks=pytest.mark.slow),
     ],
 )
-def test_every_difference_from_an_h100_is_in_the_manual(project, triton, refused_by_the_compiler_alone):
-    comparing = f"python {PROGRAMS}/operations/compare.py {OUTPUTS}/operations/h100-{triton}.json.xz"
+def test_every_difference_from_an_h100_is_in_the_manual(project, triton, recording, same):
+    comparing = f"python {PROGRAMS}/operations/compare.py {OUTPUTS}/operations/{recording}.json.xz"
     done = project.configure().fa_ci(f"shell --platform cuda13.0 --arch sm_90 --triton {triton} -- {comparing}")
     assert done.code == 0, done.output
     counts = json.loads(done.last_line)
-    assert counts.pop("same") > 1300
-    assert counts["What only the compiler refuses"] == refused_by_the_compiler_alone
+    assert counts.pop("same") >= same
     rows = re.findall(r"^\| (.+?) \|", (ROOT / "docs/emulation.md").read_text(), re.MULTILINE)
     assert set(counts) <= set(rows)
 

@@ -89,7 +89,7 @@ def _bf16(x_ptr, y_ptr, wide_ptr, out_ptr):
     x, y = tl.load(x_ptr + at), tl.load(y_ptr + at)
     tl.store(out_ptr + at, tl.dot(x, y))
     tl.store(out_ptr + 256 + at, x * y)
-    tl.store(out_ptr + 512 + at, tl.where(x > y, x, -y))
+    tl.store(out_ptr + 512 + at, tl.where(x.to(tl.float32) > y, x, -y))  # Triton 3.1 compares no bf16 on AMD
     tl.store(out_ptr + 768 + at, tl.load(wide_ptr + at).to(tl.bfloat16))
     tl.store(out_ptr + 1024 + at, x.to(tl.float16))
 
@@ -216,7 +216,7 @@ def _copy(from_ptr, to_ptr, read_at, write_at):
 
 @pytest.mark.parametrize(("read_at", "write_at"), [(0, 2), (0, -2), (2**30, 0), (-(2**31), 0), (0, 2**55)])
 def test_a_stray_access_raises_and_the_process_survives(read_at, write_at):
-    with pytest.raises(RuntimeError, match="outside the allocation of"):
+    with pytest.raises(RuntimeError, match="an illegal memory access"):
         _copy[(1,)](torch.ones(16, device="cuda"), torch.ones(16, device="cuda"), read_at, write_at)
 
 

@@ -7,15 +7,9 @@ from typing import Any
 import torch
 
 _HALVES = (torch.float16, torch.bfloat16)
-_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 
 
 def call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    if name in _PRODUCTS and ("out_dtype" in kwargs or isinstance(args[-1] if args else None, torch.dtype)):
-        return _product_with_out_dtype(func, args, kwargs)
-    if name in _PRODUCTS and _is_into_halves(args, kwargs.get("out")):  # `half_products` does not see these
-        out = kwargs.pop("out")
-        return out.copy_(func(*args, **kwargs))
     try:
         return func(*args, **kwargs)
     except RuntimeError as error:
@@ -23,21 +17,6 @@ def call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if "not implemented for 'Half'" not in str(error) and "not implemented for 'BFloat16'" not in str(error):
             raise
         return _in_float32(func, name, args, kwargs, error)
-
-
-def _is_into_halves(factors: Any, out: Any) -> bool:
-    if out is None or out.dtype not in _HALVES or len(factors) < 2 or factors[-1].dtype != out.dtype:
-        return False
-    return out.shape == (*factors[-2].shape[:-1], factors[-1].shape[-1])
-
-
-def _product_with_out_dtype(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    dtype = kwargs.pop("out_dtype", None)
-    if isinstance(args[-1], torch.dtype):
-        *args, dtype = args
-    out = kwargs.pop("out", None)
-    result = func(*(each.to(dtype) for each in args), **kwargs)
-    return result if out is None else out.copy_(result)
 
 
 def _in_float32(func: Any, name: str, args: Any, kwargs: dict[str, Any], error: RuntimeError) -> Any:

@@ -83,9 +83,13 @@ def _refuse_graph(*args: Any, **kwargs: Any) -> NoReturn:
     gaps.refuse("a CUDA graph")
 
 
-def properties(target: Target) -> SimpleNamespace:
+class DeviceProperties(SimpleNamespace):
+    __hash__ = object.__hash__
+
+
+def properties(target: Target) -> DeviceProperties:
     major, minor = target.capability
-    return SimpleNamespace(
+    return DeviceProperties(
         name=f"{target.device_name} (emulated)",
         major=major,
         minor=minor,

@@ -1,11 +1,13 @@
 """Has torch multiply matrices of halves in fp32, and round once, as a GPU's matrix units do.
 
 Most CPUs have no instructions for halves, and torch then takes up to 60 times as long. A test's own reference would
-cost far more than its kernels. This is done in torch's dispatcher, so that it covers `einsum` and backward passes too.
+cost far more than its kernels. This is done in torch's dispatcher, so that it covers `einsum` and backward passes too,
+and so that a test which records torch's operations sees those that it would see on a GPU.
 """
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -16,40 +18,48 @@ _HALVES = (torch.float16, torch.bfloat16)
 _libraries: list[Any] = []  # a library's kernels are removed when it is freed
 
 
-def _kernel_for(name: str) -> Callable[..., Any]:
-    into = getattr(torch.ops.aten, name).out  # it has a registration of its own, which stays torch's
+class _Product:
+    """The CPU's kernels for one of `mm`, `bmm`, `addmm` and `baddbmm`."""
 
-    def multiply(*tensors: Any, **factors: Any) -> Any:
-        dtype = tensors[-1].dtype
-        if dtype not in _HALVES or any(each.dtype != dtype for each in tensors):
-            return into(*tensors, **factors, out=tensors[-2].new_empty(0))
-        wide = [each.float() for each in tensors]
-        return into(*wide, **factors, out=wide[-1].new_empty(0)).to(dtype)
+    def __init__(self, name: str) -> None:
+        self._name, self._operator = name, getattr(torch.ops.aten, name)
+        self._can_replace_out = hasattr(torch.library, "get_kernel")  # else torch's own would be out of reach
+        self._torchs_own: Callable[..., Any] = self._operator.out
+        if self._can_replace_out:
+            kernel = torch.library.get_kernel(f"aten::{name}.out", "CPU")
+            self._torchs_own = functools.partial(kernel.call_boxed, torch._C.DispatchKeySet(torch._C.DispatchKey.CPU))
 
-    def kernel(*tensors: Any, **factors: Any) -> Any:
+    def kernels(self) -> dict[str, Callable[..., Any]]:
+        found: dict[str, Callable[..., Any]] = {self._name: self._multiply}
+        if self._can_replace_out:
+            found[f"{self._name}.out"] = self._multiply
+        if "add" in self._name:
+            found[f"{self._name}_"] = lambda *tensors, **factors: self._multiply(*tensors, **factors, out=tensors[0])
+        for overload in {"dtype", "dtype_out"} & set(self._operator.overloads()):  # torch has these for a GPU alone
+            found[f"{self._name}.{overload}"] = self._to_a_dtype
+        return found
+
+    def _multiply(self, *tensors: Any, out: Any = None, **factors: Any) -> Any:
         with torch._C.DisableTorchFunction():
-            return multiply(*tensors, **factors)
+            dtype = tensors[-1].dtype
+            if dtype in _HALVES and all(each.dtype == dtype for each in (*tensors, out) if each is not None):
+                return self._to_a_dtype(*tensors, dtype, out=out, **factors)
+            return self._torchs_own(*tensors, **factors, out=tensors[-2].new_empty(0) if out is None else out)
 
-    return kernel
-
-
-def _in_place(name: str) -> Callable[..., Any]:
-    multiply, into = _kernel_for(name), getattr(torch.ops.aten, name).out
-
-    def kernel(total: Any, *tensors: Any, **factors: Any) -> Any:
+    def _to_a_dtype(self, *arguments: Any, out: Any = None, **factors: Any) -> Any:
+        *tensors, dtype = arguments
         with torch._C.DisableTorchFunction():
-            if total.dtype in _HALVES:
-                return total.copy_(multiply(total, *tensors, **factors))
-            return into(total, *tensors, **factors, out=total)
-
-    return kernel
+            wide = [each.float() for each in tensors]
+            result = self._torchs_own(*wide, **factors, out=wide[-1].new_empty(0))
+            if out is None:
+                return result.to(dtype)
+            return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
 
 
 def install() -> None:
     _libraries.append(torch.library.Library("aten", "IMPL"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is overridden
-        for name in ("mm", "bmm", "addmm", "baddbmm"):
-            _libraries[0].impl(name, _kernel_for(name), "CPU")
-        for name in ("addmm", "baddbmm"):
-            _libraries[0].impl(f"{name}_", _in_place(name), "CPU")
+        for product in map(_Product, ("mm", "bmm", "addmm", "baddbmm")):
+            for name, kernel in product.kernels().items():
+                _libraries[0].impl(name, kernel, "CPU")

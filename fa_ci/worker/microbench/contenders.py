@@ -87,7 +87,8 @@ def _release(module: str, api: str, inputs: Inputs) -> Call:
 
 
 def _refuse_what_only_serving_kernels_have(problem: Problem, name: str) -> None:
-    if problem.kind == "mixed" or problem.variant == "freed-pages":
+    """Where there are only pages, it is timed on the same values without them."""
+    if problem.kind == "mixed" or problem.variant == "freed-pages" or problem.has_varied_lengths:
         raise NotImplementedError(f"{name} is not timed over a paged cache")
     if problem.variant == "sinks" or problem.dtype == "fp8":
         raise NotImplementedError(f"{name} is timed with neither sinks nor fp8")
@@ -101,7 +102,7 @@ def _sdpa(function: Any, inputs: Inputs) -> Call:
     if problem.heads != problem.kv_heads and "enable_gqa" not in (scaled_dot_product_attention.__doc__ or ""):
         raise NotImplementedError(f"SDPA has no grouped heads in torch {torch.__version__}")
     call = api_call.Call(form="sdpa", q=inputs.q, k=inputs.k, v=inputs.v)
-    if problem.variant == "causal":
+    if problem.variant == "causal" and problem.new_tokens == 1:
         call.causal = problem.kind == "dense"
     elif variants.changes_scores(problem) or variants.hides_keys(problem):
         call.mask = _bias(inputs)

@@ -51,12 +51,15 @@ class Inputs:
         self.sinks = None
         if problem.variant == "sinks":  # around the log-sum-exp of a row, or else leaving them out would pass
             self.sinks = torch.linspace(5, 9, problem.heads, device=device).bfloat16().float()
-        is_trained = problem.kind in ("dense", "varlen") and problem.dtype != "fp8" and not problem.is_latent
+        is_served = problem.dtype == "fp8" or problem.is_latent or problem.page > 0
+        is_trained = problem.kind in ("dense", "varlen") and not is_served
         self.leaves = [each.requires_grad_(is_trained) for each in (self.q, self.k, self.v)]
         self._computed: dict[tuple[int, Precision | None], list[torch.Tensor]] = {}
 
     def as_the_output(self, out: torch.Tensor) -> torch.Tensor:
         """Give sequences that lie end to end the batch axis that the inputs have."""
+        if self.problem.has_varied_lengths and out.dim() == 4:
+            out = out.flatten(0, 1)
         is_flat = out.shape == self.d_out.flatten(0, 1).shape
         return out.unflatten(0, self.d_out.shape[:2]) if is_flat else out
 

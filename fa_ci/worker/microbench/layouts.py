@@ -25,6 +25,8 @@ _FORMS = {
 
 def forms(problem: Problem) -> tuple[str, ...]:
     """Return the forms that can hold the problem, its own first."""
+    if problem.page:
+        return ("kvcache", "paged") if problem.kind == "decode" else ("paged",)
     return ("paged",) if problem.variant == "freed-pages" else _FORMS[problem.kind]
 
 
@@ -45,7 +47,7 @@ def as_a_case(problem: Problem, form: str, page_size: int) -> Spec:
         softcap=SOFTCAP if problem.variant == "softcap" else 0.0,
         alibi="heads" if problem.variant == "alibi" else "",
         sinks=problem.variant == "sinks",
-        page=page_size if form == "paged" else 0,
+        page=problem.page or (page_size if form == "paged" else 0),
         freed=problem.variant == "freed-pages",
     )
 
@@ -56,6 +58,8 @@ def call(inputs: Inputs, spec: Spec, adapter: Adapter, *, has_backward: bool) ->
         q, k, v = q.detach(), k.detach(), v.detach()
     if spec.is_varlen:
         q, k, v = q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1)
+    elif spec.page:
+        q, k, v = q.reshape(len(spec.q), -1, *q.shape[2:]), k.flatten(0, 1), v.flatten(0, 1)
     made = Call(form=spec.form, q=q, k=k, v=v, causal=spec.causal, softcap=spec.softcap)
     made.max_seqlen_q, made.max_seqlen_k = max(spec.q), max(spec.k)
 
@@ -69,6 +73,8 @@ def call(inputs: Inputs, spec: Spec, adapter: Adapter, *, has_backward: bool) ->
     if spec.page:
         made.block_table = _table(spec).to(q.device)
         made.k, made.v = (_in_pages(each, spec, made.block_table) for each in (k, v))
+        if spec.is_latent:
+            made.v = made.k[..., : spec.v_dim]
     if spec.left >= 0:
         made.window_left, made.window_right = spec.left, 0
     if spec.alibi:

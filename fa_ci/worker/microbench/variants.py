@@ -28,7 +28,7 @@ def changed(problem: Problem, score: Any, head: Any, row: Any, column: Any) -> A
 
 
 def hides_keys(problem: Problem) -> bool:
-    if problem.kind == "decode":  # its one query is the last
+    if problem.kind == "decode" and problem.new_tokens == 1:  # its one query is the last
         return problem.has_a_window
     return problem.is_causal or problem.variant == "prefix"
 

@@ -68,9 +68,15 @@ def of_caller() -> Place | None:
     return Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
+def note(error: BaseException, place: Place) -> None:
+    """Name an error's line where its traceback does not show it."""
+    vars(error)["fa_ci_place"] = place
+
+
 def of_error(error: BaseException) -> Place | None:
     """Return the package's line that is nearest to where `error` was raised."""
-    return _first_of_package(reversed(list(traceback.walk_tb(error.__traceback__))))
+    stack = reversed(list(traceback.walk_tb(error.__traceback__)))
+    return vars(error).get("fa_ci_place") or _first_of_package(stack)
 
 
 def _first_of_package(stack: Iterable[tuple[FrameType, int]]) -> Place | None:

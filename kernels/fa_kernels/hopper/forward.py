@@ -44,25 +44,25 @@ class Results(NamedTuple):
 @gluon.jit
 def _load(
     queues: Queues, Q: tma.tensor_descriptor, keys: pages.Source, values: pages.Source, rule: Rule, group: gl.tensor,
-    PAGE: gl.constexpr,
+    PAGE: gl.constexpr, LOADS_KEYS: gl.constexpr, LOADS_VALUES: gl.constexpr,
 ) -> None:
-    """Small pages take many copies, so two warps then share the work. Each gets None for the other's part."""
+    """Small pages take many copies, so two warps then share the work."""
     done = 0
     count = 0
     tile = schedule.receive(queues.mail, done)
     while tile.batch >= 0:
         lo, hi = masks.steps(tile, rule, 2 * ROWS, BLOCK_N)
-        if keys is not None:
+        if LOADS_KEYS:
             for part in gl.static_range(2):
                 q_at = copies.place(Q, tile.batch, tile.start, tile.length, tile.head, tile.first + part * ROWS)
                 copies.fetch(queues.q, 2 * done + part, Q, q_at)
         head = tile.head // group
         for step in range(hi - 1, lo - 1, -1):
-            if keys is not None:
+            if LOADS_KEYS:
                 if step == gl.minimum(hi - 1, lo + 2):
                     schedule.ask(queues.mail)
                 pages.fetch(queues.k, count, keys, tile, head, step * BLOCK_N, rule.before, PAGE)
-            if values is not None:
+            if LOADS_VALUES:
                 pages.fetch(queues.v, count, values, tile, head, step * BLOCK_N, rule.before, PAGE)
             count += 1
         done += 1
@@ -188,15 +188,15 @@ def _hopper_forward(
         gl.warp_specialize([
             (_consume, (queues, results, rule, 0)),
             (_consume, (queues, results, rule, 1)),
-            (_load, (queues, Q, keys, values, rule, group, PAGE)),
+            (_load, (queues, Q, keys, values, rule, group, PAGE, True, True)),
             (schedule.deal, (queues.mail, deck, 2 * ROWS, False, PAGE)),
         ], [4, 1, 1], [240, 24, 24])
     else:
         gl.warp_specialize([
             (_consume, (queues, results, rule, 0)),
             (_consume, (queues, results, rule, 1)),
-            (_load, (queues, Q, keys, None, rule, group, PAGE)),
-            (_load, (queues, Q, None, values, rule, group, PAGE)),
+            (_load, (queues, Q, keys, values, rule, group, PAGE, True, False)),
+            (_load, (queues, Q, keys, values, rule, group, PAGE, False, True)),
             (schedule.deal, (queues.mail, deck, 2 * ROWS, False, PAGE)),
         ], [4, 1, 1, 1], [240, 24, 24, 24])
 

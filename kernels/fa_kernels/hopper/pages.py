@@ -58,7 +58,7 @@ def fetch(
         BLOCKS: gl.constexpr = queue.items.shape[2] // _COLUMNS
         row = source.Table + tile.batch * source.table_batch
         last_page = gl.maximum(tile.other_length - 1, 0).to(gl.uint32) // PAGE
-        pages = ()
+        pages = ()  # type: tuple[gl.tensor, ...]
         for piece in gl.static_range(PIECES):  # before the wait, which then hides their latency
             pages += (gl.load(row + gl.minimum((first + piece * ROWS).to(gl.uint32) // PAGE, last_page)),)
         buffer, full = rings.claim(queue, count)

@@ -241,6 +241,32 @@ def test_a_tuner_can_borrow_the_timer_of_inductor():
     assert x[0] >= 1
 
 
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="this torch is too old")
+def test_a_recorder_of_operations_sees_a_product_as_it_was_called():
+    seen = []
+
+    class Recorder(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+            seen.append(str(function))
+            return function(*arguments, **keywords or {})
+
+    x, narrow, wide = zeros(16, 16).bfloat16() + 1, zeros(16, 16).bfloat16(), zeros(16, 16) + 2**-10
+    with Recorder():
+        torch.mm(x, x, out=narrow)
+        torch.addmm(wide, x, x, out_dtype=torch.float32, out=wide)
+    assert seen == ["aten.mm.out", "aten.addmm.dtype_out"]
+    assert (narrow.unique().item(), wide.unique().item()) == (16, 16 + 2**-10)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="this torch is too old")
+def test_compiled_code_can_ask_for_the_properties_of_the_gpu():
+    def scaled(x):
+        return x * torch.cuda.get_device_properties(x.device).multi_processor_count
+
+    x = zeros(16) + 1
+    assert torch.equal(torch.compile(scaled, fullgraph=True)(x), scaled(x))
+
+
 def test_the_generator_can_be_forked():
     with torch.random.fork_rng(devices=[0]):
         inside = torch.rand(4, device="cuda")

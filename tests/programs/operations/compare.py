@@ -36,7 +36,7 @@ def differences(operation, found, expected):
     if found.type == REFUSED and expected.type in (REFUSED, CRASHED):
         return
     if found.type != expected.type:
-        name = listed.of_type(operation, found, expected)
+        name = "A crash of the GPU or of its compiler" if expected.type == CRASHED else None
         yield name, f"{found.type} {found.error}, not {expected.type} {expected.error}"
         return
     left = unequal(operation, found, expected)

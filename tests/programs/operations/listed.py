@@ -5,14 +5,6 @@ import re
 import numpy as np
 import torch
 from operands import TYPES
-from running import CRASHED, REFUSED
-
-
-def of_type(operation, found, expected):
-    """Name a difference in the result's type, or in whether there is a result at all."""
-    if expected.type in (REFUSED, CRASHED):
-        return "What only the compiler refuses"
-    return None
 
 
 def of_values(operation, operands, found, expected):
@@ -45,9 +37,6 @@ def of_values(operation, operands, found, expected):
         yield "A NaN in `tl.clamp`", np.isnan(x)
     if "float8" in types[0] and "tl.dot" in source:
         yield "Sums in an fp8 `tl.dot`", np.abs(ours - theirs) <= 2**-11 * np.maximum(np.abs(theirs), 8)
-    if re.search(r"\*.*\+", source) and "float" in expected.type:
-        step = torch.finfo(TYPES[expected.type]).eps * np.maximum(np.abs(theirs), 4)
-        yield "A product that is fused with a sum", np.abs(ours - theirs) <= step
 
 
 def _is_extreme(values, type_name):

@@ -157,8 +157,9 @@ def conversions():
 
 
 def packing():
-    yield ptx("shl.b32 $0, $1, 3;", "int8", ["int8"], 4)
-    yield ptx("prmt.b32 $0, $1, $2, 0x5140;", "int8", ["int8", "int8"], 4)
+    """Which elements share a register is the compiler's choice, so none of these moves a bit to another element."""
+    yield ptx("and.b32 $0, $1, 0x1F1F1F1F; shl.b32 $0, $0, 3;", "int8", ["int8"], 4)
+    yield ptx("prmt.b32 $0, $1, $2, 0xBA98; xor.b32 $0, $0, $2;", "int8", ["int8", "int8"], 4, "=&r,r,r")
     yield ptx("{ .reg .b32 low, high; mov.b64 {low, high}, $1; mov.b64 $0, {high, low}; }", "int64", ["int64"])
     yield ptx("add.s32 $0, $0, $2;", "int32", ["int32"] * 2, 1, "=r,0,r")
     yield ptx("add.s32 $0, $2, $3; sub.s32 $1, $2, $3;", "int32", ["int32"], 2, "=&r,=&r,r,r")

@@ -53,6 +53,7 @@ def install(torch: ModuleType, emulation: Emulation) -> None:
     os.environ.update(_SETTINGS)
     kernels = "compiling" if emulation.mode == "compile" else "executing"
     patch("torch._dynamo.variables.tensor", "tracing", "answer_for_the_gpu")
+    patch("torch._dynamo.utils", "tracing", "take_properties_for_a_constant")
     patch("torch._dynamo.output_graph", "tracing", "record_for_the_cpu")
     patch("torch.nn.attention.flex_attention", "tracing", "allow_flex_attention")
     patch("torch._dynamo.eval_frame", "regions", "watch_each_call")

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from fa_ci.worker.emulation import host_memory
+from fa_ci.worker.emulation import cuda, host_memory
 from fa_ci.worker.emulation.mode import is_gpu
 
 GPU = torch.device("cuda", 0)
@@ -36,6 +36,11 @@ def answer_for_the_gpu(module: Any) -> None:
 
     answer("method_attr_device", GPU)
     answer("method_attr_is_cuda", True)
+
+
+def take_properties_for_a_constant(module: Any) -> None:
+    """Dynamo does so with a real GPU's."""
+    module.common_constant_types.add(cuda.DeviceProperties)
 
 
 def record_for_the_cpu(module: Any) -> None:

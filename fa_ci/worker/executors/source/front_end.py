@@ -12,6 +12,7 @@ import functools
 import importlib
 import inspect
 import os
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -22,6 +23,7 @@ from triton.compiler.compiler import make_backend
 
 from fa_ci.records.targets import Target
 from fa_ci.worker.executors.source.walker import Settings
+from fa_ci.worker.tracebacks import places
 
 _RELEASE = (int(triton.__version__.split(".")[0]), int(triton.__version__.split(".")[1]))
 _ENUMS = (
@@ -39,7 +41,7 @@ def ir_of(source: Any, triton_target: Any, given_options: Mapping[str, Any]) -> 
     if hasattr(options, "sanitize_overflow") and not options.debug:
         options = dataclasses.replace(options, sanitize_overflow=False)  # its checks would be computed and dropped
     context = _context_with_threads(os.getpid(), triton_target) if _RELEASE <= (3, 1) else _new_context(triton_target)
-    with _variables_hidden():
+    with _variables_hidden(), _naming_the_line(source.fn):
         module = _call_with_what_it_takes(
             source.make_ir,
             target=triton_target,
@@ -88,6 +90,21 @@ def _variables_hidden() -> Iterator[None]:
         yield
     finally:
         os.environ.update(hidden)
+
+
+@contextlib.contextmanager
+def _naming_the_line(kernel: Any) -> Iterator[None]:
+    """An error in a kernel's source has no frame of the kernel. The generator of code knows where it was."""
+    try:
+        yield
+    except Exception as error:
+        errors = [] if hasattr(kernel, "fa_ci_place") else places.chain(error)
+        for frame, _ in (entry for each in errors for entry in traceback.walk_tb(each.__traceback__)):
+            generator, line = frame.f_locals.get("self"), getattr(frame.f_locals.get("node"), "lineno", 0)
+            file = getattr(generator, "file_name", None)
+            if line and generator and file and not file.startswith(_FOLDERS_OF_LIBRARIES):
+                places.note(errors[-1], places.Place(file, generator.begin_line + line))
+        raise
 
 
 def settings_for(target: Target | None, options: Mapping[str, Any], *, is_exact: bool) -> Settings:

@@ -17,6 +17,7 @@ from fa_ci.worker.tracebacks.places import Place
 
 # It gets the walker, the operation and its operands. It returns the result, a list of them, or None.
 Rule = Callable[..., Any]
+_MOVES = ("tt.splat", "tt.broadcast", "tt.expand_dims")
 
 
 class GapError(Exception):
@@ -52,6 +53,8 @@ class Walker:
     values: dict[ir.Value, Value] = field(default_factory=dict)
     places: dict[Place | None, int] = field(default_factory=lambda: {None: 0})
     products: dict[Tile, Product] = field(default_factory=dict)
+    levels: dict[Value, int] = field(default_factory=dict)
+    loop_depth: int = 0
     written: Source = field(default_factory=Source)
     while_depth: int = 0
     can_order: bool = False
@@ -89,6 +92,14 @@ class Walker:
             self.indices.follow(operation, operands, results)
             results = [results]
         self.values.update(zip(operation.results, results, strict=True))
+        is_pure = operation.name.startswith(("arith.", "math.")) or operation.name in _MOVES
+        level = max(map(self.level_of, operands), default=0) if is_pure else self.loop_depth
+        for result in results:
+            self.levels.setdefault(result, level)
+
+    def level_of(self, value: Value) -> int:
+        """Count the loops that the compiler computes a value in. It moves what it can out of them."""
+        return self.levels.get(value, self.loop_depth)
 
     def ask_host(self, call: HostCall, operands: Sequence[Tile] = ()) -> None:
         self.code.emit("host_call", None, operands, options=[self.code.add_host_call(call)], has_effect=True)

@@ -40,11 +40,12 @@ def start_adding(sums: gl.tuple, factors: gl.tensor, right: gl.shared_memory_des
     """Starts sums + factors @ right. The result is for `added`."""
     FIRST: gl.constexpr = sums[0].shape[1]
     left = scores.as_operand(factors, right.dtype, FIRST)
-    coming = (left, warpgroup_mma(left, right.slice(0, FIRST, dim=1), sums[0], is_async=True))
+    coming = warpgroup_mma(left, right.slice(0, FIRST, dim=1), sums[0], is_async=True)
     if len(sums) == 2:
         again = scores.as_operand(factors, right.dtype, 64)
-        coming += (again, warpgroup_mma(again, right.slice(FIRST, 64, dim=1), sums[1], is_async=True))
-    return coming
+        return left, coming, again, warpgroup_mma(again, right.slice(FIRST, 64, dim=1), sums[1], is_async=True)
+    else:
+        return left, coming
 
 
 @gluon.jit

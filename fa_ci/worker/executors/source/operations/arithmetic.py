@@ -134,7 +134,8 @@ def _sum(name: str, if_first_is_a_product: str, if_second_is_a_product: str) -> 
     """Fuse a product into the sum, as LLVM does for a GPU: within one basic block, and even if it has other uses."""
 
     def rule(walker: Walker, operation: ir.Operation, *operands: Tile) -> Tile:
-        products = [walker.products.get(each) for each in operands]
+        level = max(map(walker.level_of, operands))
+        products = [walker.products.get(each) if walker.level_of(each) == level else None for each in operands]
         fusable = [(at, each) for at, each in enumerate(products) if each and each.stretch == walker.code.stretch]
         if not fusable:
             result: Tile = floats(name)(walker, operation, *operands)

@@ -118,7 +118,9 @@ def _for(walker: Walker, operation: ir.Operation, start: Tile, end: Tile, step: 
     walker.assign(carried, first)
     with counting(code, start, end, step) as index:
         walker.indices.note_loop(index, (start, end, step))
+        walker.loop_depth += 1
         walker.assign(carried, walker.walk(body, [index, *carried]))
+        walker.loop_depth -= 1
     return carried
 
 
