@@ -21,25 +21,14 @@ from fa_kernels.sharing import plan, tiles_of
 
 
 @triton.jit
-def _product(left: tl.tensor, right: tl.tensor, start: tl.tensor, TURNED: tl.constexpr) -> tl.tensor:
-    """`start + left @ right`. Hopper's matrix instruction wants 64 rows, which few queries have only when TURNED."""
-    if TURNED:
-        result = tl.trans(tl.dot(tl.trans(right), tl.trans(left), tl.trans(start)))
-    else:
-        result = tl.dot(left, right, start)
-    return result
-
-
-@triton.jit
 def _load(
-    Rows: tl.tensor, present: tl.tensor, FIRST: tl.constexpr, DIM: tl.constexpr, BLOCK: tl.constexpr, FP8: tl.constexpr,
-    EVICT: tl.constexpr = "",
+    Rows: tl.tensor, present: tl.tensor, FIRST: tl.constexpr, DIM: tl.constexpr, BLOCK: tl.constexpr, FP8: tl.constexpr
 ) -> tl.tensor:
     """Load BLOCK of the DIM dims of each row, from FIRST on."""
     mask = present[:, None]
     if FIRST + BLOCK > DIM:
         mask = mask & (FIRST + tl.arange(0, BLOCK)[None, :] < DIM)
-    return widened(tl.load(Rows[:, None] + (FIRST + tl.arange(0, BLOCK))[None, :], mask=mask, other=0, eviction_policy=EVICT), FP8)
+    return widened(tl.load(Rows[:, None] + (FIRST + tl.arange(0, BLOCK))[None, :], mask=mask, other=0), FP8)
 
 
 @triton.jit
@@ -79,9 +68,9 @@ def _forward(
     CAPPED: tl.constexpr, DIM: tl.constexpr, BLOCK_D: tl.constexpr, WIDE: tl.constexpr, LATE_GAIN: tl.constexpr,
     PACK: tl.constexpr, PAGE: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_B: tl.constexpr,
     DIM_V: tl.constexpr, BLOCK_V: tl.constexpr, BLOCK_REST: tl.constexpr, LATENT: tl.constexpr, FP8: tl.constexpr,
-    PAIRED: tl.constexpr, TURNED: tl.constexpr, START: tl.constexpr, EARLY: tl.constexpr, EVICT: tl.constexpr = "",
+    PAIRED: tl.constexpr, START: tl.constexpr, EARLY: tl.constexpr,
 ) -> None:
-    """The dims of q and k beyond BLOCK_D have a tile of their own, of BLOCK_REST."""
+    """The dims of q and k beyond BLOCK_D have a tile of their own, of BLOCK_REST. PAIRED is for `widened_pairs`."""
     if EARLY:  # the merge may start, and wait for this kernel's end
         tl.inline_asm_elementwise("griddepcontrol.launch_dependents;", "=r", [], tl.int32, is_pure=False, pack=1)
     program = tl.program_id(0)
@@ -122,9 +111,9 @@ def _forward(
                 Keys += slot * k_batch + k_start * k_row
                 Values += slot * v_batch + k_start * v_row
             Queries = Q + (batch.to(tl.int64) * q_batch + (q_start + queries) * q_row + head.to(tl.int64) * q_head)
-            q = _load(Queries, queries < own_q, 0, DIM, BLOCK_D, FP8, EVICT)
+            q = _load(Queries, queries < own_q, 0, DIM, BLOCK_D, FP8)
             if BLOCK_REST:
-                q_rest = _load(Queries, queries < own_q, BLOCK_D, DIM, BLOCK_REST, FP8, EVICT)
+                q_rest = _load(Queries, queries < own_q, BLOCK_D, DIM, BLOCK_REST, FP8)
             if FP8:
                 sizes = row_sizes(q)
                 if BLOCK_REST:
@@ -151,11 +140,11 @@ def _forward(
                     else:
                         pages = tl.load(Table + slot * table_batch + keys // PAGE, mask=present, other=0)
                 k_rows = _rows(Keys, k_batch, k_row, pages, start, PAGE, BLOCK_N, WIDE)
-                k = _load(k_rows, present, 0, DIM, BLOCK_D, FP8, EVICT)
-                scores = _product(q, tl.trans(k), tl.zeros([BLOCK_M, BLOCK_N], tl.float32), TURNED)
+                k = _load(k_rows, present, 0, DIM, BLOCK_D, FP8)
+                scores = tl.dot(q, tl.trans(k))
                 if BLOCK_REST:
-                    k_rest = _load(k_rows, present, BLOCK_D, DIM, BLOCK_REST, FP8, EVICT)
-                    scores = _product(q_rest, tl.trans(k_rest), scores, TURNED)
+                    k_rest = _load(k_rows, present, BLOCK_D, DIM, BLOCK_REST, FP8)
+                    scores = tl.dot(q_rest, tl.trans(k_rest), scores)
                 if FP8:
                     scores *= sizes[:, None]
                 scores = squash(scores, cap_gain, CAPPED)
@@ -179,12 +168,12 @@ def _forward(
                 if LATENT:
                     v = k
                 elif PAIRED:
-                    pairs = _load(v_rows.to(tl.pointer_type(tl.uint16)), present, 0, DIM_V // 2, BLOCK_V // 2, FP8, EVICT)
+                    pairs = _load(v_rows.to(tl.pointer_type(tl.uint16)), present, 0, DIM_V // 2, BLOCK_V // 2, FP8)
                     v, odd_v = widened_pairs(pairs, FP8)
-                    odd_acc = _product(weights.to(v.dtype), odd_v, odd_acc * shrink[:, None], TURNED)
+                    odd_acc = tl.dot(weights.to(v.dtype), odd_v, odd_acc * shrink[:, None])
                 else:
-                    v = _load(v_rows, present, 0, DIM_V, BLOCK_V, FP8, EVICT)
-                acc = _product(weights.to(v.dtype), v, acc * shrink[:, None], TURNED)
+                    v = _load(v_rows, present, 0, DIM_V, BLOCK_V, FP8)
+                acc = tl.dot(weights.to(v.dtype), v, acc * shrink[:, None])
 
             if PAIRED:
                 acc = tl.reshape(tl.join(acc, odd_acc), [BLOCK_M, BLOCK_V])
@@ -240,11 +229,11 @@ def forward(
     pack = heads // k.shape[-2] if decoding else 1
     rows, table = problem.len_q * pack, problem.block_table
     if decoding:
-        tile = tiles.choose_decode(gpu, dim, rows, is_fp8=bool(problem.fp8), is_latent=problem.is_latent)
+        tile = tiles.choose_decode(gpu, dim, rows, is_fp8=bool(problem.fp8), is_paged=table is not None)
     else:
         tile = tiles.choose(gpu, "forward", dim)
     programs = count(rows, tile.queries) * (heads // pack)
-    shares = _shares(gpu, tile, programs, batch, problem, decoding.splits) if decoding else 0
+    shares = _shares(gpu, programs, batch, problem, decoding.splits) if decoding else 0
     space = sharing.workspace(out, problem, shares) if shares else None
     replay.launch(
         _forward,
@@ -263,27 +252,21 @@ def forward(
         START=count(sharing.KEYS_TO_START, tile.keys),
         LATENT=problem.is_latent,
         FP8=fp8.way_to_widen(problem.fp8, gpu),
-        PAIRED=bool(problem.fp8) and PAIRED and _can_pair(v),
-        TURNED=tile.is_turned,
+        PAIRED=bool(problem.fp8) and _can_pair(v),
         EARLY=bool(space) and hopper.is_here(q.device),
         num_warps=tile.warps,
         num_stages=tile.stages,
-        **EXTRA,
     )
     if space:
         sharing.merge(space, out, lse, problem)
 
 
-def _shares(gpu: tiles.Gpu, tile: tiles.Tile, programs: int, batch: int, problem: Problem, splits: int) -> int:
+def _shares(gpu: tiles.Gpu, programs: int, batch: int, problem: Problem, splits: int) -> int:
     """Return 0 if each sequence is to have programs of its own."""
     if batch > sharing.MOST_SEQUENCES or splits == 1:
         return 0
-    shares = min(splits * batch, tiles.MOST_SHARES) or tiles.choose_shares(gpu, tile, programs, batch, problem.len_k)
+    shares = min(splits * batch, tiles.MOST_SHARES) or tiles.choose_shares(gpu, programs, batch, problem.len_k)
     return shares if shares > 1 else 0
-
-
-PAIRED = True
-EXTRA = {}
 
 
 def _can_pair(v: torch.Tensor) -> bool:

@@ -115,7 +115,7 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **named: Any) ->
     """Do `kernel[grid](...)`."""
     compiled = kernel[grid](*arguments, **named)
     if _THREAD.open:
-        launched(compiled, grid, [*arguments, *(named.get(name, "") for name in kernel.arg_names[len(arguments) :])])
+        launched(compiled, grid, [*arguments, *(named[name] for name in kernel.arg_names[len(arguments) :])])
 
 
 def launched(compiled: Any, grid: tuple[int, ...], arguments: Sequence[Any]) -> None:

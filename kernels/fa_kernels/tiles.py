@@ -16,8 +16,6 @@ class Tile(NamedTuple):
     keys: int
     warps: int
     stages: int
-    is_turned: bool = False  # the products have the keys as their rows
-    at_once: int = 2  # how many programs are to share a processor in decoding
 
 
 # A row per family and kernel, for head dims up to 64, 128 and 256.
@@ -52,10 +50,7 @@ SMALLEST_SIDE = 16  # of a matrix product in Triton
 WIDEST_TILE = 256  # of a head dim that has a backward pass
 MOST_SHARES = 1024
 _KEYS_PER_SHARE = 128  # at least
-# Decoding on Hopper, by the rows of a tile.
-_STREAMING = {16: Tile(16, 64, 4, 3, False, 4), 32: Tile(32, 64, 4, 3, False, 3), 64: Tile(64, 64, 4, 3, False, 2)}
-_STREAMING_FP8 = {16: Tile(16, 128, 4, 3, False, 3), 32: Tile(32, 64, 4, 3, False, 3), 64: Tile(64, 64, 4, 3, False, 2)}
-_LATENT = Tile(16, 32, 4, 3, False, 2)
+_PROGRAMS_AT_ONCE = 2  # on a processor, in decoding
 
 
 def family(gpu: Gpu) -> str:
@@ -84,17 +79,22 @@ def choose(gpu: Gpu, kernel: Kernel, head_dim: int) -> Tile:
     return _TILES[family(gpu)][kernel][(head_dim > 64) + (head_dim > 128)]
 
 
-def choose_decode(gpu: Gpu, head_dim: int, rows: int, *, is_fp8: bool = False, is_latent: bool = False) -> Tile:
+def choose_decode(gpu: Gpu, head_dim: int, rows: int, *, is_fp8: bool = False, is_paged: bool = False) -> Tile:
     """For `rows` queries that share their keys. With so few, the time goes into reading the cache."""
-    tile, height = choose(gpu, "forward", head_dim), padded(rows)
-    if family(gpu) == "hopper" and is_latent:
-        return _LATENT
-    if family(gpu) == "hopper" and head_dim <= 128 and height in _STREAMING:
-        return (_STREAMING_FP8 if is_fp8 else _STREAMING)[height]
-    return tile if height >= tile.queries else Tile(height, min(tile.keys, 64), 4, tile.stages)
+    tile = choose(gpu, "forward", head_dim)
+    height = min(padded(rows), tile.queries)
+    if family(gpu) != "hopper" or padded(rows) > 64:
+        return tile if height == tile.queries else Tile(height, min(tile.keys, 64), 4, tile.stages)
+    # Two tiles are on their way at a time. With pages, half of the stages go into loading the table.
+    stages = 5 if is_paged else 3
+    if head_dim > 128:
+        return Tile(min(height, 32), 32, 4, stages)
+    if is_fp8:
+        return Tile(height, 64, 2 if height == SMALLEST_SIDE else 4, stages)
+    return Tile(height, 32 if is_paged and head_dim > 64 else 64, 4, stages)
 
 
-def choose_shares(gpu: Gpu, tile: Tile, programs: int, batch: int, keys: int) -> int:
+def choose_shares(gpu: Gpu, programs: int, batch: int, keys: int) -> int:
     """Into how many shares of `programs` to cut the keys, so that all run at once. 0 if that gains nothing."""
-    shares = min(tile.at_once * gpu.processors // programs, batch * keys // _KEYS_PER_SHARE, MOST_SHARES)
-    return shares if keys > _KEYS_PER_SHARE else 0
+    shares = min(_PROGRAMS_AT_ONCE * gpu.processors // programs, batch * min(keys // _KEYS_PER_SHARE, gpu.processors))
+    return min(shares, MOST_SHARES) if keys > _KEYS_PER_SHARE else 0

@@ -20,10 +20,9 @@ def test_a_gpu_with_the_capability_of_an_h100_does_not_get_its_tiles():
 
 
 def test_keys_are_shared_out_among_as_many_programs_as_run_at_once():
-    tile = tiles.choose_decode(H100, 128, rows=4)
-    assert 8 * tiles.choose_shares(H100, tile, programs=8, batch=1, keys=32768) == tile.at_once * 132
-    assert tiles.choose_shares(H100, tile, programs=8, batch=1, keys=1024) == 8
-    assert tiles.choose_shares(H100, tile, programs=8, batch=9, keys=100) == 0
+    assert 8 * tiles.choose_shares(H100, programs=8, batch=1, keys=32768) == 2 * 132
+    assert tiles.choose_shares(H100, programs=8, batch=1, keys=1024) == 8
+    assert tiles.choose_shares(H100, programs=8, batch=9, keys=100) == 0
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ OUTPUTS = ROOT / "tests/outputs"
         pytest.param("3.1.0", "h100-3.1.0", 1339, marks=pytest.mark.slow),
         pytest.param("3.2.0", "h100-3.2.0", 1344, marks=pytest.mark.slow),
         ("3.6.0", "h100-3.6.0", 1359),
-        ("3.6.0", "hopper-3.6.0-supplement", 445),
+        ("3.6.0", "h100-3.6.0-supplement", 445),
         pytest.param("3.9.0", "h100-3.9.0", 1349, marks=pytest.mark.slow),
     ],
 )

@@ -84,7 +84,7 @@ def _refuse_graph(*args: Any, **kwargs: Any) -> NoReturn:
 
 
 class DeviceProperties(SimpleNamespace):
-    __hash__ = object.__hash__
+    __hash__ = object.__hash__  # type: ignore[assignment]
 
 
 def properties(target: Target) -> DeviceProperties:

@@ -1,6 +1,7 @@
 """Every way to launch a kernel and to pass it something. These tests pass on an H100 too."""
 
 import collections
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from torch.multiprocessing.reductions import StorageWeakRef
 
 RELEASE = tuple(map(int, triton.__version__.split(".")[:2]))
 IS_EMULATED = os.environ.get("FA_CI_EMULATED") == "1"
@@ -265,6 +267,22 @@ def test_compiled_code_can_ask_for_the_properties_of_the_gpu():
 
     x = zeros(16) + 1
     assert torch.equal(torch.compile(scaled, fullgraph=True)(x), scaled(x))
+
+
+def test_a_launch_keeps_no_tensor_alive():
+    tuned = triton.autotune([triton.Config({}, num_warps=each) for each in (2, 4)], [], reset_to_zero=["X"])(add)
+    gc.disable()
+    try:
+        for kernel in (triton.jit(add.fn), add, tuned):
+            x = torch.empty(32, device="cuda")
+            x[:16] = 0
+            kernel[(1,)](x, 1.0)
+            (x * 2).sum()
+            storage = StorageWeakRef(x.untyped_storage())
+            del x
+            assert storage.expired()
+    finally:
+        gc.enable()
 
 
 def test_the_generator_can_be_forked():
