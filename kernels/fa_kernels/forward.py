@@ -233,7 +233,7 @@ def forward(
     else:
         tile = tiles.choose(gpu, "forward", dim)
     programs = count(rows, tile.queries) * (heads // pack)
-    shares = _shares(gpu, programs, batch, problem, decoding.splits) if decoding else 0
+    shares = _shares(gpu, tile, programs, batch, problem, decoding.splits) if decoding else 0
     space = sharing.workspace(out, problem, shares) if shares else None
     replay.launch(
         _forward,
@@ -261,11 +261,11 @@ def forward(
         sharing.merge(space, out, lse, problem)
 
 
-def _shares(gpu: tiles.Gpu, programs: int, batch: int, problem: Problem, splits: int) -> int:
+def _shares(gpu: tiles.Gpu, tile: tiles.Tile, programs: int, batch: int, problem: Problem, splits: int) -> int:
     """Return 0 if each sequence is to have programs of its own."""
     if batch > sharing.MOST_SEQUENCES or splits == 1:
         return 0
-    shares = min(splits * batch, tiles.MOST_SHARES) or tiles.choose_shares(gpu, programs, batch, problem.len_k)
+    shares = min(splits * batch, tiles.MOST_SHARES) or tiles.choose_shares(gpu, tile, programs, batch, problem.len_k)
     return shares if shares > 1 else 0
 
 

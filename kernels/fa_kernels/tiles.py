@@ -16,6 +16,7 @@ class Tile(NamedTuple):
     keys: int
     warps: int
     stages: int
+    at_once: int = 2  # how many programs share a processor in decoding
 
 
 # A row per family and kernel, for head dims up to 64, 128 and 256.
@@ -50,7 +51,6 @@ SMALLEST_SIDE = 16  # of a matrix product in Triton
 WIDEST_TILE = 256  # of a head dim that has a backward pass
 MOST_SHARES = 1024
 _KEYS_PER_SHARE = 128  # at least
-_PROGRAMS_AT_ONCE = 2  # on a processor, in decoding
 
 
 def family(gpu: Gpu) -> str:
@@ -91,10 +91,12 @@ def choose_decode(gpu: Gpu, head_dim: int, rows: int, *, is_fp8: bool = False, i
         return Tile(min(height, 32), 32, 4, stages)
     if is_fp8:
         return Tile(height, 64, 2 if height == SMALLEST_SIDE else 4, stages)
-    return Tile(height, 32 if is_paged and head_dim > 64 else 64, 4, stages)
+    if head_dim <= 64:
+        return Tile(height, 64, 4, stages)
+    return Tile(height, 64, 4, stages, 1) if height == SMALLEST_SIDE and not is_paged else Tile(height, 32, 4, stages)
 
 
-def choose_shares(gpu: Gpu, programs: int, batch: int, keys: int) -> int:
+def choose_shares(gpu: Gpu, tile: Tile, programs: int, batch: int, keys: int) -> int:
     """Into how many shares of `programs` to cut the keys, so that all run at once. 0 if that gains nothing."""
-    shares = min(_PROGRAMS_AT_ONCE * gpu.processors // programs, batch * min(keys // _KEYS_PER_SHARE, gpu.processors))
+    shares = min(tile.at_once * gpu.processors // programs, batch * min(keys // _KEYS_PER_SHARE, gpu.processors))
     return min(shares, MOST_SHARES) if keys > _KEYS_PER_SHARE else 0

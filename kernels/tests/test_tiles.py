@@ -20,9 +20,10 @@ def test_a_gpu_with_the_capability_of_an_h100_does_not_get_its_tiles():
 
 
 def test_keys_are_shared_out_among_as_many_programs_as_run_at_once():
-    assert 8 * tiles.choose_shares(H100, programs=8, batch=1, keys=32768) == 2 * 132
-    assert tiles.choose_shares(H100, programs=8, batch=1, keys=1024) == 8
-    assert tiles.choose_shares(H100, programs=8, batch=9, keys=100) == 0
+    tile = tiles.choose_decode(H100, 128, rows=4, is_paged=True)
+    assert 8 * tiles.choose_shares(H100, tile, programs=8, batch=1, keys=32768) == 2 * 132
+    assert tiles.choose_shares(H100, tile, programs=8, batch=1, keys=1024) == 8
+    assert tiles.choose_shares(H100, tile, programs=8, batch=9, keys=100) == 0
 
 
 @pytest.mark.parametrize(
