@@ -23,7 +23,7 @@ class Tile(NamedTuple):
 _TILES: dict[str, dict[Kernel, tuple[Tile, Tile, Tile]]] = {
     # 227 KiB of shared memory, and matrix instructions that take 64 rows per four warps.
     "hopper": {
-        "forward": (Tile(128, 64, 4, 3), Tile(64, 64, 4, 3), Tile(128, 64, 8, 2)),
+        "forward": (Tile(64, 64, 4, 3), Tile(64, 64, 4, 3), Tile(128, 64, 8, 2)),
         "dq": (Tile(64, 64, 4, 3), Tile(128, 64, 8, 3), Tile(64, 32, 4, 2)),
         "dkdv": (Tile(32, 128, 4, 3), Tile(32, 64, 4, 3), Tile(32, 64, 8, 2)),
     },
