@@ -10,12 +10,14 @@ packages:
     required: all
     compile: python tests/launches.py
     tests:
-      kernels: pytest tests
+      kernels: pytest tests --ignore tests/test_serving.py
 
   fa-kernels-serving:
     extends: fa-kernels
     description: The same with what they have beyond flash-attn's interface
     required: [all, sinks, value-dim, freed-pages, mla-decode, fp8]
+    tests:
+      serving: pytest tests/test_serving.py
 
   fa-kernels-portable:
     extends: fa-kernels

@@ -34,6 +34,12 @@ def test_the_bundled_kernels_pass(project):
     assert done.result["benchmarks"] == []
 
 
+def test_the_bundled_kernels_serve(project):
+    done = project.run("--package fa-kernels-serving --stage test")
+    assert done.code == 0, done.output
+    assert [case["suite"] for case in done.result["tests"] if case["status"] == "passed"].count("serving") >= 20
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("triton", ["3.2", "3.6", "3.9"])
 def test_the_bundled_kernels_pass_on_other_releases(project, triton):
