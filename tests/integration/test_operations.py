@@ -14,11 +14,11 @@ OUTPUTS = ROOT / "tests/outputs"
 @pytest.mark.parametrize(
     ("triton", "recording", "same"),
     [
-        pytest.param("3.1.0", "h100-3.1.0", 1339, marks=pytest.mark.slow),
-        pytest.param("3.2.0", "h100-3.2.0", 1344, marks=pytest.mark.slow),
+        pytest.param("3.1.0", "h100-3.1.0", 1361, marks=pytest.mark.slow),
+        pytest.param("3.2.0", "h100-3.2.0", 1357, marks=pytest.mark.slow),
         ("3.6.0", "h100-3.6.0", 1359),
         ("3.6.0", "h100-3.6.0-supplement", 445),
-        pytest.param("3.9.0", "h100-3.9.0", 1349, marks=pytest.mark.slow),
+        pytest.param("3.9.0", "h100-3.9.0", 1359, marks=pytest.mark.slow),
     ],
 )
 def test_every_difference_from_an_h100_is_in_the_manual(project, triton, recording, same):

@@ -19,7 +19,9 @@ def is_doubtful(operation: ir.Operation, vendor: str, release: tuple[int, int]) 
     name, types = operation.name, {each.type.element for each in (*operation.operands, *operation.results)}
     if types & FP8:
         if name in _CONVERSIONS:
-            return types <= FP8 | {"f64"}
+            source = operation.operands[0].source
+            folds_to_a_constant = name == "arith.truncf" and source is not None and source.name == "arith.constant"
+            return types <= FP8 | {"f64"} or folds_to_a_constant
         return name in _ARITHMETIC or name in _EXTREMES or name == "arith.constant"
     if name == "tt.elementwise_inline_asm":
         return vendor != "cuda" or any(each in operation.text("asm_string") for each in _OF_NEWER_GPUS)
