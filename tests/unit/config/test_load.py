@@ -98,7 +98,7 @@ packages:
     assert package.env["FLASH_ATTENTION_TRITON_AMD_ENABLE"] == "TRUE"
     assert list(package.tests) == ["kernels"]
     assert package.tests["kernels"].run == "pytest flash_attn/flash_attn_triton_amd/test.py"
-    assert config.package("fa-kernels").tests["kernels"].run == "pytest tests"
+    assert config.package("fa-kernels").tests["kernels"].run == "pytest tests --ignore tests/test_serving.py"
 
 
 @pytest.mark.parametrize(
