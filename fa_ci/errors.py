@@ -2,8 +2,10 @@
 
 import difflib
 import errno
+import signal
 from collections.abc import Iterable
 
+INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 FULL_DISK = "the disk is full. Free some space, for one with `fa-ci prune`"
 
 
@@ -35,8 +37,13 @@ class UnusableTritonError(InfrastructureError):
     """This Triton does not build, load or emulate, though nothing seems wrong with the machine."""
 
 
+class OutOfMemoryError(InfrastructureError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"this machine ran out of memory in {what}. Use a larger one, or run less at once")
+
+
 class Interrupted(BaseException):
-    """SIGINT or SIGTERM arrived. Not an `Exception`, so that no library swallows it."""
+    """SIGINT, SIGTERM or SIGHUP arrived. Not an `Exception`, so that no library swallows it."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(f"interrupted by signal {signal_number}")

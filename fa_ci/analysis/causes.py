@@ -1,14 +1,11 @@
 """Says how something fails, in words that stay the same from run to run, and groups failures by that."""
 
-import math
 import re
 import unicodedata
 from collections.abc import Sequence
 
+from fa_ci.analysis import measures
 from fa_ci.records.result import Case
-
-# Two measured errors count as one size within this factor. Tests with unseeded inputs vary by less.
-SAME_SIZE = 3
 
 # What changes between two runs that fail in the same way.
 _VOLATILE = (
@@ -21,7 +18,11 @@ _VOLATILE = (
     r"(?<![\w.])/[^\s'\"]*/",  # the folders of an absolute path
 )
 _LINE_NUMBER = re.compile(r"^(at \S+):\d+:", re.MULTILINE)
-_SIZE = re.compile(r"(?<![\w.])-?(\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+)(?![\w.]\w)")
+_PLACE = re.compile(r" at \S+\.py(:.*)?$")
+_SIZE = re.compile(r"(?<![\w.])(-?\d+\.\d+(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)(?![\w.]\w)")
+# The names of measures, by whether they are better when higher or when lower.
+_SIMILARITY = re.compile(r"(cos|simil|correl|snr|accuracy|recall)[^<>,;]{0,25}$", re.IGNORECASE)
+_ERROR = re.compile(r"((?<![a-z])err|diff|off by|deviat)[^<>,;]{0,25}$", re.IGNORECASE)
 _ANY_NUMBER = re.compile(r"(?<![A-Za-z_\d])-?(\d[\d,]*(\.\d+)?(e[-+]?\d+)?|nan|inf)\b")
 _LENGTH = 600
 
@@ -36,17 +37,37 @@ def describe(status: str, message: str) -> str:
     return " ".join([f"{status}:", *words])[:_LENGTH].strip()
 
 
-def is_same(first: str, second: str) -> bool:
-    """Compare two descriptions. The words and whole numbers must be equal, and measured errors of one size."""
-    first, second = (unicodedata.normalize("NFC", " ".join(each.split())) for each in (first, second))
-    if _SIZE.sub("#", first) != _SIZE.sub("#", second):
-        return False
-    sizes = zip(_SIZE.findall(first), _SIZE.findall(second), strict=False)
-    return all(_is_one_size(float(one), float(other)) for one, other in sizes)
+def without_place(description: str) -> str:
+    return _PLACE.sub("", description)
 
 
-def _is_one_size(one: float, other: float) -> bool:
-    return math.isclose(one, other) or max(one, other) <= SAME_SIZE * min(one, other)
+def opening(description: str) -> str:
+    """Return the words before the first value."""
+    before_numbers = _ANY_NUMBER.split(_normal(without_place(description)), maxsplit=1)[0]
+    return re.split(r"tensor\(|array\(", before_numbers)[0].strip()
+
+
+def _normal(description: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(description.split()))
+
+
+def is_no_worse(seen: str, now: str) -> bool:
+    """Compare two descriptions, where nothing was measured. Their words and whole numbers must be equal."""
+    before, after = (_SIZE.split(_normal(each)) for each in (seen, now))
+    words = before[::2]
+    return words == after[::2] and all(map(_is_no_worse, words, map(float, before[1::2]), map(float, after[1::2])))
+
+
+def _is_no_worse(name: str, before: float, after: float) -> bool:
+    """Judge a reported measure by the words before it. One of an unknown kind may move either way, but not far."""
+    if _ERROR.search(name):
+        return abs(after) <= measures.CLEARLY * abs(before)
+    if _SIMILARITY.search(name):
+        return not measures.has_fallen(before, after, bound=max(before, 1))
+    if 0 < abs(1 - before) < 0.05:  # a similarity or a ratio, whose best is 1
+        return abs(1 - after) <= measures.CLEARLY * abs(1 - before)
+    smaller, larger = sorted((abs(before), abs(after)))
+    return before * after >= 0 and larger <= measures.CLEARLY * smaller
 
 
 def headline(message: str) -> str:

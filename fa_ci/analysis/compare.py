@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fa_ci.analysis import accuracy, findings, speed
+from fa_ci.analysis import accuracy, findings, speed, triage
 from fa_ci.records.result import BROKEN, Case, Change, Finding, Kernel, Result, Stage
 from fa_ci.records.targets import vendor_of
 
@@ -27,7 +27,13 @@ class KernelChange:
 
     @property
     def is_regression(self) -> bool:
-        return bool(self.after and self.after.blocks and not (self.before and self.before.blocks))
+        if not (self.after and self.after.blocks):
+            return False
+        if not (self.before and self.before.blocks):
+            return True
+        return self.after.status != self.before.status or (self.after.shared_bytes or 0) > (
+            self.before.shared_bytes or 0
+        )
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,9 @@ class CaseChange:
 
     @property
     def is_regression(self) -> bool:
-        return bool(self.after and self.after.blocks and not (self.before and self.before.status in BROKEN))
+        if not (self.after and self.after.blocks):
+            return False
+        return not (self.before and self.before.status in BROKEN and triage.is_no_worse(self.before, self.after))
 
 
 @dataclass(frozen=True)
@@ -162,5 +170,7 @@ def _differs(change: KernelChange) -> bool:
 def _tests(base: Result, head: Result) -> list[CaseChange]:
     before, after = ({(case.suite, case.id): case for case in result.tests} for result in (base, head))
     changes = [CaseChange(before.get(key), after.get(key)) for key in {**after, **before}]
-    changed = [c for c in changes if c.before is None or c.after is None or c.before.status != c.after.status]
+    changed = [
+        c for c in changes if not c.before or not c.after or c.before.status != c.after.status or c.is_regression
+    ]
     return [change for change in changed if (before and after) or change.is_regression]

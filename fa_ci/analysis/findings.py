@@ -1,10 +1,13 @@
 """Joins the sanitizer's findings and its coverage, so that each fault and each kernel appears once."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
+from copy import deepcopy
 from dataclasses import replace
 
+from fa_ci.analysis import excuses
 from fa_ci.records.findings import KINDS, RECOMPILES
-from fa_ci.records.result import Coverage, Finding
+from fa_ci.records.result import Coverage, Evidence, Finding
 
 
 def identity(finding: Finding) -> Hashable:
@@ -27,8 +30,40 @@ def _is_once_per_kernel(finding: Finding) -> bool:
     return finding.kind in KINDS and KINDS[finding.kind].once_per_kernel
 
 
+def evidence_of(finding: Finding) -> list[Evidence]:
+    return [replace(each, cause=describe(finding)) for each in finding.evidence or [Evidence()]]
+
+
 def is_among(finding: Finding, others: Iterable[Finding]) -> bool:
-    return any(other.kernel == finding.kernel and describe(other) == describe(finding) for other in others)
+    """Say whether one of the others is the same fault, and is not clearly milder."""
+    alike = [other for other in others if (other.kernel, other.kind) == (finding.kernel, finding.kind)]
+    seen, now = [each for other in alike for each in evidence_of(other)], evidence_of(finding)
+    if seen:
+        excuses.note_what_is_new(seen, now, finding.evidence)
+    return None not in excuses.match(seen, now)
+
+
+def count_places(findings: Iterable[Finding]) -> None:
+    """A function can have one statement on several lines. An excuse for one of them is none for the next."""
+    statements = [
+        ((finding.kind, finding.kernel, finding.argument, each.part, each.function, each.statement), each)
+        for finding in findings
+        for each in finding.evidence
+    ]
+    counts = Counter(key for key, _ in statements)
+    for key, each in statements:
+        if counts[key] > 1:
+            each.measures["places"] = counts[key]
+
+
+def _keep_the_worst(first: Finding, again: Finding) -> None:
+    by_part = {each.part: each for each in first.evidence}
+    for each in again.evidence:
+        if each.part not in by_part:
+            first.evidence.append(each)
+            continue
+        worst = by_part[each.part].measures
+        worst.update({name: max(value, worst.get(name, value)) for name, value in each.measures.items()})
 
 
 def absorb(first: Finding, again: Finding) -> None:
@@ -37,6 +72,7 @@ def absorb(first: Finding, again: Finding) -> None:
             first.message, first.count = again.message, again.count
         return
     first.count += again.count
+    _keep_the_worst(first, again)
     if again.severity == "error" and first.severity == "warning":
         first.severity, first.message = again.severity, again.message
 
@@ -47,7 +83,8 @@ def joined(findings: Iterable[Finding]) -> list[Finding]:
         if first := found.get(identity(finding)):
             absorb(first, finding)
         else:
-            found[identity(finding)] = replace(finding)
+            found[identity(finding)] = deepcopy(finding)
+    count_places(found.values())
     return list(found.values())
 
 
@@ -62,6 +99,10 @@ def joined_coverage(parts: Iterable[Coverage]) -> list[Coverage]:
             continue
         whole.compiled |= part.compiled
         whole.ran |= part.ran
+        if whole.configurations and part.configurations:
+            whole.unchecked = [each for each in whole.unchecked if each in part.unchecked]
+        else:
+            whole.unchecked = whole.unchecked or part.unchecked
         whole.configurations = max(whole.configurations, part.configurations)
         whole.checked = sorted({*whole.checked, *part.checked})
     return [each for namesakes in by_name.values() for each in namesakes]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from fa_ci.analysis import features, findings
+from fa_ci.analysis import checks, features, findings
 from fa_ci.analysis.verdict import judge
 from fa_ci.errors import UsageError
 from fa_ci.records.result import BROKEN, CHECK_STAGES, IN_TURNS, SAME_IN_ALL_SHARDS, STAGES, Case, Result, Stage
@@ -44,6 +44,7 @@ def _join(shards: list[Result]) -> Result:
         seconds=max(each.seconds for each in shards),
         left_out=list(dict.fromkeys(first.left_out)),
         lost=list(dict.fromkeys(first.lost)),
+        not_emulated=list(dict.fromkeys(first.not_emulated)),
         findings=findings.joined(first.findings),
         coverage=findings.joined_coverage(first.coverage),
         tests=_tests(first.tests),
@@ -111,6 +112,8 @@ def _unproven(whole: Result, shards: list[Result]) -> Iterator[str]:
             yield f"{suite}: the shards split it differently. Give all the same durations, and the tests stable ids"
         elif suite not in accounted_for:
             yield f"{suite}: no test ran in any shard"
+    if whole.tests and (nothing := checks.nothing_checked(whole)):
+        yield nothing
     if any(each.compared_with.endswith(IN_TURNS) for each in shards) and not whole.changes:
         yield "no time was compared with the base's"
     has_timed_a_case = any(each.labels and not each.peer for each in whole.benchmarks)  # of the microbenchmark

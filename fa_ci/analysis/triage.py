@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from fa_ci.analysis import causes
+from fa_ci.analysis import causes, excuses
 from fa_ci.records.result import BROKEN, Case, Result, Triage
 
 
@@ -19,10 +20,21 @@ def counterpart(result: Result, candidates: Sequence[Result]) -> Result | None:
     )
 
 
-def fails_the_same_way(first: Case, second: Case) -> bool:
-    """Compare the status, the cause with the size of its error, and the statement."""
-    one, other = (causes.describe(case.status, case.message) for case in (first, second))
-    return causes.is_same(one, other) and _statement(first) == _statement(second)
+def is_no_worse(on_base: Case, case: Case) -> bool:
+    """Say whether the base's failure excuses this one. The parts that it does not are marked as new."""
+    seen, now = excuses.of_case(on_base), excuses.of_case(case)
+    if on_base.evidence:
+        excuses.note_what_is_new(seen, now, case.evidence)
+    elif _statement(on_base) != _statement(case):
+        return False
+    elif not on_base.source:  # its message names no line, so the statement above stands for that
+        now = [replace(each, cause=causes.without_place(each.cause)) for each in now]
+        seen = [replace(each, cause=causes.without_place(each.cause)) for each in seen]
+    return None not in excuses.match(seen, now)
+
+
+def has_too_little_evidence(on_base: Case, case: Case) -> bool:
+    return excuses.says_too_little(excuses.of_case(on_base)[0], excuses.of_case(case))
 
 
 def _statement(case: Case) -> str:
@@ -50,4 +62,4 @@ def label(case: Case, on_base: Case | None, *, has_base: bool) -> Triage | None:
         return None
     # A test that the base could pass is not known to be broken there.
     broken = on_base and on_base.status in BROKEN and on_base.retry != "passed"
-    return "already-broken" if on_base and broken and fails_the_same_way(on_base, case) else "new"
+    return "already-broken" if on_base and broken and is_no_worse(on_base, case) else "new"

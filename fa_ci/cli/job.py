@@ -16,11 +16,12 @@ def job(home: Path, name: str, out: Path | None, verbose: bool) -> None:
     """Carry out one job of the plan that `fa-ci plan --out PLAN` made, with its image and its baseline."""
     from fa_ci.flows import job as flow
     from fa_ci.reports import console
+    from fa_ci.slurm import submission
     from fa_ci.store import plan_folder
 
     output.supersede(out)
     plan, progress = plan_folder.load(home), output.progress(verbose)
-    config = options.load_config(plan.config_path)
+    config = submission.configuration(home) or options.load_config(plan.config_path)
     builds, jobs = {each.id: each for each in plan.builds}, {each.id: each for each in plan.jobs}
     if name in builds:
         image = flow.build(config, builds[name], out or home, progress) if builds[name].registry else None

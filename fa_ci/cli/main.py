@@ -35,7 +35,7 @@ from fa_ci.cli import (
     upgrade,
 )
 from fa_ci.cli.options import remember_config
-from fa_ci.errors import FaCiError, Interrupted, describe
+from fa_ci.errors import INTERRUPTIONS, FaCiError, Interrupted, describe
 from fa_ci.github.commands import guard_output, on_github
 
 
@@ -76,15 +76,16 @@ for command in (
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    for each in (signal.SIGINT, signal.SIGTERM):  # GitHub sends both, and the second must not cut the clean-up short
+    for each in INTERRUPTIONS:  # GitHub sends two, and the second must not cut the clean-up short
         signal.signal(each, lambda *_: None)
     raise Interrupted(number)
 
 
 def main() -> None:
     streams.make_tolerant()
-    signal.signal(signal.SIGINT, _interrupt)
-    signal.signal(signal.SIGTERM, _interrupt)
+    for each in INTERRUPTIONS:
+        if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN:  # as it is under `nohup`
+            signal.signal(each, _interrupt)
     if on_github():
         for guard in guard_output():
             atexit.register(guard.end_line)

@@ -24,9 +24,10 @@ def submit(matrix: str, repository: str, out: Path | None, **inputs: str | None)
     from fa_ci.reports import console
 
     folder = flow.make_folder(out)
-    planner = Planner(options.load_config(), repository, config_file=options.named_config(), for_slurm=True)
+    config = options.load_config()
+    planner = Planner(config, repository, config_file=options.named_config(), for_slurm=True)
     progress = output.progress()
-    overview = flow.submit(planner.plan(matrix, options.given(inputs)), folder, progress)
+    overview = flow.submit(config, planner.plan(matrix, options.given(inputs)), folder, progress)
     output.publish(overview)
     console.show_overview(progress.console, overview, folder)
     sys.exit(EXIT_CODES[overview.verdict])

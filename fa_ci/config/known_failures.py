@@ -3,25 +3,27 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
 from fa_ci.config import load, nodes
 from fa_ci.config.fields import Model, matching
 from fa_ci.config.packages import Tier
 from fa_ci.records.findings import KINDS
-from fa_ci.records.result import Device
+from fa_ci.records.result import Device, Evidence
 
 MAX_BYTES = 16 << 20
+KEYS_OF_EVIDENCE = ("part", "function", "statement", "evidence")
 
 
 class KnownFailure(Model):
-    """One accepted failure. Of the keys from `package` to `flags`, one that is left out matches every run."""
+    """One accepted failure. Of the keys from `package` to `triton`, one that is left out matches every run."""
 
     package: str | None = None
     platform: str | None = None
     device: Device | None = None
     arch: str | None = None
     flags: str | None = None
+    triton: str | None = None  # as `--triton` named it
     stage: Literal["compile", "test"] = "test"
     tier: Tier = "quick"  # of the run that showed it; a run of a lower tier cannot say that it is gone
     suite: str | None = None
@@ -30,6 +32,10 @@ class KnownFailure(Model):
     finding: str | None = None  # the kind of a finding of the sanitizer
     settings: str | None = None
     fails: Annotated[str, matching(r".*\S.*", "how it fails")]
+    part: str = ""
+    function: str = ""
+    statement: str = ""
+    evidence: dict[str, FiniteFloat] = Field(default_factory=dict)
     reason: Annotated[str, matching(r".*\S.*", "a reason")]
 
     @model_validator(mode="after")
@@ -39,6 +45,21 @@ class KnownFailure(Model):
         if self.finding and self.finding not in KINDS:
             raise ValueError(f"`finding` is one of {', '.join(KINDS)}")
         return self
+
+    @property
+    def seen(self) -> Evidence:
+        return Evidence(self.fails, self.part, self.function, self.statement, self.evidence)
+
+    def with_evidence(self, seen: Evidence) -> "KnownFailure":
+        places = {"part": seen.part, "function": seen.function, "statement": seen.statement}
+        measures = {name: float(value) for name, value in seen.measures.items()}
+        return self.model_copy(update={"fails": seen.cause, "evidence": measures, **places})
+
+    @property
+    def subject(self) -> tuple[str | None, ...]:
+        """Return what fails and where, without how."""
+        where = (self.package, self.platform, self.device, self.arch, self.flags, self.triton, self.stage, self.suite)
+        return (*where, self.test, self.kernel, self.finding, self.settings, self.part)
 
     @property
     def name(self) -> str:

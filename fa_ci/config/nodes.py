@@ -15,7 +15,7 @@ MAX_DEPTH = 32
 MAX_NODES = 100_000  # for each MAX_BYTES, with aliases expanded
 
 _NULLS = ("", "~", "null", "Null", "NULL")
-_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def read(
     text = read_text(file, max_bytes)
     try:
         _check_depth(text, file)
-        root = yaml.compose(text, Loader=_Loader)
+        root = yaml.compose(text, Loader=Loader)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
     except yaml.reader.ReaderError as error:
@@ -94,7 +94,7 @@ def _check_depth(text: str, file: Path) -> None:
     The composer recurses, so depth is measured on the flat stream of events first.
     """
     depth = 0
-    for event in yaml.parse(text, Loader=_Loader):
+    for event in yaml.parse(text, Loader=Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH and event.start_mark:
             raise UsageError(f"{file}:{event.start_mark.line + 1}: nested deeper than the limit of {MAX_DEPTH} levels")

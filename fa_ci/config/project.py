@@ -13,6 +13,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from fa_ci.errors import UsageError
 from fa_ci.records.survey import TRITON_DISTRIBUTIONS
 
 if sys.version_info >= (3, 11):
@@ -23,11 +24,21 @@ else:
 _PLATFORMS_OWN = {"torch", "numpy", *TRITON_DISTRIBUTIONS}
 
 
+def read_toml(file: Path) -> dict[str, Any]:
+    """A file that is not there has no keys."""
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.exists() else {}
+    except UnicodeError:
+        raise UsageError(f"cannot read {file}: it is not UTF-8, which TOML has to be. Save it as UTF-8.") from None
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {file}: {error}. Mend it, and try again.") from None
+
+
 def setting(root: Path, table: str, key: str) -> Any:
     """Return a value of `pyproject.toml`, or None. If the file is broken, pip will say how."""
     try:
-        return tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))[table][key]
-    except (OSError, KeyError, TypeError, ValueError):
+        return read_toml(root / "pyproject.toml")[table][key]
+    except (UsageError, KeyError, TypeError):
         return None
 
 

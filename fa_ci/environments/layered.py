@@ -30,7 +30,9 @@ class Layered:
         if found.torch is None and not self._is_native:
             below = self._with_torch(below)
         requires = moving_targets.resolve(self.platform.requires, self.cache, self.installer.log)
-        key = digest(below.key, self.release, self.commit, self._is_native, requires, self.python_path)
+        key = digest(
+            below.key, self.release, self.commit, self._is_native, requires, self.python_path, requirements.TOOLS
+        )
         built = not self.cache.has("envs", key)
         env = layer(below, self.cache.ensure("envs", key, lambda folder: self._build(below, folder)))
         self._ensure_triton(env)  # it can have been pruned without the layer
@@ -71,10 +73,10 @@ class Layered:
         env = installer.make_layer(below, folder, first=[triton] if triton else [], python_path=self.python_path)
         self._ensure_triton(env)
         wanted = list(self.platform.requires)
-        if triton or not self._is_native:
-            wanted += requirements.TOOLS
-        if wanted:
-            limits = requirements.limits_of(installer.inspect(env))
+        if wanted or triton or not self._is_native:
+            survey = installer.inspect(env)
+            wanted += requirements.tools(survey) if triton or not self._is_native else []
+            limits = requirements.limits_of(survey)
             installer.pip(env, ["install", *wanted], "install pytest and numpy", constraints=limits)
 
     def _ensure_triton(self, env: PyEnv) -> None:

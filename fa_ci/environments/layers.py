@@ -6,6 +6,7 @@ pip never removes anything from a lower layer, so the image and the user's envir
 import itertools
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -71,6 +72,16 @@ class Installer:
 
     def _pip(self, env: PyEnv, arguments: Sequence[str], constraints: Sequence[str]) -> Outcome:
         return self.run(env, [env.python, "-m", "pip", *arguments], PIP_CONSTRAINT=self.constrain(constraints))
+
+    def ask_pip(self, env: PyEnv, arguments: Sequence[str], constraints: Sequence[str]) -> str | None:
+        """Return what pip prints, or None if it fails or misses an index. It gives up soon, since there is a cache."""
+        variables = _PIP | env.variables | dict(self.variables) | {"PIP_CONSTRAINT": self.constrain(constraints)}
+        variables |= {"PIP_RETRIES": "1", "PIP_QUIET": "0"}  # only a retry shows that an index could not be reached
+        argv, chunks = [env.python, "-m", "pip", *arguments], list[str]()
+        outcome = self.session.run(Command(argv, self.scratch, variables), chunks.append)
+        printed = "".join(chunks)
+        self.log.line(f"$ {shlex.join(argv)}\n{printed}")
+        return None if outcome.code or failures.has_missed_an_index(printed) else printed
 
     def survey(self, python: str, variables: Mapping[str, str]) -> Survey | None:
         """Inspect a Python. Return None if it does not start or is too old for the worker."""

@@ -1,29 +1,33 @@
 """Requirements whose text stays the same while what they stand for changes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import Requirement
 
+from fa_ci.errors import InfrastructureError
 from fa_ci.execution.log import Log
 from fa_ci.sources import git, trees
 from fa_ci.store.cache import Cache
 
 
-def resolve(wanted: Sequence[str], cache: Cache, log: Log) -> list[str]:
-    """Add to each requirement what it stands for now: a branch's commit, or a digest of a local file or folder."""
-    return [f"{text} {state}" if (state := _state(text, cache, log)) else text for text in wanted]
+def resolve(wanted: Sequence[str], cache: Cache, log: Log, note: Callable[[str], None] | None = None) -> list[str]:
+    """Add to each requirement what it stands for now: a branch's commit, or a digest of a local file or folder.
+
+    With `note`, a branch that cannot be fetched is taken as the cache has it, and `note` is told.
+    """
+    return [f"{text} {state}" if (state := _state(text, cache, log, note)) else text for text in wanted]
 
 
-def _state(text: str, cache: Cache, log: Log) -> str | None:
+def _state(text: str, cache: Cache, log: Log, note: Callable[[str], None] | None) -> str | None:
     url = Requirement(text).url or ""
     parts = urlsplit(url.removeprefix("git+"))
     if url.startswith("git+"):
         path, _, ref = parts.path.rpartition("@") if "@" in parts.path else (parts.path, "", "HEAD")
         address = unquote(path) if parts.scheme == "file" else parts._replace(path=path, fragment="").geturl()
-        return ref if git.FULL_ID.fullmatch(ref) else git.Repository(address, cache, log).resolve(ref)
+        return ref if git.FULL_ID.fullmatch(ref) else _commit(git.Repository(address, cache, log), ref, text, note)
     if parts.scheme != "file":
         return None
     local = Path(unquote(parts.path))
@@ -34,12 +38,20 @@ def _state(text: str, cache: Cache, log: Log) -> str | None:
     return trees.fingerprint(local, files)
 
 
-def unpinned(wanted: Sequence[str]) -> list[str]:
-    """Return those that only an index could tell to have moved."""
-    requirements = [Requirement(text) for text in wanted]
-    return [
-        each.name
-        for each in requirements
-        if not each.url
-        and not any(limit.operator in ("==", "===") and "*" not in limit.version for limit in each.specifier)
-    ]
+def _commit(repository: git.Repository, ref: str, text: str, note: Callable[[str], None] | None) -> str:
+    try:
+        return repository.resolve(ref)
+    except InfrastructureError:
+        commit = repository.as_last_fetched(ref)
+        if commit is None or note is None:
+            raise
+        note(f"{Requirement(text).name} could not be fetched, so the commit in the cache was used: {commit[:12]}.")
+        return commit
+
+
+def is_unpinned(text: str) -> bool:
+    """Say whether only an index could tell that it has moved."""
+    wanted = Requirement(text)
+    return not wanted.url and not any(
+        each.operator in ("==", "===") and "*" not in each.version for each in wanted.specifier
+    )

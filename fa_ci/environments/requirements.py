@@ -7,7 +7,20 @@ from packaging.version import Version
 from fa_ci.records.survey import Survey
 
 TORCH_RELEASE = "2.13.0"  # installed only where there is no torch
-TOOLS = ("filelock", "numpy", "packaging", "pytest>=7", "setuptools", "wheel")
+# With the newest release that fa-ci installs of each. So a layer that is built later holds the same as a cached one.
+TOOLS = {
+    "filelock": "4.7.0",
+    "numpy": "2.4.6",
+    "packaging": "26.4",
+    "pytest": "9.2.0",
+    "setuptools": "84.2.1",
+    "wheel": "0.48.0",
+}
+
+
+def tools(survey: Survey) -> list[str]:
+    """Return the requirements for the tools. One that the Python already has stays as it is."""
+    return ["pytest>=7", *(name if survey.find(name) else f"{name}<={newest}" for name, newest in TOOLS.items())]
 
 
 def torch_arguments() -> list[str]:

@@ -62,15 +62,15 @@ def run_logged(session: Session, command: Command, log: Log, title: str | None =
 
 
 def shell(text: str) -> list[str]:
-    return ["sh", "-c", text]
+    """The command stops at the first line that fails, as a workflow's `run:` does."""
+    return ["sh", "-ec", text]
 
 
 def as_typed(argv: Sequence[str]) -> str:
-    return argv[2] if argv[:2] == ["sh", "-c"] else shlex.join(argv)
+    return argv[2] if argv[:2] == ["sh", "-ec"] else shlex.join(argv)
 
 
-def loses_exit_codes(text: str) -> bool:
-    """Say whether a command has several lines, of which `sh` would report only the last."""
-    joined = re.sub(r"\\\n|(&&|\|)\s*\n|'[^']*'|\"[^\"]*\"", " ", text)  # continued lines, and quoted text
-    lines = [line for line in joined.splitlines() if line.strip() and not line.lstrip().startswith("#")]
-    return len(lines) > 1 and not re.search(r"\bset +(-\w*e|-o errexit)", text)
+def has_several_commands(text: str) -> bool:
+    """Say whether a command that fails can hold another back."""
+    plain = re.sub(r"^cd \S+ &&|\\\n|'[^']*'|\"[^\"]*\"|^\s*#.*", "", text.strip(), flags=re.MULTILINE)
+    return bool(re.search(r"&&|\|\||[;\n]", plain.strip()))

@@ -2,7 +2,7 @@
 
 import re
 
-from fa_ci.errors import FULL_DISK, FaCiError, InfrastructureError
+from fa_ci.errors import FULL_DISK, FaCiError, InfrastructureError, OutOfMemoryError
 from fa_ci.execution import disks
 from fa_ci.execution.commands import Outcome
 
@@ -61,6 +61,10 @@ def _last_error_lines(text: str) -> list[str]:
     return found or lines[-1:]
 
 
+def has_missed_an_index(printed: str) -> bool:
+    return bool(_FROM_PIP.search(printed))
+
+
 def is_network_fault(text: str) -> bool:
     return cause(text) == _INFRASTRUCTURE[_NETWORK]
 
@@ -71,6 +75,8 @@ def is_transient(outcome: Outcome) -> bool:
 
 def explain(action: str, outcome: Outcome, otherwise: type[FaCiError]) -> FaCiError:
     """Return the error for a command that failed while doing `action`."""
+    if outcome.out_of_memory:
+        return OutOfMemoryError(f"the command to {action}")
     if words := cause(outcome.tail):
         return InfrastructureError(f"cannot {action}: {words}.")
     return otherwise(f"cannot {action}: {last_error(outcome)}")

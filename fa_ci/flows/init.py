@@ -6,14 +6,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fa_ci.config import project
+from fa_ci.config import project, pytest_settings
 from fa_ci.config.load import load
 from fa_ci.errors import UsageError
 from fa_ci.github import caller
 from fa_ci.github.caller import Origin
 from fa_ci.planning import suiting
 from fa_ci.planning.suiting import Choice
-from fa_ci.sources import git
+from fa_ci.reports import wording
+from fa_ci.sources import git, trees
 
 _NOT_THE_PACKAGE = re.compile(r"tests?(_.*)?|.*_test|bench.*|docs?|examples?|scripts?|setup|conftest|noxfile")
 
@@ -47,6 +48,7 @@ def set_up(config_file: Path, origin_text: str | None) -> list[str]:
     origin = Origin.parse(origin_text) if origin_text else Origin.of_this_install()
     here = Path.cwd()
     root = Path(git.ask(here, "rev-parse", "--show-toplevel") or here)
+    project.read_toml(config_file.resolve().parent / "pyproject.toml")  # all that follows would pass over a broken one
     choices = _choose_platforms(config_file.resolve().parent)
     files = {config_file: starter(config_file.resolve().parent, choices)}
     if origin and not (root / caller.WORKFLOWS / caller.CALLER).exists():
@@ -68,6 +70,7 @@ def set_up(config_file: Path, origin_text: str | None) -> list[str]:
     elif origin.url.startswith("file:") and len(files) > 1:
         lines.append(f"The workflow installs fa-ci from {origin.url}, which only this machine has. See --from.")
     lines += [choice.warning for choice in choices if choice.warning]
+    lines += _tests_left_out(config_file.resolve().parent) if config_file in new else []
     return [*lines, f"Look it over, then try: fa-ci run --platform {choices[0].platforms[0]}"]
 
 
@@ -101,7 +104,23 @@ def starter(root: Path, choices: Sequence[Choice]) -> str:
         requires=json.dumps(project.beside_the_platform(project.dependencies(root))),
         platforms=_platforms(choices),
         module=f"module: {module}" if module else "# module: my_attention  # the name to import",
-        tests=next((f"pytest {folder}" for folder in ("tests", "test") if (root / folder).is_dir()), "pytest"),
+        tests=f"pytest {_folder_of_tests(root)}".strip(),
+    )
+
+
+def _folder_of_tests(root: Path) -> str:
+    """Return none where pytest is to find the tests by itself."""
+    found = next((folder for folder in ("tests", "test") if (root / folder).is_dir()), "")
+    return "" if pytest_settings.chooses_its_tests(root) else found
+
+
+def _tests_left_out(root: Path) -> list[str]:
+    folder = _folder_of_tests(root)
+    others = pytest_settings.test_folders_beside(folder, trees.source_files(root)) if folder else []
+    return (
+        [f"The suite runs {folder}/ alone. Add those that it should have too: {wording.some(others)}."]
+        if others
+        else []
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from fa_ci.analysis import checks
 from fa_ci.config.platforms import TritonPin
 from fa_ci.errors import InfrastructureError, PackageError, UsageError
 from fa_ci.execution import failures
@@ -93,14 +94,18 @@ def _run(run: Standalone, request: Request, launcher: Launcher, emulation: Emula
         outcome = suites.supervise(launcher, request.argv, emulation, tracker, orders)
     else:
         outcome = _under_compute_sanitizer(run, request, launcher, tracker, orders)
-    has_met_a_gap = not tracker.cases and outcome.code and CANNOT_EMULATE in failures.last_error(outcome)
+    has_met_a_gap = not tracker.cases and outcome.code and collector.stopped_by_gaps
     problems = [collector.problem(), None if has_met_a_gap else _problem_of_command(tracker, outcome)]
     if any(problems):
         raise PackageError("; ".join(filter(None, problems)))
     if has_met_a_gap:
-        raise Skip(f"the command could not run to its end: {failures.last_error(outcome).partition(': ')[2]}")
+        raise Skip(f"the command could not run to its end: {CANNOT_EMULATE} {collector.stopped_by_gaps[-1]}")
+    if result.tests and (nothing := checks.nothing_checked(result)):
+        raise PackageError(nothing)
     if not result.coverage:
-        raise Skip("the command launched no Triton kernel")
+        raise Skip(
+            "no Triton kernel ran to its end" if result.not_emulated else "the command launched no Triton kernel"
+        )
     return f"no error in {wording.plural(len(result.coverage), 'kernel')}"
 
 

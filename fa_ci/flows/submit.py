@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fa_ci.errors import InfrastructureError, UsageError
+from fa_ci.config.model import Config
+from fa_ci.errors import INTERRUPTIONS, InfrastructureError, UsageError
 from fa_ci.flows import report
 from fa_ci.planning import plan_file
 from fa_ci.planning.plan_file import Plan, PlannedJob
 from fa_ci.reports.overview import Overview
 from fa_ci.reports.progress import Progress
-from fa_ci.slurm import batch, client
+from fa_ci.slurm import batch, client, submission
 from fa_ci.store import merged_folder, plan_folder, result_folder
 from fa_ci.store.cache import Cache, remove
 
@@ -43,12 +44,14 @@ def make_folder(out: Path | None) -> Path:
     return out
 
 
-def submit(plan: Plan, out: Path, progress: Progress) -> Overview:
+def submit(config: Config, plan: Plan, out: Path, progress: Progress) -> Overview:
     client.require()
     if not plan.jobs:
         raise UsageError(f"the matrix {plan.matrix} has no job to run. {' '.join(plan.remarks)}")
     merged_folder.make_room(out)
     plan_folder.clear(out / PLAN)
+    for line in submission.keep(config, plan, out / PLAN):
+        progress.note(f"  testing    {line}")
     plan_folder.save(plan, out / PLAN)
     (out / JOBS).mkdir()
     with _cancelled_on_error(progress) as sent:
@@ -56,6 +59,7 @@ def submit(plan: Plan, out: Path, progress: Progress) -> Overview:
             _send(job, plan, out, sent, progress)
         with progress.stage("slurm"):
             _wait(sent, progress)
+    submission.forget(out / PLAN)
     arrived = [each for each in sent if _has_a_result(each, plan, out)]
     overview = report.gather([out / JOBS / each.job.id for each in arrived], plan, None)
     merged_folder.keep(overview, out)
@@ -69,8 +73,8 @@ def _cancelled_on_error(progress: Progress) -> Iterator[list[_Sent]]:
         yield sent
     except BaseException:
         ids = [each.id for each in sent if not each.state.has_ended]
-        progress.note(f"Cancelling Slurm's jobs: {' '.join(ids)}" if ids else "")
-        client.cancel(ids)
+        client.cancel(ids)  # first, because the terminal can be gone
+        progress.note(f"Cancelled Slurm's jobs: {' '.join(ids)}" if ids else "")
         raise
 
 
@@ -78,8 +82,7 @@ def _cancelled_on_error(progress: Progress) -> Iterator[list[_Sent]]:
 def _interruptions_deferred() -> Iterator[None]:
     """Handlers are used, because a blocked signal would stay blocked in `sbatch`."""
     received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM)
-    handlers = {each: signal.signal(each, lambda number, frame: received.append(number)) for each in numbers}
+    handlers = {each: signal.signal(each, lambda number, frame: received.append(number)) for each in INTERRUPTIONS}
     try:
         yield
     finally:

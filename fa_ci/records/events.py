@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fa_ci.records.findings import Layout
 from fa_ci.records.messages import Message
-from fa_ci.records.result import CaseStatus, Finding, Kernel
+from fa_ci.records.result import CaseStatus, Evidence, Finding, Kernel
 
 
 @dataclass
@@ -35,6 +35,25 @@ class BadAdapter(Event):
     """The user's adapter is not as fa-ci needs it, which says nothing about the package."""
 
     message: str
+
+
+@dataclass
+class OutOfMemory(Event):
+    """The host has refused an allocation, which says nothing about the package either."""
+
+    what: str  # the test or the program
+
+
+@dataclass
+class GapMet(Event):
+    """Emulation has refused something. The program may catch the error."""
+
+    gap: str
+    has_stopped: bool = False  # the error has ended a process
+
+
+def _as_evidence(items: list[Any]) -> list[Evidence]:
+    return [Evidence(**each) if isinstance(each, dict) else each for each in items]  # as it comes from JSON
 
 
 # From test runners.
@@ -91,6 +110,10 @@ class Finished(Event):
     passed_on_rerun: bool = False  # a plugin of the runner tried it again
     errors: dict[str, float] = field(default_factory=dict)  # as in `result.Case`
     plain_errors: dict[str, float] = field(default_factory=dict)
+    evidence: list[Evidence] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.evidence = _as_evidence(self.evidence)
 
 
 @dataclass
@@ -169,6 +192,8 @@ class Unseen(Event):
 class Raised(Event):
     """A program ended on an exception that is the package's fault."""
 
+    message: str
+
 
 # From the reader of compiled extensions.
 
@@ -208,16 +233,18 @@ class Found(Event):
     def __post_init__(self) -> None:
         if isinstance(self.finding, dict):  # as it comes from JSON
             self.finding = Finding(**self.finding)
+            self.finding.evidence = _as_evidence(self.finding.evidence)
 
 
 @dataclass
 class Reached(Event):
-    """A kernel has run. The last two fields are those of `Coverage`."""
+    """A kernel has run. The last three fields are those of `Coverage`."""
 
     kernel: str
     source: str
     configurations: int
     checked: list[int]
+    unchecked: list[str]
 
 
 @dataclass

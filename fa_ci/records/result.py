@@ -72,6 +72,19 @@ class Stage:
 
 
 @dataclass
+class Evidence:
+    """What was seen of one fault. An excuse covers this, and nothing that is clearly worse."""
+
+    cause: str = ""  # in words, where they are not the message of its test or its finding
+    part: str = ""  # the subtest, the tensor or the autotune configuration that has the fault
+    function: str = ""
+    statement: str = ""  # of a test: each of the package's statements that led to it
+    measures: dict[str, float] = field(default_factory=dict)  # `analysis.measures` compares them
+    is_new: bool = False  # there is an excuse for its test or its finding, which does not cover this
+    was: dict[str, float] = field(default_factory=dict)  # that excuse's values, of the measures that are worse now
+
+
+@dataclass
 class Case:
     """One test. `id` is unique within its suite."""
 
@@ -94,15 +107,22 @@ class Case:
     # Of a conformance case that passed, by tensor: the error's root mean square, as a share of the tensor's.
     errors: dict[str, float] = field(default_factory=dict)
     plain_errors: dict[str, float] = field(default_factory=dict)  # the same of plain PyTorch in the dtype
+    evidence: list[Evidence] = field(default_factory=list)  # for each part of it that failed
 
     @property
     def blocks(self) -> bool:
         return self.status in BROKEN and not self.excused
 
     @property
+    def has_failed_a_check(self) -> bool:
+        """Say whether it got as far as comparing something. One that cannot be imported does not."""
+        is_an_assertion = self.message.startswith(("assert", "AssertionError", "Failed"))
+        return is_an_assertion or any(each.measures for each in self.evidence)
+
+    @property
     def was_checked(self) -> bool:
         """Say whether it ran and did what is expected of it."""
-        return "passed" in (self.status, self.retry) or bool(self.known)
+        return "passed" in (self.status, self.retry) or (bool(self.known) and self.has_failed_a_check)
 
 
 @dataclass
@@ -253,6 +273,7 @@ class Finding:
     excused: bool = False  # the baseline has it too
     known: str = ""  # as in `Case`
     known_as: str = ""
+    evidence: list[Evidence] = field(default_factory=list)  # the worst that any launch has shown
 
     @property
     def blocks(self) -> bool:
@@ -269,6 +290,7 @@ class Coverage:
     ran: bool = False
     configurations: int = 0  # of its autotuner
     checked: list[int] = field(default_factory=list)  # the positions of those whose values were checked
+    unchecked: list[str] = field(default_factory=list)  # the settings of the others
 
 
 @dataclass
@@ -313,6 +335,11 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     coverage: list[Coverage] = field(default_factory=list)
     precision: str = ""  # the quantised arithmetic for which the conformance suite made allowance
+    other_triton: str = ""  # the pin that was asked for in place of the platform's
+    too_little_evidence: list[str] = field(default_factory=list)  # the known failures that `accept` has to complete
+    not_emulated: list[str] = field(
+        default_factory=list
+    )  # all that emulation refused, even if the program caught the error
 
     @property
     def machine(self) -> str:

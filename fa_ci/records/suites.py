@@ -28,6 +28,8 @@ class SuiteOrders:
     loads: list[float] = field(default_factory=lambda: [0.0])  # each shard's seconds of earlier suites
     durations: dict[str, float] = field(default_factory=dict)
     calls: str = ""  # an empty folder, in which the command's calls of pytest count themselves
+    watched: list[str] = field(default_factory=list)  # they have failed before, so their comparisons are measured
+    passed_over: list[str] = field(default_factory=list)  # the errors of scripts behind which a command is to go on
 
     def write(self, path: Path) -> dict[str, str]:
         path.write_text(json.dumps(vars(self)))

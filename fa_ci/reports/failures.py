@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fa_ci.analysis import causes
-from fa_ci.records.result import Case, Finding, Incomplete, Kernel, Result
+from fa_ci.records.result import Case, Evidence, Finding, Incomplete, Kernel, Result
 from fa_ci.reports import findings, kernels, wording
 
 MAX_NAMES = 5
@@ -134,9 +134,21 @@ def _cause(message: str) -> str:
 def _standing(failure: Case | Kernel | Incomplete | Finding) -> list[str]:
     if failure.known:
         return [f"It is a known failure: {failure.known}"]
-    if failure.known_as:
-        return [f"It fails differently from its known failure, which is: {failure.known_as}"]
-    return []
+    lines = [f"It fails differently from its known failure, which is: {failure.known_as}"] if failure.known_as else []
+    evidence = failure.evidence if isinstance(failure, Case | Finding) else []
+    if new := [each for each in evidence if each.is_new and (each.was or each.part)]:
+        return lines + [_what_is_new(each) for each in new[:MAX_NAMES]]
+    if later := [each.part for each in evidence[1:]]:
+        lines.append(f"It also fails in: {wording.some(later)}.")
+    return lines
+
+
+def _what_is_new(evidence: Evidence) -> str:
+    worse = [f"{name} is {evidence.measures[name]:,g}, and was {old:,g}" for name, old in evidence.was.items()]
+    where = f" in {evidence.part}" if evidence.part else ""
+    if worse:
+        return f"It is worse than its excuse{where}: {'; '.join(worse)}."
+    return f"Nothing excuses its failure{where}. {wording.first_line(evidence.cause)}".strip()
 
 
 def _listed(names: Sequence[str]) -> list[str]:

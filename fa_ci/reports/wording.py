@@ -11,6 +11,7 @@ from fa_ci.records.suites import CANNOT_EMULATE
 
 MAX_NAMES = 3  # in one note
 MAX_FEATURES = 8  # that a verdict names
+MAX_CONFIGURATIONS = 12  # of one kernel
 MAX_NOTES = 20  # of one kind
 
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -55,6 +56,8 @@ def known_count(results: Sequence[Result]) -> str:
     found = sum(len(_known(result)) for result in results)
     passing = sum(len(result.now_passing) for result in results)
     text = f"; {plural(found, 'known failure')}" if found else ""
+    if thin := sum(len(set(result.too_little_evidence)) for result in results):
+        text += f" ({thin:,} with too little evidence)"
     return f"{text}; {plural(passing, 'known failure')} now passing" if passing else text
 
 
@@ -68,6 +71,10 @@ def known_failures(result: Result) -> list[str]:
     lines = [f"{plural(count, 'known failure')}: {reason}" for reason, count in reasons.most_common(MAX_NOTES)]
     if len(reasons) > MAX_NOTES:
         lines.append(f"And those of {plural(len(reasons) - MAX_NOTES, 'more reason')}.")
+    if names := list(dict.fromkeys(result.too_little_evidence)):
+        lines.append(
+            f"With too little evidence to tell if they get worse, which `fa-ci accept` completes: {some(names)}."
+        )
     if result.now_passing:
         lines.append(f"Now passing, which `fa-ci accept` takes off the list: {some(result.now_passing)}.")
     return lines
@@ -196,7 +203,13 @@ def _uncovered(result: Result) -> list[str]:
     if checked < (tuned := sum(each.configurations for each in result.coverage)):
         more = " The full tier tries all that the autotuners keep." if result.tier == "quick" else ""
         notes.append(f"{checked:,} of {tuned:,} autotune configurations had their values checked.{more}")
-    return notes
+    untried = [f"Not tried for {name(each)}: {_configurations(each)}." for each in result.coverage if each.unchecked]
+    return notes + _at_most(untried)
+
+
+def _configurations(kernel: Coverage) -> str:
+    shown, more = kernel.unchecked[:MAX_CONFIGURATIONS], len(kernel.unchecked) - MAX_CONFIGURATIONS
+    return "; ".join(shown) + (f"; and {more:,} more in result.json" if more > 0 else "")
 
 
 def _not_emulated(result: Result) -> list[str]:
@@ -208,6 +221,11 @@ def _not_emulated(result: Result) -> list[str]:
         [
             f"{plural(len(tests), 'test')} unsupported, because {CANNOT_EMULATE} {gap}: {some(tests)}."
             for gap, tests in tests_by_gap.items()
+        ]
+        + [
+            f"A part of the program did not run, because {CANNOT_EMULATE} {gap}."
+            for gap in result.not_emulated
+            if gap not in tests_by_gap
         ]
     )
 

@@ -7,10 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fa_ci.analysis.findings import is_among
+from fa_ci.analysis.findings import count_places, is_among
 from fa_ci.analysis.known import KnownFailures
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
-from fa_ci.execution.commands import loses_exit_codes
 from fa_ci.execution.log import Log
 from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
@@ -57,14 +56,11 @@ class Run:
     def excuse(self, findings: Iterable[Finding]) -> None:
         """Mark the findings that are known, or that the baseline has too."""
         request = self.job.request
+        count_places(self.result.findings)
         for finding in findings:
             self.known.mark(finding)
-            if self.baseline and request.baseline_excuses and not request.strict and not finding.known:
-                finding.excused = is_among(finding, self.baseline.findings)
-
-    def warn_of_lost_exit_codes(self, what: str, command: str) -> None:
-        if loses_exit_codes(command):
-            self.leave_out(f"{what} has several lines and no `set -e`, so only its last exit code counts.")
+            may_be_excused = request.baseline_excuses and not request.strict and not finding.known
+            finding.excused = bool(self.baseline and may_be_excused and is_among(finding, self.baseline.findings))
 
     @property
     def variables(self) -> dict[str, str]:

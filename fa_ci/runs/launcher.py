@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
-from fa_ci.errors import UnusableTritonError, UsageError
+from fa_ci.errors import OutOfMemoryError, UnusableTritonError, UsageError
 from fa_ci.execution.commands import Command, Outcome, Session, as_typed, run_logged
 from fa_ci.execution.log import Log
-from fa_ci.records.events import BadAdapter, Event, WorkerFault
+from fa_ci.records.events import BadAdapter, Event, OutOfMemory, WorkerFault, of_kind
 from fa_ci.records.messages import Reader
 from fa_ci.records.targets import Emulation
 from fa_ci.records.variables import EVENTS_VARIABLE, EXECUTOR_CACHE_VARIABLE, WORKER_VARIABLE
@@ -69,6 +69,7 @@ class Launcher:
         given = own | dict(self.variables) | dict(variables)
         if emulation and emulation.mode == "compile":  # its AMD kernels are not linked, so no GPU may ever load them
             given["TRITON_CACHE_DIR"] = str(self.compiled / "checks")
+        if emulation and emulation.target:
             argv = ["/bin/sh", "-c", _BESIDE_A_WATCHER, self.env.python, *argv]
         python_path = [str(self.worker), *map(str, self.import_from), *filter(None, [given.get("PYTHONPATH")])]
         path = [os.path.dirname(self.env.python), given["PATH"]] if "PATH" in given else [self.env.path]
@@ -90,18 +91,15 @@ class Launcher:
         reader = Reader(self.new_file(".jsonl"))
         command = self.command(argv, emulation, {**variables, EVENTS_VARIABLE: str(reader.path)})
         finished = threading.Event()
-        faults: list[str] = []
-        mistakes: list[str] = []
+        troubles: list[Event] = []
 
         def relay() -> None:
             last = False
             while not last:
                 last = finished.wait(POLL_SECONDS)
                 for event in reader.read():
-                    if isinstance(event, WorkerFault):
-                        faults.append(event.message)
-                    elif isinstance(event, BadAdapter):
-                        mistakes.append(event.message)
+                    if isinstance(event, WorkerFault | BadAdapter | OutOfMemory):
+                        troubles.append(event)
                     on_event(event)
 
         with ThreadPoolExecutor(1) as pool:
@@ -111,10 +109,16 @@ class Launcher:
             finally:
                 finished.set()
             relaying.result()
-        if mistakes:
-            raise UsageError(log.redact(mistakes[0]))
-        if faults:
-            log.line(faults[0])
-            lines = faults[0].strip().splitlines()
-            raise UnusableTritonError(log.redact(" ".join(dict.fromkeys([lines[0], lines[-1]]))))
+        _raise_what_is_not_the_packages_fault(troubles, log)
         return outcome
+
+
+def _raise_what_is_not_the_packages_fault(events: Sequence[Event], log: Log) -> None:
+    if mistakes := of_kind(BadAdapter, events):
+        raise UsageError(log.redact(mistakes[0].message))
+    if faults := of_kind(WorkerFault, events):
+        log.line(faults[0].message)
+        lines = faults[0].message.strip().splitlines()
+        raise UnusableTritonError(log.redact(" ".join(dict.fromkeys([lines[0], lines[-1]]))))
+    if refused := of_kind(OutOfMemory, events):
+        raise OutOfMemoryError(log.redact(refused[0].what))

@@ -32,6 +32,7 @@ def blank_result(job: Job, placement: Placement | None) -> Result:
         archs=[target.arch for target in (placement or job).targets],
         tier=request.tier,
         variant=job.variant,
+        other_triton=str(job.platform.triton) if request.triton else "",
         flags=job.flags,
         shard=str(job.shard) if job.shard.count > 1 else "",
         repeat=request.command(),

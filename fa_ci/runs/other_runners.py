@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from fa_ci.analysis.parsers import junit
-from fa_ci.execution.commands import Outcome
+from fa_ci.execution.commands import Outcome, has_several_commands
 from fa_ci.records.events import Finished
 from fa_ci.records.suites import CANNOT_EMULATE
 from fa_ci.runs.suites import Tracker
@@ -56,5 +56,4 @@ def failed_only_for_its_tests(command: str, outcome: Outcome) -> bool:
     fa-ci cannot run such a runner again without them. So after a crash, or with a second command that the first
     could have held back, the code stands.
     """
-    has_several_commands = bool(re.search(r"&&|\|\||[;\n]", re.sub(r"^cd \S+ &&|\\\n", "", command.strip())))
-    return outcome.code <= _HIGHEST_OWN_CODE and not has_several_commands
+    return outcome.code <= _HIGHEST_OWN_CODE and not has_several_commands(command)

@@ -42,6 +42,14 @@ class Retries:
             if not case.known:
                 case.triage = triage.label(case, before.get(case.id), has_base=bool(self.run.job.request.baseline))
             case.excused = self._is_excused(case)
+            if (
+                case.excused
+                and case.triage == "already-broken"
+                and triage.has_too_little_evidence(before[case.id], case)
+            ):
+                self.run.leave_out(
+                    "The baseline has too little evidence to tell if its failures get worse. Make it again."
+                )
         return bool(fresh) and not any(case.blocks for case in cases.values())
 
     def _retry(self, names: list[str]) -> None:
@@ -50,7 +58,9 @@ class Retries:
         self.attempt(again, replace(self.orders, only=names))
         for name in names:
             if name in again.finished:
-                self.tracker.cases[name].retry = again.cases[name].status
+                case, second = self.tracker.cases[name], again.cases[name]
+                case.retry = second.status
+                _take_missing_measures(case, second)
 
     def _is_excused(self, case: Case) -> bool:
         job = self.run.job
@@ -61,3 +71,10 @@ class Retries:
         if case.triage == "flaky":
             return job.package.flaky == "allow"
         return case.triage == "already-broken" and job.request.baseline_excuses and not job.request.strict
+
+
+def _take_missing_measures(case: Case, second: Case) -> None:
+    """The second try has its comparisons watched, and so can measure more."""
+    measured = {(each.part, each.statement): each.measures for each in second.evidence}
+    for each in case.evidence:
+        each.measures = each.measures or measured.get((each.part, each.statement), {})

@@ -9,16 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from fa_ci.errors import Late
+from fa_ci.errors import Late, OutOfMemoryError
 from fa_ci.execution import failures
-from fa_ci.execution.commands import Outcome
+from fa_ci.execution.commands import Outcome, as_typed
 from fa_ci.execution.log import Log
 from fa_ci.records.events import Collected, Event, Finished, PytestEnded, PytestStarted, Split, Started, Stopped
-from fa_ci.records.result import BROKEN, Case, CaseStatus
+from fa_ci.records.result import BROKEN, Case, CaseStatus, Evidence
 from fa_ci.records.suites import PYTEST_PLUGIN, SuiteOrders
 from fa_ci.records.targets import Emulation
 from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
+from fa_ci.runs.findings import redacted
 from fa_ci.runs.launcher import Launcher
 
 T = TypeVar("T")
@@ -85,6 +86,7 @@ class Tracker:
             case.status, case.seconds = event.status, round(event.seconds, 3)
             case.message, case.source, case.needs_gpu = map(redact, (event.message, event.source, event.needs_gpu))
             case.errors, case.plain_errors = event.errors, event.plain_errors
+            case.evidence = [redacted(each, redact) for each in event.evidence] if event.status in BROKEN else []
             if event.passed_on_rerun:
                 case.retry = "passed"
             self.finished.add(event.id)
@@ -109,6 +111,7 @@ def supervise(
     """Run the command, and again without the test that took it down. Return the outcome of the last attempt."""
     culprits: set[str] = set()
     timeout = orders.timeout
+    starved = ""  # what the kernel has killed for lack of memory
     while True:
         with tracker.lock:
             fatal = [name for name, case in tracker.cases.items() if case.status in ("crashed", "timeout")]
@@ -122,7 +125,11 @@ def supervise(
                 message = "it was running at the stage's deadline"
                 tracker.finish(Finished(id=name, status="timeout", seconds=time.time() - started, message=message))
             raise
+        if outcome.out_of_memory:
+            starved = starved or next(iter(tracker.running), f"`{wording.first_line(as_typed(argv), 80)}`")
         if tracker.running.keys() <= culprits:  # none, or a runner that ignores what is done
+            if starved:
+                raise OutOfMemoryError(tracker.log.redact(starved))
             return outcome
         culprits |= tracker.running.keys()
         for name, started in list(tracker.running.items()):
@@ -130,11 +137,19 @@ def supervise(
             late = seconds >= timeout
             cause = f"no result after {timeout:g} s" if late else f"the process {outcome.ending}"
             stack = _last_words(outcome)
-            source = _own_line(stack, orders.root)
+            source, function = _own_line(stack, orders.root)
+            evidence = [Evidence(function=function)] if function and not late else []  # a deadline comes anywhere
             tracker.live.add(name)
             status: CaseStatus = "timeout" if late else "crashed"
             tracker.finish(
-                Finished(id=name, status=status, seconds=seconds, message=f"{cause}\n\n{stack}", source=source)
+                Finished(
+                    id=name,
+                    status=status,
+                    seconds=seconds,
+                    message=f"{cause}\n\n{stack}",
+                    source=source,
+                    evidence=evidence,
+                )
             )
 
 
@@ -152,12 +167,12 @@ def _last_words(outcome: Outcome) -> str:
     return outcome.tail[start:][:3000] if start >= 0 else outcome.tail[-1500:]
 
 
-def _own_line(stack: str, root: str) -> str:
-    """Find the package's innermost line in Python's dump of the stack."""
-    for file, line in re.findall(r'File "(/[^"]+)", line (\d+)', stack):
+def _own_line(stack: str, root: str) -> tuple[str, str]:
+    """Find the package's innermost line in Python's dump of the stack, and its function."""
+    for file, line, function in re.findall(r'File "(/[^"]+)", line (\d+)(?: in (\S+))?', stack):
         if not _NOT_THE_PACKAGE.search(file):
-            return f"{file.rpartition('-packages/')[2].removeprefix(f'{root}/')}:{line}"
-    return ""
+            return f"{file.rpartition('-packages/')[2].removeprefix(f'{root}/')}:{line}", function
+    return "", ""
 
 
 def unreported_call(tracker: Tracker) -> str | None:

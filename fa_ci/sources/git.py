@@ -87,6 +87,9 @@ class Repository:
             raise UsageError(f"{self._log.redact(self.url)} has no commit, branch or tag '{ref}'.")
         return commit
 
+    def as_last_fetched(self, ref: str) -> str | None:
+        return self._look_up(f"refs/asked/{digest(ref)}") or self._look_up(ref)
+
     def check_out(self, commit: str, destination: Path, *, submodules: bool) -> None:
         failure = f"cannot check out {commit[:12]} of {self.url}"
         destination.parent.mkdir(parents=True, exist_ok=True)

@@ -3,21 +3,21 @@
 import math
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from packaging.version import Version
 
-from fa_ci.analysis import known
+from fa_ci.analysis.known import KnownFailures
 from fa_ci.errors import PackageError, UsageError
 from fa_ci.execution import failures
-from fa_ci.execution.commands import Outcome, as_typed, shell
+from fa_ci.execution.commands import as_typed, has_several_commands, shell
 from fa_ci.execution.log import Log
 from fa_ci.machine import capacity
 from fa_ci.planning.job import Job
-from fa_ci.records.events import Compiled, Compiling, Event, Raised, StoppedEarly, Unseen, of_kind
-from fa_ci.records.result import Case, Incomplete, Kernel, Result
+from fa_ci.records.events import Compiled, Compiling, Event, GapMet, Raised, StoppedEarly, Unseen, of_kind
+from fa_ci.records.result import BROKEN, Incomplete, Kernel, Result
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation, Target
 from fa_ci.reports import kernels as kernel_wording
@@ -50,15 +50,16 @@ def run(run: VerifiedRun) -> str:
     targets = run.job.shard.deal(run.placement.targets)
     if not targets:
         raise Skip("other shards have all the architectures")
-    for text in run.job.package.compile:
-        run.warn_of_lost_exit_codes("A command under `compile`", text)
-    compilation = Compilation(run.result, run.log, run.progress, run.placement.vendor_version, run.job.package.sanitize)
+    compilation = Compilation(
+        run.result, run.log, run.progress, run.placement.vendor_version, run.job.package.sanitize, run.known
+    )
     if libraries:
         run.result.kernels += [replace(each, triton=triton or "") for each in extensions.check(run, libraries, targets)]
     if texts and triton:
         compilation.run(run.launcher, triton, targets, [shell(text) for text in texts])
-    for failure in known.failures(run.result):
-        run.known.mark(failure)
+    for kernel in run.result.kernels:
+        if kernel.blocks:
+            run.known.mark(kernel)
     run.excuse(run.result.findings)
     return compilation.conclude()
 
@@ -97,6 +98,7 @@ class Compilation:
     progress: Progress
     vendor_version: str | None = None
     sanitize: bool = True
+    known: KnownFailures | None = None
     _skipped: dict[str, set[str]] = field(default_factory=dict)  # the tests that skipped, by architecture
     _seen: dict[tuple[str, str, str], Kernel] = field(default_factory=dict)
     _silent: list[str] = field(default_factory=list)
@@ -157,43 +159,33 @@ class Compilation:
                 self._add(event.key, replace(event.kernel, triton=triton))
             elif isinstance(event, Compiling):
                 self.progress.update(f"{event.kernel} for {target.arch}: {event.done} of {event.total} configurations")
-            elif not isinstance(event, Unseen):
+            elif not isinstance(event, Unseen | GapMet):
                 self._collector(event)
 
+        def stop(what: str, why: str, *, tolerated: bool = False, unseen: bool = False) -> Incomplete:
+            found = Incomplete(
+                self.log.redact(what), target.arch, triton, self.log.redact(why), tolerated, unseen=unseen
+            )
+            if self.known and not found.tolerated:
+                self.known.mark(found)
+            return found
+
+        command = f"`{wording.first_line(as_typed(argv), 80)}`"
         with self.log.apart(f"{target.arch}, Triton {triton}") as log:
             tracker = suites.Tracker("", [], log, None, on_event)
-            orders = SuiteOrders(str(launcher.cwd), TEST_SECONDS)
-            outcome = suites.supervise(launcher, argv, emulation, tracker, orders)
-        command = f"`{wording.first_line(as_typed(argv), 80)}`"
-        expected = {stop.what or command: stop.why for stop in of_kind(StoppedEarly, events)}
-        faults = _faults(tracker.sink, outcome, events, command)
-        if not faults and (silent := suites.unreported_call(tracker)):
-            faults = {command: silent}
+            faults = _run_past_known_stops(launcher, argv, emulation, tracker, events, command, stop)
+        expected = {each.what or command: each.why for each in of_kind(StoppedEarly, events)}
+        unseen = {(each.what, each.why): each.is_harmless for each in of_kind(Unseen, events)}
         skipped = {case.id for case in tracker.sink if case.status == "skipped"} - expected.keys()
-        redact = self.log.redact
         with self._lock:
-            for stops, tolerated in ((faults, False), (expected, True)):
-                self.result.incomplete += [
-                    Incomplete(
-                        what=redact(what), arch=target.arch, triton=triton, message=redact(why), tolerated=tolerated
-                    )
-                    for what, why in stops.items()
-                ]
-            unseen = {(each.what, each.why): each for each in of_kind(Unseen, events)}
             self.result.incomplete += [
-                Incomplete(
-                    what=redact(each.what),
-                    arch=target.arch,
-                    triton=triton,
-                    message=redact(each.why),
-                    tolerated=each.is_harmless,
-                    unseen=True,
-                )
-                for each in unseen.values()
+                *faults,
+                *(stop(what, why, tolerated=True) for what, why in expected.items()),
+                *(stop(what, why, tolerated=is_harmless, unseen=True) for (what, why), is_harmless in unseen.items()),
             ]
             if skipped:
                 self._skipped.setdefault(target.arch, set()).update(skipped)
-            if not faults and not of_kind(Compiled, events):
+            if not any(each.blocks for each in faults) and not of_kind(Compiled, events):
                 self._silent.append(target.arch)
 
     def _add(self, key: str, kernel: Kernel) -> None:
@@ -207,11 +199,45 @@ class Compilation:
             self.progress.update(f"{len(self.result.kernels)} compiled, last {kernel.name} for {kernel.arch}")
 
 
-def _faults(tests: Sequence[Case], outcome: Outcome, events: Sequence[Event], command: str) -> dict[str, str]:
-    """Return what stopped early by the package's own fault, and why."""
-    if broken := {case.id: case.message or case.status for case in tests if case.status not in ("passed", "skipped")}:
-        return broken
-    has_stopped = any(stop.what is None for stop in of_kind(StoppedEarly, events))
-    if outcome.code == 0 or (has_stopped and not of_kind(Raised, events)):
-        return {}
-    return {command: f"{failures.last_error(outcome)}\n\n{outcome.tail[-2000:]}"}
+def _run_past_known_stops(
+    launcher: Launcher,
+    argv: Sequence[str],
+    emulation: Emulation,
+    tracker: suites.Tracker,
+    events: list[Event],
+    command: str,
+    stop: Callable[[str, str], Incomplete],
+) -> list[Incomplete]:
+    """Return what stopped early by the package's own fault.
+
+    While all of that is known, the command runs again without it, so that what `-x` or `&&` held back is compiled too.
+    """
+    orders = SuiteOrders(str(launcher.cwd), TEST_SECONDS)
+    has_more_behind = has_several_commands(as_typed(argv))
+    faults: dict[str, Incomplete] = {}
+    while True:
+        start = len(events)
+        outcome = suites.supervise(launcher, argv, emulation, tracker, orders)
+        broken = [case for case in tracker.sink if case.status in BROKEN and case.id not in faults]
+        faults |= {case.id: stop(case.id, case.message or case.status) for case in broken}
+        if not broken and outcome.code:
+            raised = [
+                each.message for each in of_kind(Raised, events[start:]) if each.message not in orders.passed_over
+            ]
+            fault = stop(command, f"{failures.last_error(outcome)}\n\n{outcome.tail[-2000:]}")
+            if fault.known and has_more_behind and not raised:
+                fault.known = ""
+                fault.message += (
+                    "\n\nIt is known, but holds back the rest of its command. Give each part a command of its own."
+                )
+            faults[f"{command} {len(faults)}"] = fault
+            if not (fault.known and has_more_behind):
+                return list(faults.values())
+            orders = replace(orders, passed_over=[*orders.passed_over, *raised[-1:]])
+        elif not broken or any(each.blocks for each in faults.values()):
+            break
+    if any(each.blocks for each in faults.values()):
+        return list(faults.values())
+    unrun = [stop(case.id, "it did not run") for case in tracker.sink if case.status == "not-run"]
+    silent = None if unrun else suites.unreported_call(tracker)
+    return [*faults.values(), *unrun, *([stop(command, silent)] if silent else [])]

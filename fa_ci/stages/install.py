@@ -1,16 +1,15 @@
 """The install stage: the package and what it requires, as cached layers on the platform's environment."""
 
 import shlex
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from fa_ci.config import project
-from fa_ci.environments import build_variables, moving_targets, requirements
-from fa_ci.environments.layers import Installer, copy_of_empty, layer
+from fa_ci.environments import build_variables, requirements
+from fa_ci.environments.layers import copy_of_empty, layer
 from fa_ci.environments.python_env import PyEnv
 from fa_ci.errors import PackageError
 from fa_ci.execution import failures
@@ -20,11 +19,10 @@ from fa_ci.runs.context import Installed, InstalledRun, PreparedRun
 from fa_ci.runs.placement import Placement
 from fa_ci.sources import packages, trees
 from fa_ci.sources.packages import SourceChangedError, Tree
-from fa_ci.stages import building
-from fa_ci.store.cache import COMPLETE, digest, remove
+from fa_ci.stages import building, requiring
+from fa_ci.store.cache import digest, remove
 
 OWN_LAYER = "layer"  # in the run's scratch folder
-_FRESH_SECONDS = 86400
 _RESTARTS = 2
 DEFAULT_COMMAND = "pip install --no-build-isolation --no-deps ."
 _PYTEST_SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg", "setup.py")
@@ -46,7 +44,7 @@ def with_a_layer_of_its_own(run: InstalledRun) -> InstalledRun:
     below = run.installed.env
 
     def make(folder: Path) -> None:
-        with _installer(run, [*below.folders, folder]) as installer:
+        with requiring.installer_for(run, [*below.folders, folder]) as installer:
             installer.make_layer(below, folder)
 
     empty = layer(below, run.cache.ensure("envs", digest(below.key, "empty"), make))
@@ -56,26 +54,17 @@ def with_a_layer_of_its_own(run: InstalledRun) -> InstalledRun:
 def _install(run: PreparedRun) -> tuple[InstalledRun, str]:
     package = run.job.package
     tree = None if package.source.pypi else packages.from_folder_or_git(package.source, run.cache, run.log)
-    env = _with_requirements(run, run.platform_env.env, package.requires)
+    env = requiring.environment(run)
     tree = tree or _release(run, env, str(package.source.pypi))
     run.result.environment.package_commit = tree.commit
     run.result.environment.package_edited = tree.edited
     run.result.environment.source_digest = None if package.source.pypi else tree.contents
-    _say_what_may_have_moved(run, env)
     installed, state = _build_and_copy(run, env, tree) if package.is_built else _only_copy(run, env, tree)
     _fence_pytest(installed.copy)
     commit = f", commit {tree.commit[:12]}{' with edits' if tree.edited else ''}" if tree.commit else ""
     summary = run.log.redact(f"{state} from {package.source}{commit}")
     run.log.line(summary)
     return InstalledRun(**vars(run), installed=installed), summary
-
-
-def _say_what_may_have_moved(run: PreparedRun, env: PyEnv) -> None:
-    if names := moving_targets.unpinned(run.job.package.requires):
-        built = (env.folders[-1] / COMPLETE).stat().st_mtime
-        if time.time() - built > _FRESH_SECONDS:
-            day = time.strftime("%Y-%m-%d", time.localtime(built))
-            run.leave_out(f"No newer release than that of {day} was looked for: {', '.join(names)}.")
 
 
 def _only_copy(run: PreparedRun, env: PyEnv, tree: Tree) -> tuple[Installed, str]:
@@ -89,21 +78,21 @@ def _build_and_copy(run: PreparedRun, env: PyEnv, tree: Tree) -> tuple[Installed
     command = _command(run, tree)
     wheel_command = building.wheel_command(run.job) if run.job.package.wheel else ""
     if "--no-build-isolation" in command + wheel_command:  # such a build sees the platform's torch, but no back end
-        env = _with_requirements(run, env, project.requirements(tree.root, "build-system", "requires"))
-    run.warn_of_lost_exit_codes("The install command", command)
-    run.warn_of_lost_exit_codes("The wheel command", wheel_command)
+        env = requiring.with_requirements(run, env, project.requirements(tree.root, "build-system", "requires"))
     callers = {} if run.placement.engine.runs_images else build_variables.of(tree, f"{command} {wheel_command}")
     surroundings = digest(env.key, callers)
     wheels, state = None, "built"
     if wheel_command:
         wheels, state = building.wheels(run, tree, surroundings, partial(_make_wheels, run, env, tree))
     key = digest(surroundings, tree.key, command, building.settings(run), wheels)
-    if run.cache.has("packages", key):
-        state = "cached"
-    folder = run.cache.ensure("packages", key, partial(_build, run, env, tree, command, wheels))
+    folder, is_cached = requiring.package_layer(
+        run, env, key, command, partial(_build, run, env, tree, command, wheels)
+    )
     trees.duplicate(folder / "src", run.scratch / "src")
     copy = run.scratch / "src" / tree.inner
-    return Installed(key=key, env=layer(env, folder), copy=copy, own_folders=(copy, folder)), state
+    return Installed(
+        key=folder.name, env=layer(env, folder), copy=copy, own_folders=(copy, folder)
+    ), "cached" if is_cached else state
 
 
 def describe(job: Job, placement: Placement) -> Iterator[str]:
@@ -124,7 +113,7 @@ def leave_unbuilt(run: PreparedRun) -> InstalledRun:
     env, copy = run.platform_env.env, run.scratch / "src"
     copy.mkdir(exist_ok=True)
     with suppress(PackageError):
-        env = _with_requirements(run, env, package.requires)
+        env = requiring.environment(run)
     with suppress(PackageError):
         pypi = package.source.pypi
         tree = _release(run, env, pypi) if pypi else packages.from_folder_or_git(package.source, run.cache, run.log)
@@ -132,40 +121,12 @@ def leave_unbuilt(run: PreparedRun) -> InstalledRun:
     return InstalledRun(**vars(run), installed=Installed(key=env.key, env=env, copy=copy, own_folders=(copy,)))
 
 
-@contextmanager
-def _installer(run: PreparedRun, folders: Sequence[Path]) -> Iterator[Installer]:
-    with run.placement.engine.session(
-        run.platform_env, [run.scratch, *folders], run.placement.gpus, downloads=True
-    ) as session:
-        variables = {name: value for name, value in run.variables.items() if name != "PATH"}
-        variables["GIT_CEILING_DIRECTORIES"] = str(run.cache.root)
-        yield Installer(session, run.log, run.worker, run.scratch, variables)
-
-
-def _with_requirements(run: PreparedRun, parent: PyEnv, wanted: Sequence[str]) -> PyEnv:
-    if not wanted:
-        return parent
-    survey = run.platform_env.survey
-    kept = [f"{each.name}=={each.version}" for each in (survey.torch, survey.triton) if each]
-
-    def build(folder: Path) -> None:
-        with _installer(run, [*parent.folders, folder]) as installer:
-            env = installer.make_layer(parent, folder)
-            constraints = kept + requirements.limits_of(survey)
-            installer.pip(
-                env, ["install", *wanted], f"install {', '.join(wanted)}", constraints=constraints, blame=PackageError
-            )
-
-    key = digest(parent.key, sorted(moving_targets.resolve(wanted, run.cache, run.log)))
-    return layer(parent, run.cache.ensure("envs", key, build))
-
-
 def _release(run: PreparedRun, env: PyEnv, requirement: str) -> Tree:
     # A command of the user's, or a build of wheels, expects a project to build.
     source_only = bool(run.job.package.install or run.job.package.wheel)
 
     def download(folder: Path) -> None:
-        with _installer(run, env.folders) as installer:
+        with requiring.installer_for(run, env.folders) as installer:
 
             def pip(arguments: list[str]) -> Outcome:
                 return installer.run(env, [env.python, "-m", "pip", *arguments])
@@ -210,7 +171,7 @@ def _build(
         (folder / tree.wheel.name).hardlink_to(tree.wheel)
     variables = building.variables(run) | ({building.WHEELS_VARIABLE: str(wheels)} if wheels else {})
     run.log.line(f"The build gets {' '.join(f'{name}={value}' for name, value in (run.job.flags | variables).items())}")
-    with _installer(run, [*parent.folders, folder, *filter(None, [wheels])]) as installer:
+    with requiring.installer_for(run, [*parent.folders, folder, *filter(None, [wheels])]) as installer:
         env = installer.make_layer(parent, folder)
         # torch and Triton are left free: if the command replaces one, verify is to say so.
         variables["PIP_CONSTRAINT"] = installer.constrain(requirements.limits_of(run.platform_env.survey))

@@ -1,11 +1,12 @@
 """The test stage: the package's own suites, with a result per test."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
-from fa_ci.analysis import diagnose, features, findings, triage
+from fa_ci.analysis import checks, diagnose, features, findings, triage
 from fa_ci.config.packages import Suite
 from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError
 from fa_ci.execution.commands import Outcome, shell
@@ -74,9 +75,10 @@ def run(run: VerifiedRun) -> str:
         case.advice = diagnose.advice(case.message)
     if any(problems.values()):
         raise PackageError("; ".join(f"{name}: {problem}" for name, problem in problems.items() if problem))
-    if not features.checked_something(result.tests):
-        needs_gpu = any(case.needs_gpu for case in result.tests)
-        raise Skip("no test can run without a GPU" if needs_gpu else "no test of this shard ran")
+    if result.shard and not features.checked_something(result.tests):  # whether any shard has is for the merge to say
+        raise Skip("no test of this shard checked anything")
+    if not result.shard and (nothing := checks.nothing_checked(result)):
+        raise PackageError(nothing)
     return wording.counts(Counter(case.status for case in result.tests)) + wording.excuses(result.tests)
 
 
@@ -134,7 +136,14 @@ def _orders(run: VerifiedRun, suite: str, timeout: float) -> SuiteOrders:
         recorded = run.durations.get(name, {})
         _, loads = shards.split(recorded or [name], recorded, loads)
     durations = run.durations.get(suite, {}) if names else {}
-    return SuiteOrders(str(run.launcher.cwd), timeout, shard=shard.index - 1, loads=loads, durations=durations)
+    return replace(_for_all_tests(run, suite, timeout), shard=shard.index - 1, loads=loads, durations=durations)
+
+
+def _for_all_tests(run: VerifiedRun, suite: str, timeout: float) -> SuiteOrders:
+    on_base = run.baseline.tests if run.baseline else []
+    have_failed = [case.id for case in on_base if case.suite == suite and case.status in BROKEN]
+    have_failed += [entry.test for entry in run.known.entries if entry.test and entry.suite in (None, suite)]
+    return SuiteOrders(str(run.launcher.cwd), timeout, watched=have_failed)
 
 
 def _tracker(run: VerifiedRun, suite: str, collector: Collector) -> Tracker:
@@ -147,7 +156,9 @@ def _complete_coverage(run: VerifiedRun) -> None:
     if run.placement.device == "gpu":
         return
     if not package.sanitize:
-        run.leave_out("Memory and launches were not checked: the package has `sanitize: false`.")
+        run.leave_out(
+            "Memory, launches and other autotune configurations were not checked: the package has `sanitize: false`."
+        )
         return
     from_source = [each for each in result.kernels if each.source and not each.is_prebuilt]
     compiled = [Coverage(each.name, each.source, compiled=True) for each in from_source]
@@ -156,11 +167,17 @@ def _complete_coverage(run: VerifiedRun) -> None:
 
 
 def _note_lost_tests(run: VerifiedRun, trackers: dict[str, Tracker], of_other_shards: set[str]) -> str | None:
-    def is_elsewhere(case: Case) -> bool:
-        return case.suite in of_other_shards or (case.suite in trackers and case.id in trackers[case.suite].elsewhere)
-
     if run.baseline is None or run.baseline.tier != run.result.tier:
         return None
+    origins = defaultdict(list)  # a conformance case in another form runs where the cases that it stands for do
+    for case in run.baseline.tests:
+        origins[case.suite, case.tried_as].append(case.id)
+
+    def is_elsewhere(case: Case) -> bool:
+        elsewhere = trackers[case.suite].elsewhere if case.suite in trackers else set()
+        stands_for = origins.get((case.suite, case.id), [case.id])
+        return case.suite in of_other_shards or case.id in elsewhere or elsewhere.issuperset(stands_for)
+
     run.result.lost = triage.lost(run.baseline, run.result.tests, is_elsewhere)
     if run.result.lost and run.job.request.strict:
         return f"{wording.plural(len(run.result.lost), 'test')} passed there and did not run now"
@@ -191,8 +208,7 @@ def _run_suite(run: VerifiedRun, tracker: Tracker, command: str, *, is_whole: bo
     name = tracker.suite
     suite = run.job.package.tests[name]
     # A pytest inside a suite that one shard has whole must not split it again.
-    orders = SuiteOrders(str(run.launcher.cwd), suite.timeout) if is_whole else _orders(run, name, suite.timeout)
-    run.warn_of_lost_exit_codes(f"The suite {name}", command)
+    orders = _for_all_tests(run, name, suite.timeout) if is_whole else _orders(run, name, suite.timeout)
     attempt = partial(_attempt, run, suite, command)
     retries = Retries(run, tracker, orders, attempt)
     outcome = attempt(tracker, orders)

@@ -13,7 +13,7 @@ from fa_ci.store import result_folder
 
 
 def files(paths: Sequence[Path]) -> list[Path]:
-    """Return each `result.json` in or below `paths`, once. What lies below a run's own folder belongs to that run."""
+    """Return each `result.json` in or below `paths`, once."""
     found = []
     for path in paths:
         if path.is_file():
@@ -21,7 +21,6 @@ def files(paths: Sequence[Path]) -> list[Path]:
         for parent, folders, names in os.walk(path):
             if result_folder.RESULT in names:
                 found.append(Path(parent, result_folder.RESULT))
-                folders.clear()
             folders.sort()
     return list(dict.fromkeys(file.resolve() for file in found))
 

@@ -15,6 +15,7 @@ from fa_ci.records.problems import TABLES_VARIABLE
 from fa_ci.records.suites import PYTEST_PLUGIN
 from fa_ci.records.targets import Emulation
 from fa_ci.records.variables import GPU_LOGS_VARIABLE, HIDDEN_VARIABLE, SUITE_VARIABLE
+from fa_ci.worker import endings
 from fa_ci.worker.startup import checkouts, children, escapes, large_imports
 from fa_ci.worker.startup.hooks import after_import
 
@@ -39,6 +40,7 @@ def start(emulation: Emulation) -> None:
     large_imports.install()
     after_import("subprocess", children.install)
     if emulation.target:
+        escapes.mark_this_process()
         _patch("torch", "compilers.inductor", emulation)  # first, because the others can import Inductor's settings
         _patch("torch", "emulation.tensors", emulation)
         _patch("torch", "emulation.extensions", emulation)
@@ -47,7 +49,6 @@ def start(emulation: Emulation) -> None:
         _patch("cutlass.cute.runtime", "compilers.cute", emulation, "show_tensors_on_the_gpu")
     _patch("triton", "emulation.triton_driver", emulation)
     if emulation.mode == "compile":
-        escapes.mark_this_process()
         _patch("triton", "compilers.triton.launches", emulation)
         _patch("torch", "emulation.early_stops", emulation)
         for library in ("torch", "numpy.testing", "numpy", "triton.testing"):
@@ -72,6 +73,7 @@ def _keep_the_pytest_plugin() -> None:
     os.environ["PYTEST_PLUGINS"] = ",".join(dict.fromkeys([PYTEST_PLUGIN, *named]))
 
 
+endings.install()
 if os.environ.get(SUITE_VARIABLE):
     _keep_the_pytest_plugin()
 if current := Emulation.current():

@@ -95,7 +95,7 @@ def flash_attn_varlen_func(
     len_q, len_k = checks.count("max_seqlen_q", max_seqlen_q), checks.count("max_seqlen_k", max_seqlen_k)
     if table is not None:
         checks.pages("k", k)
-        len_k = table.shape[1] * k.shape[1]
+        len_k = checks.held_by_the_table(len_k, table, k)
         if dropout_p:
             raise ValueError("block_table is for inference, and does not go with dropout_p")
     options = (dropout_p, softmax_scale, causal, window_size, softcap, alibi_slopes, deterministic, sinks)
@@ -164,7 +164,7 @@ def flash_attn_with_kvcache(
     capacity = checks.caches(q, k_cache, v_cache, table, slots, padding)
     appended = checks.new_tokens(k, v, k_cache, v_cache, batch)
     filled = checks.filled(cache_seqlens, k is not None, appended, capacity, q)
-    cos, sin = checks.rotary(rotary_cos, rotary_sin, k, q)
+    cos, sin = checks.rotary(rotary_cos, rotary_sin, k, q, cache_seqlens)
     options = (0.0, softmax_scale, causal, window_size, softcap, alibi_slopes, False, sinks)
     problem = _problem(q, k_cache, None, None, table, q.shape[1], capacity, *options, (q_descale, k_descale, v_descale))
     masked = problem.left < UNBOUNDED or problem.right < UNBOUNDED

@@ -41,15 +41,16 @@ def _place(
             pair, leads, partner = dims // 2, dims % 2 == 0, dims ^ 1
         else:
             pair, leads, partner = dims % PAIRS, dims < PAIRS, (dims + PAIRS) % (2 * PAIRS)
-        turned = (dims < 2 * PAIRS) & (position < angles)
-        cos = tl.load(Cos + position * PAIRS + pair, mask=turned, other=0.0).to(tl.float32)
-        sin = tl.load(Sin + position * PAIRS + pair, mask=turned, other=0.0).to(tl.float32)
+        turned = dims < 2 * PAIRS
+        has_angle = turned & (position < angles)  # a token past the end of the table gets NaN
+        cos = tl.load(Cos + position * PAIRS + pair, mask=has_angle, other=float("nan")).to(tl.float32)
+        sin = tl.load(Sin + position * PAIRS + pair, mask=has_angle, other=0.0).to(tl.float32)
         others = tl.load(rows + partner[None, :], mask=own & turned[None, :], other=0.0).to(tl.float32)
         rotated = values.to(tl.float32) * cos[None, :] + others * tl.where(leads, -sin, sin)[None, :]
         values = tl.where(turned[None, :], rotated.to(values.dtype), values)
     slot, row = batch, token
     if APPEND:
-        # The lengths are on the GPU and cannot be checked without waiting for it, so a full cache drops the token.
+        # A full cache does not take the token. The forward pass then makes NaN of the sequence's output.
         own = own & (position < capacity)
         row = position
         if Slots is not None:

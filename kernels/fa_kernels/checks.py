@@ -155,6 +155,14 @@ def pages(name: str, value: torch.Tensor) -> None:
         raise ValueError(f"{name} must have pages of a multiple of {tiles.SMALLEST_SIDE} keys, not {value.shape[1]}")
 
 
+def held_by_the_table(longest: int, table: torch.Tensor, k: torch.Tensor) -> int:
+    """How many keys a sequence can hold."""
+    capacity = table.shape[1] * k.shape[1]
+    if longest > capacity:
+        raise ValueError(f"max_seqlen_k is {longest}, and block_table holds {capacity} keys for each sequence")
+    return capacity
+
+
 def caches(q: torch.Tensor, k_cache: Any, v_cache: Any, table: Any, slots: Any, padding: Any) -> int:
     """How many keys a sequence can hold."""
     keys("k_cache", k_cache, ("slots", "capacity") if table is None else ("pages", "page_size"), q)
@@ -192,7 +200,7 @@ def filled(value: Any, appending: bool, appended: int, capacity: int, q: torch.T
     return torch.full((q.shape[0],), value, dtype=torch.int32, device=q.device)
 
 
-def rotary(cos: Any, sin: Any, k: Any, q: torch.Tensor) -> tuple[torch.Tensor | None, torch.Tensor | None]:
+def rotary(cos: Any, sin: Any, k: Any, q: torch.Tensor, filled: Any) -> tuple[torch.Tensor | None, torch.Tensor | None]:
     if cos is None and sin is None:
         return None, None
     tensor("rotary_cos", cos, ("positions", "rotary_dim / 2"), (q.dtype, torch.float32), q)
@@ -203,4 +211,6 @@ def rotary(cos: Any, sin: Any, k: Any, q: torch.Tensor) -> tuple[torch.Tensor | 
         raise ValueError("rotary_cos does not go with an fp8 cache: rotate q and k before you quantise them")
     if not 0 < 2 * cos.shape[1] <= q.shape[-1]:
         raise ValueError(f"rotary_cos turns {2 * cos.shape[1]} dims, and the head dim is {q.shape[-1]}")
+    if not isinstance(filled, torch.Tensor) and filled + k.shape[1] > len(cos):
+        raise ValueError(f"rotary_cos has {len(cos)} positions, and the new keys reach {filled + k.shape[1]}")
     return cos.contiguous(), sin.contiguous()

@@ -178,6 +178,8 @@ def _forward(
             if PAIRED:
                 acc = tl.reshape(tl.join(acc, odd_acc), [BLOCK_M, BLOCK_V])
             factor = keep_gain * descale(VScales, vs_batch, vs_head, batch, kv_head) + tl.zeros([BLOCK_M], tl.float32)
+            if Filled is not None:  # the cache cannot hold the whole sequence
+                total = tl.where(tl.load(Filled + batch) + appended > len_k, float("nan"), total)
             if Sinks is not None:  # only the sequence's first part counts it
                 sink = tl.where(begins_here, tl.load(Sinks + head) * 1.4426950408889634, float("-inf"))
                 raised = tl.maximum(top, sink)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fa_kernels import backward as portable_backward
-from fa_kernels import cache, device, fp8, hopper, replay, sharing, sinks, tiles
+from fa_kernels import cache, device, fp8, hopper, overlong, replay, sharing, sinks, tiles
 from fa_kernels import forward as portable_forward
 from fa_kernels.forward import Decoding
 from fa_kernels.problem import Problem, output_like, rows_like
@@ -65,15 +65,21 @@ def _run(function: Callable[..., tuple[Tensor, ...]], *arguments: Any) -> tuple[
 
 def _forward(q: Tensor, k: Tensor, v: Tensor, problem: Problem) -> tuple[Tensor, Tensor]:
     out, lse = replay.made(output_like(q, v)), replay.made(rows_like(q))
-    if q.numel() == 0 or problem.len_q == 0:
+    if q.numel() == 0:
         return out, lse
+    if problem.len_q:
+        _attend(q, k, v, problem, out, lse)
+    overlong.spoil_outputs(out, lse, problem)
+    return out, lse
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, problem: Problem, out: Tensor, lse: Tensor) -> None:
     if problem.len_q <= _FEW_QUERIES and problem.len_k >= _MANY_KEYS and not problem.dropout:
         portable_forward.forward(q, k, v, problem, out, lse, Decoding())
-        return out, lse
+        return
     if short := _queries_that_decode(q, k, problem):
         portable_forward.forward(q, k, v, problem._replace(len_q=short), out, lse, Decoding())
     _prefill(q, k, v, problem._replace(short=short), out, lse)
-    return out, lse
 
 
 def _queries_that_decode(q: Tensor, k: Tensor, problem: Problem) -> int:
@@ -123,7 +129,9 @@ def _decode(
     appended = 0 if k is None else k.shape[1]
     is_a_prefill = problem.len_q > hopper.SHORT and problem.block_table is not None and filled is not None
     if is_a_prefill and hopper.serves(q, k_cache, v_cache, problem):
-        _prefill(q, k_cache, v_cache, problem._replace(cu_k=cache.offsets(filled, appended)), out, lse)
+        problem = problem._replace(cu_k=cache.offsets(filled, appended))
+        _prefill(q, k_cache, v_cache, problem, out, lse)
+        overlong.spoil_outputs(out, lse, problem)
     else:
         portable_forward.forward(
             q, k_cache, v_cache, problem, out, lse, Decoding(filled, slots, padding, appended, splits)
@@ -153,4 +161,5 @@ def _backward(
             backward(*given, None, dk, dv)
         else:
             backward(*given, dq, dk, dv)
+    overlong.spoil_gradients(dq, dk, dv, problem)
     return (dq, dk, dv) if problem.sinks is None else (dq, dk, dv, sinks.gradient(problem.sinks, lse, delta, problem))

@@ -175,10 +175,11 @@ class Images:
             installer.pip(
                 env, ["install", *requirements.torch_arguments()], "install torch, which the base image lacks"
             )
-        torch = installer.inspect(env).torch
+        survey = installer.inspect(env)
+        torch = survey.torch
         assert torch
         limits = [f"torch=={torch.version}", *requirements.limits(torch.version)]
-        wanted = [*requirements.TOOLS, *self._platform.requires]
+        wanted = [*requirements.tools(survey), *self._platform.requires]
         installer.pip(env, ["install", *wanted], "install pytest and the platform's requirements", constraints=limits)
         if triton:  # last, since what came before can bring a Triton of its own
             outcome = installer.run(env, ["sh", str(context / "remove-triton.sh"), env.python])

@@ -41,7 +41,6 @@ class BenchCommand:
 
         A command cannot be asked for some cases, so `only` runs all again, twice as often.
         """
-        self.run.warn_of_lost_exit_codes(f"The benchmark {self.name}", self.bench.run)
         base = self.base if self.bench.parser else None
         repeat = max(self.bench.repeat, LEAST_TURNS if base else 1) * (2 if only else 1)
         heads: list[Rows] = []

@@ -24,7 +24,7 @@ class Adapter(ABC):
     name: str  # a key of `FUNCTIONS_OF`
     absent: frozenset[str] = frozenset()  # the features that the convention cannot express
     by_name: frozenset[str] = frozenset({"freed-pages"})  # those that are tried only where they are required
-    tentative: frozenset[str] = frozenset()  # those that any exception refuses, unless they are required
+    tentative: frozenset[str] = frozenset()  # those that any `raise` or `assert` refuses, unless they are required
     page_size = 16
     reads_whole_tiles = False  # so the rest of a cache's slot or page has to be finite
     has_autograd = True  # so an output with no gradient is a fault

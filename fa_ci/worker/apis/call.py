@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from fa_ci.records.result import Evidence
+
 
 class WrongError(Exception):
     """The implementation gave a wrong answer."""
+
+    def __init__(self, message: str, measures: Mapping[str, float] = {}) -> None:
+        super().__init__(message)
+        self.evidence = [Evidence(measures=dict(measures))]
 
 
 @dataclass(kw_only=True)

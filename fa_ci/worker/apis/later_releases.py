@@ -9,6 +9,7 @@ from typing import Any
 from fa_ci.records.conformance import Spec
 from fa_ci.worker.apis.base import Adapter, Prepared
 from fa_ci.worker.apis.call import Call, Returned, unpack
+from fa_ci.worker.tracebacks import refusals
 
 # Both refuse by `assert` or `TORCH_CHECK` what a build or a GPU lacks, in these words.
 _REFUSAL = re.compile(r"not (yet )?support|only support|only \w+ supports|unsupported", re.IGNORECASE)
@@ -48,7 +49,7 @@ def prepared(function: Callable[..., Any], leading: list[Any], named: dict[str, 
         try:
             returned = function(*leading, **named)
         except (AssertionError, RuntimeError, ValueError) as error:
-            if _REFUSAL.search(str(error).partition("\n")[0]):
+            if _REFUSAL.search(str(error).partition("\n")[0]) and refusals.is_on_purpose(error):
                 raise NotImplementedError(str(error)) from error
             raise
         if isinstance(returned, tuple) and returned and not call.return_lse:  # some releases always give both

@@ -5,20 +5,17 @@ from __future__ import annotations
 import importlib
 import inspect
 import os
-import sys
 from pathlib import Path
 from types import ModuleType
 
 from fa_ci.records.apis import ADAPTER, FUNCTIONS_OF
-from fa_ci.records.events import BadAdapter
-from fa_ci.records.messages import emit
 from fa_ci.records.variables import ADAPTER_VARIABLE
 from fa_ci.worker.apis.base import Adapter
 from fa_ci.worker.apis.flash_attn import FlashAttn
 from fa_ci.worker.apis.flash_attn_3 import FlashAttn3
 from fa_ci.worker.apis.flash_attn_4 import FlashAttn4
 from fa_ci.worker.apis.sdpa import Sdpa
-from fa_ci.worker.apis.users_file import AdapterError, UsersFile
+from fa_ci.worker.apis.users_file import AdapterError, UsersFile, give_up
 
 _BUNDLED: dict[str, type[Adapter]] = {each.name: each for each in (FlashAttn, Sdpa, FlashAttn3, FlashAttn4)}
 
@@ -31,8 +28,7 @@ def open_adapter(module: str, api: str | None) -> Adapter:
     try:
         return UsersFile(Path(os.environ[ADAPTER_VARIABLE] if api == ADAPTER else api))
     except AdapterError as error:
-        emit(BadAdapter(str(error)))
-        sys.exit(f"error: {error}")
+        give_up(str(error))
 
 
 def _recognise(module: ModuleType) -> str:

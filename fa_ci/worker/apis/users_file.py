@@ -6,17 +6,21 @@ import difflib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from fa_ci.records.apis import ADAPTER, FUNCTIONS_OF
 from fa_ci.records.conformance import FEATURES, Spec
+from fa_ci.records.events import BadAdapter
+from fa_ci.records.messages import emit
 from fa_ci.worker.apis.base import Adapter, Prepared
-from fa_ci.worker.apis.call import Call, unpack
+from fa_ci.worker.apis.call import Call, Returned, unpack
+from fa_ci.worker.emulation import gaps
+from fa_ci.worker.tracebacks import places
 
 _NOT_FOR_USERS = ("form", "packed", "positional", "mask")
 _SCALES = {"q_scale": "q_descale", "k_scale": "k_descale", "v_scale": "v_descale"}
@@ -42,20 +46,43 @@ class UsersFile(Adapter):
             if error.filename != found.origin:
                 raise  # it is in the package
             raise AdapterError(f"{path.name}:{error.lineno}: {error.msg}") from None
+        except Exception as error:
+            if mistake := self._mistake(error):
+                raise AdapterError(mistake) from None
+            raise
 
-        forms = [form for form in FUNCTIONS_OF[ADAPTER] if inspect.isfunction(getattr(self.module, form, None))]
-        if not forms:
-            raise AdapterError(f"{path.name} defines none of the functions {', '.join(FUNCTIONS_OF[ADAPTER])}")
-        self._arguments = {form: list(inspect.signature(self.function(form)).parameters) for form in forms}
+        self._arguments = {form: _arguments_of(function) for form, function in self._functions(path.name).items()}
         for form, names in self._arguments.items():
             _check_names(f"{form}() in {path.name} names the argument", names, ARGUMENTS)
         unsupported = getattr(self.module, "UNSUPPORTED", ())
-        unsupported = [unsupported] if isinstance(unsupported, str) else list(unsupported)
+        unsupported = list(unsupported) if isinstance(unsupported, (list, tuple, set, frozenset)) else [unsupported]
         _check_names(f"UNSUPPORTED in {path.name} names the feature", unsupported, FEATURES)
         self.absent = frozenset([*unsupported, "positional-arguments"])
         self.page_size = getattr(self.module, "PAGE_SIZE", self.page_size)
         if type(self.page_size) is not int or self.page_size < 1:
             raise AdapterError(f"PAGE_SIZE in {path.name} must be a whole number above 0, not {self.page_size!r}")
+
+    def _functions(self, file: str) -> dict[str, Callable[..., Any]]:
+        forms, defined = FUNCTIONS_OF[ADAPTER], vars(self.module)
+        found = {form: defined[form] for form in forms if defined.get(form) and not inspect.ismodule(defined[form])}
+        for form, function in found.items():
+            if not callable(function):
+                raise AdapterError(f"{form} in {file} is a {type(function).__name__}, and has to be a function")
+        for name, value in defined.items():
+            is_its_own = inspect.isfunction(value) and value.__module__ == self.module.__name__ and name[0] != "_"
+            close = difflib.get_close_matches(name.lower(), forms.keys() - found.keys(), 1, cutoff=0.8)
+            if is_its_own and close:
+                raise AdapterError(f"{file} defines {name}(). Did you mean '{close[0]}'? Start a helper's name with _.")
+        if not found:
+            raise AdapterError(f"{file} defines none of the functions {', '.join(forms)}")
+        return found
+
+    def _mistake(self, error: Exception) -> str | None:
+        """Word an error that was raised on one of the adapter's own lines."""
+        place = places.of_error(error)
+        if place is None or place.file != self.module.__file__ or gaps.behind(error):
+            return None
+        return f"{Path(place.file).name}:{place.line}: {type(error).__name__}: {error}"
 
     def lacks(self, spec: Spec) -> str | None:
         if spec.form not in self._arguments:
@@ -72,7 +99,16 @@ class UsersFile(Adapter):
     def prepare(self, call: Call) -> Prepared:
         function = self.function(call.form)
         named = {name: _value(call, name) for name in self._arguments[call.form]}
-        return lambda: unpack(function(**named), call, 2)
+
+        def run() -> Returned:
+            try:
+                return unpack(function(**named), call, 2)
+            except (NameError, ImportError) as error:  # any other can come of a change in the package
+                if mistake := self._mistake(error):
+                    give_up(mistake)
+                raise
+
+        return run
 
     def fp8_dtype(self) -> torch.dtype:
         """An MI300 has a type of its own."""
@@ -80,6 +116,16 @@ class UsersFile(Adapter):
             torch.cuda.get_device_properties(0), "gcnArchName", ""
         )
         return torch.float8_e4m3fnuz if is_mi300 else super().fp8_dtype()
+
+
+def give_up(mistake: str) -> NoReturn:
+    emit(BadAdapter(mistake))
+    sys.exit(f"error: {mistake}")
+
+
+def _arguments_of(function: Callable[..., Any]) -> list[str]:
+    """Leave out those that `functools.partial` has given a value."""
+    return [name for name in inspect.signature(function).parameters if name not in getattr(function, "keywords", ())]
 
 
 def _check_names(what: str, names: Collection[str], known: Collection[str]) -> None:

@@ -23,6 +23,7 @@ from fa_ci.worker.apis.table import open_adapter
 from fa_ci.worker.conformance import choosing, memory
 from fa_ci.worker.conformance.judge import Judge
 from fa_ci.worker.conformance.runner import Runner
+from fa_ci.worker.emulation import gaps
 
 BATCH = 6  # cases that one process claims at a time
 
@@ -65,7 +66,7 @@ def claimed(specs: list[Spec], claims: Path | None, name: str) -> Iterator[Spec]
             yield from batch
 
 
-def main() -> int:
+def main(gap_log: gaps.Log) -> int:
     arguments = parse()
     faulthandler.enable()
     orders = SuiteOrders.current() or SuiteOrders(".", 3600)
@@ -84,6 +85,7 @@ def main() -> int:
         precision=arguments.precision,
         # A case with dropout makes many calls, which is no hang. So the time limit starts again with each.
         before_each_call=lambda: faulthandler.dump_traceback_later(orders.timeout, exit=True),
+        gap_log=gap_log,
     )
     runner = Runner(judge, orders, listed=specs, tries_other_forms=not named)
     for spec in claimed(specs, arguments.claims, arguments.name):
@@ -93,4 +95,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with gaps.logging() as log:
+        sys.exit(main(log))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from fa_ci.worker.apis.call import WrongError
+from fa_ci.worker.measuring import Measures, of_a_difference
 
 MULTIPLE = 3  # of plain PyTorch's own error in the dtype
 SMALLEST = 1e-5
@@ -38,8 +39,8 @@ _MEASURES = (
 
 
 class OutOfBoundsError(WrongError):
-    def __init__(self, message: str, name: str, size: float) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, name: str, size: float, measures: Measures) -> None:
+        super().__init__(message, measures)
         self.name = name
         self.size = size  # the largest error, as a share of the largest value
 
@@ -66,7 +67,8 @@ def check(
     error = actual.double() - exact
     if not error.isfinite().all():
         count, first = int((~error.isfinite()).sum()), (~error.isfinite()).nonzero()[0].tolist()
-        raise WrongError(f"{name} holds {count} NaN or infinite values of {error.numel()}, the first at {first}")
+        message = f"{name} holds {count} NaN or infinite values of {error.numel()}, the first at {first}"
+        raise WrongError(message, of_a_difference(actual, exact))
     for measure in _MEASURES:
         bound = MULTIPLE * measure.of(plain - exact)
         for each in quantised:
@@ -82,4 +84,5 @@ def check(
                 f"At {worst} it is {found:.5g}, not {wanted:.5g}",
                 name,
                 size=largest(error) / max(largest(exact), largest(error)),
+                measures=of_a_difference(actual, exact),
             )

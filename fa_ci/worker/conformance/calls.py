@@ -13,7 +13,7 @@ from fa_ci.records.conformance import Spec
 from fa_ci.worker.apis.base import Adapter
 from fa_ci.worker.apis.call import Call, Returned, WrongError
 from fa_ci.worker.conformance import caches
-from fa_ci.worker.conformance.inputs import Inputs, dtype_of
+from fa_ci.worker.conformance.inputs import Inputs, capacity, dtype_of
 from fa_ci.worker.conformance.memory import Arena
 
 
@@ -109,6 +109,8 @@ class Trial:
     def _add_lengths(self, call: Call) -> None:
         spec = self.spec
         call.max_seqlen_q, call.max_seqlen_k = max(spec.q) + spec.slack, max(spec.k) + spec.new + spec.slack
+        if spec.page:  # a length that the table cannot hold is an error
+            call.max_seqlen_k = min(call.max_seqlen_k, capacity(spec))
         if spec.is_varlen:
             call.cu_seqlens_q = self._integers("cu_seqlens_q", [0, *itertools.accumulate(spec.q)])
             call.cu_seqlens_k = self._integers("cu_seqlens_k", [0, *itertools.accumulate(spec.k)])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from fa_ci.records.apis import Precision
+from fa_ci.worker import measuring
 from fa_ci.worker.apis.call import WrongError
 from fa_ci.worker.conformance import bounds, dropout, inputs, reference
 from fa_ci.worker.conformance.calls import Answer, Trial
@@ -66,20 +67,35 @@ def _same(first: Answer, second: Answer, name: str) -> bool:
 
 
 def _compare(trial: Trial, answer: Answer, references: _References) -> None:
+    """Raise the first tensor's error, with the evidence of all. An excuse for the output is none for a gradient."""
+    errors: list[WrongError] = []
+    for name, actual in answer.tensors.items():
+        try:
+            _compare_one(trial, name, actual, references)
+        except WrongError as error:
+            error.evidence[0].part, error.evidence[0].cause = name, str(error) if errors else ""
+            errors.append(error)
+    if errors:
+        errors[0].evidence = [each.evidence[0] for each in errors]
+        raise errors[0]
+
+
+def _compare_one(trial: Trial, name: str, actual: torch.Tensor, references: _References) -> None:
     spec, exact, plain = trial.spec, references.exact, references.plain
     copied = {"new values": trial.inputs.new_v} | ({} if spec.rotary else {"new keys": trial.inputs.new_k})
-    for name, actual in answer.tensors.items():
-        if name in copied:
-            if not torch.equal(actual.float(), copied[name].to(trial.device).float()):
-                raise WrongError(f"the cache does not hold the {name} where cache_seqlens points")
-        elif name == "lse":
-            _compare_lse(trial, actual, references)
-        else:
-            # The gradient of sinks can come in a coarser dtype than the case's.
-            dtype = torch.bfloat16 if actual.dtype == torch.bfloat16 else inputs.dtype_of(spec)
-            quantised = [each.tensors[name] for each in references.quantised]
-            noise = exact.noise[name] * _coarseness(references, inputs.dtype_of(spec)) if name in exact.noise else None
-            bounds.check(name, actual, exact.tensors[name], plain.tensors[name], dtype, noise, quantised)
+    if name in copied:
+        found, expected = actual.float(), copied[name].to(trial.device).float()
+        if not torch.equal(found, expected):
+            message = f"the cache does not hold the {name} where cache_seqlens points"
+            raise WrongError(message, measuring.of_a_difference(found, expected))
+    elif name == "lse":
+        _compare_lse(trial, actual, references)
+    else:
+        # The gradient of sinks can come in a coarser dtype than the case's.
+        dtype = torch.bfloat16 if actual.dtype == torch.bfloat16 else inputs.dtype_of(spec)
+        quantised = [each.tensors[name] for each in references.quantised]
+        noise = exact.noise[name] * _coarseness(references, inputs.dtype_of(spec)) if name in exact.noise else None
+        bounds.check(name, actual, exact.tensors[name], plain.tensors[name], dtype, noise, quantised)
 
 
 def _coarseness(references: _References, dtype: torch.dtype) -> float:

@@ -11,7 +11,7 @@ import torch
 
 from fa_ci.records.apis import Precision
 from fa_ci.records.conformance import Spec
-from fa_ci.records.result import CaseStatus
+from fa_ci.records.result import CaseStatus, Evidence
 from fa_ci.records.suites import CANNOT_EMULATE
 from fa_ci.records.text import clip
 from fa_ci.worker import quantising
@@ -23,7 +23,8 @@ from fa_ci.worker.conformance.calls import Trial
 from fa_ci.worker.conformance.examining import Errors, examine
 from fa_ci.worker.conformance.memory import NoRoomError
 from fa_ci.worker.emulation import gaps
-from fa_ci.worker.tracebacks import failures
+from fa_ci.worker.evidence.failures import evidence_of
+from fa_ci.worker.tracebacks import exhaustion, failures, refusals
 
 SAME_SIZE = 5  # two errors within this factor can come from one fault
 _NUMBERS = re.compile(r"\[[\d, ]*\]|(?<![A-Za-z_\d:])\d+(\.\d+)?")  # but not a line's, nor one in a name
@@ -40,6 +41,7 @@ class Judgement:
     errors: Errors = field(default_factory=dict)
     plain_errors: Errors = field(default_factory=dict)
     out_of_bounds: tuple[str, float] | None = None  # the tensor, and the size of its error
+    evidence: list[Evidence] = field(default_factory=list)
 
     @property
     def is_refusal(self) -> bool:
@@ -64,6 +66,7 @@ class Judge:
     required: Collection[str] = ()
     precision: Precision | None = None
     before_each_call: Callable[[], None] = lambda: None
+    gap_log: gaps.Log | None = None
 
     def __call__(self, spec: Spec) -> Judgement:
         if reason := self.refusal(spec):
@@ -76,17 +79,16 @@ class Judge:
                 errors, plain = examine(trial, self.precision)
             finally:
                 self._wait()
-        except NoRoomError as error:
-            return Judgement("skipped", str(error))
-        except OutOfBoundsError as error:
-            return Judgement("failed", str(error), out_of_bounds=(error.name, error.size))
-        except WrongError as error:
-            return Judgement("failed", str(error))
         except (DeviceLostError, UselessReferenceError):
             raise
         except Exception as error:
-            return self._after(error, spec)
-        return Judgement("passed", errors=errors, plain_errors=plain)
+            return self._after_a_gap(error) or self._after(error, spec)
+        return self._after_a_gap(None) or Judgement("passed", errors=errors, plain_errors=plain)
+
+    def _after_a_gap(self, error: Exception | None) -> Judgement | None:
+        met = self.gap_log.take() if self.gap_log else []
+        gap = gaps.in_the_way(met, error, has_compared_values=isinstance(error, WrongError))
+        return Judgement("unsupported", f"{CANNOT_EMULATE} {gap}") if gap else None
 
     def refusal(self, spec: Spec) -> str | None:
         """Say why the case is unsupported, where that is known with no call."""
@@ -101,15 +103,21 @@ class Judge:
         return None
 
     def _after(self, error: Exception, spec: Spec) -> Judgement:
-        if gap := gaps.behind(error):
-            return Judgement("unsupported", f"{CANNOT_EMULATE} {gap}")
-        if isinstance(error, NotImplementedError):
-            return Judgement("unsupported", clip(str(error) or "NotImplementedError", 500))
+        if isinstance(error, NoRoomError):
+            return Judgement("skipped", str(error))
+        if isinstance(error, WrongError):
+            out_of_bounds = (error.name, error.size) if isinstance(error, OutOfBoundsError) else None
+            return Judgement("failed", str(error), out_of_bounds=out_of_bounds, evidence=error.evidence)
         what = clip(failures.cause(error).partition("\n")[0], 500)
-        if any(each in self.adapter.tentative and each not in self.required for each in spec.features()):
+        if exhaustion.tell_of(error, spec.id):
+            return Judgement("skipped", what)
+        if isinstance(error, NotImplementedError) and refusals.is_on_purpose(error):
+            return Judgement("unsupported", clip(str(error) or "NotImplementedError", 500))
+        is_tentative = any(each in self.adapter.tentative and each not in self.required for each in spec.features())
+        if is_tentative and (refusals.is_on_purpose(error) or failures.place(error) is None):  # or torch's own
             return Judgement("unsupported", what)
         cause = failures.first_paragraph(what, failures.place(error))
-        return Judgement("failed", f"{cause}\n\n{clip(traceback.format_exc(), 2500)}")
+        return Judgement("failed", f"{cause}\n\n{clip(traceback.format_exc(), 2500)}", evidence=[evidence_of(error)])
 
     def _wait(self) -> None:
         if self.device == "cuda":

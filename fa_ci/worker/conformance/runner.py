@@ -67,6 +67,7 @@ class Runner:
         status, message = judgement.status, judgement.message
         finished = Finished(id=spec.id, status=status, seconds=self._judged[spec][1], message=message)
         finished.errors, finished.plain_errors = judgement.errors, judgement.plain_errors
+        finished.evidence = judgement.evidence
         if message.startswith(CANNOT_EMULATE):
             finished.needs_gpu = message.removeprefix(CANNOT_EMULATE).strip()
         elif place := re.match(r".*\nat (.+?:\d+): ", message):

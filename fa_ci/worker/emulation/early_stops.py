@@ -16,7 +16,9 @@ from typing import Any
 
 from fa_ci.records.events import Raised, StoppedEarly
 from fa_ci.records.messages import emit
+from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation
+from fa_ci.records.variables import TEST_VARIABLE
 from fa_ci.worker.emulation import gaps, unwritten
 from fa_ci.worker.tracebacks import failures
 from fa_ci.worker.tracebacks.places import Place
@@ -50,11 +52,12 @@ def install(_: ModuleType, emulation: Emulation) -> None:
     print_error, add_failure = sys.excepthook, unittest.TestResult.addFailure
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: Any) -> None:
-        if why := reason(error):
-            emit(StoppedEarly(what=None, why=why))
-        else:
-            emit(Raised())
+        message = failures.first_paragraph(failures.cause(error), failures.place(error))
+        why, orders = reason(error), SuiteOrders.current()
+        emit(StoppedEarly(what=None, why=why) if why else Raised(message))
         print_error(kind, error, trace)
+        if not os.environ.get(TEST_VARIABLE) and (why or (orders and message in orders.passed_over)):
+            sys.exit(0)  # so that the rest of its command still runs. A test's own child has to fail as it would
 
     def add_failure_or_skip(result: Any, test: Any, error: Any) -> None:
         if why := reason(error[1]):

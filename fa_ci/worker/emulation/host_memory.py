@@ -1,7 +1,7 @@
 """Tells the tensors that a GPU machine would hold in its host's memory from those that it would hold on the GPU.
 
-All of them are really on the CPU. A tensor counts as the GPU's unless it is known to be the host's, so that one
-whose origin fa-ci did not see can never cause a failure.
+All of them are really on the CPU. A tensor whose origin fa-ci did not see counts as the GPU's where a kernel takes it,
+and conflicts with no other. So it can never cause a failure.
 """
 
 from __future__ import annotations
@@ -10,20 +10,34 @@ from typing import Any, Literal
 
 import torch
 
+from fa_ci.worker.emulation import storages
+
 Memory = Literal["gpu", "host", "pinned"]
 
-_ATTRIBUTE = "_fa_ci_memory"
+# Such a tensor gives this very object as its device, so what is made on that device is of unknown origin too.
+PRESUMED_GPU = torch.device("cuda", 0)
+
+_MEMORIES: storages.Table[Memory] = storages.Table()
+
+
+def known_memory_of(tensor: Any) -> Memory | None:
+    return _MEMORIES.of_number(storages.number_of(tensor))
 
 
 def memory_of(tensor: Any) -> Memory:
-    return getattr(tensor, _ATTRIBUTE, "gpu")
+    return known_memory_of(tensor) or "gpu"
 
 
-def put(tensor: Any, memory: Memory) -> Any:
-    if memory == "gpu":
-        vars(tensor).pop(_ATTRIBUTE, None)
-    else:
-        setattr(tensor, _ATTRIBUTE, memory)
+def put(tensor: Any, memory: Memory | None) -> Any:
+    """Note where the tensor and all its views are. None says that this is not known."""
+    number = storages.number_of(tensor)
+    if number and _MEMORIES.of_number(number) != memory:
+        with storages.unseen():
+            storage = tensor.untyped_storage()
+        if memory:
+            _MEMORIES.put(storage, memory)
+        else:
+            _MEMORIES.remove(storage)
     return tensor
 
 

@@ -10,12 +10,9 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from fa_ci.worker.emulation import cpu_fallbacks, extensions, host_memory, unwritten
-from fa_ci.worker.emulation.cuda import is_package
-from fa_ci.worker.emulation.host_memory import Memory
+from fa_ci.worker.emulation import cpu_fallbacks, extensions, host_memory, placing, refusing, unwritten
+from fa_ci.worker.emulation.placing import is_gpu
 
-_MOVES: dict[str, Memory] = {"cuda": "gpu", "cpu": "host", "pin_memory": "pinned"}
-_MAY_MOVE = frozenset({*_MOVES, "to", "type_as"})
 _READS = frozenset({"item", "tolist", "numpy", "__array__", "__bool__", "__float__", "__int__", "equal", "allclose"})
 # These say nothing of a tensor's values or place. They are most of all calls, so they take a short way.
 _DESCRIPTIONS = frozenset(
@@ -37,12 +34,6 @@ _DESCRIPTIONS = frozenset(
 _PROPERTY = type(torch.Tensor.shape)
 _OPERATORS = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)
 _is_tracing = getattr(torch.compiler, "is_dynamo_compiling", torch._utils.is_compiling)
-
-
-def is_gpu(device: Any) -> bool:
-    if isinstance(device, str):
-        return device.partition(":")[0] == "cuda"
-    return type(device) is int or (isinstance(device, torch.device) and device.type == "cuda")
 
 
 def on_cpu(device: Any) -> Any:
@@ -69,18 +60,22 @@ class CudaIsCpu(TorchFunctionMode):
         if name in _READS:
             unwritten.note_read()
         caller = sys._getframe(1)
+        refusing.check(name, args, kwargs, host_memory.tensors_in([*args, *kwargs.values()]), caller)
         result = self.around_each_call(name, args, kwargs, caller, functools.partial(_call, func, name))
-        if name == "__set__" and func.__self__.__name__ == "data":  # how a module moves its parameters
-            host_memory.put(args[0], host_memory.memory_of(args[1]))
-        elif name == "is_pinned":
+        if name == "is_pinned":
             return host_memory.memory_of(args[0]) == "pinned"
-        elif (
-            not _stays_on_the_gpu(name, args, kwargs)
-            and isinstance(result, (torch.Tensor, tuple, list))
-            and name != "tolist"
-        ):
-            result = _placed(result, name, args, kwargs, by_package=is_package(caller))
+        if name == "_parse_to":
+            return _marked_for_a_module(result, kwargs.get("device", args[0] if args else None))
+        if isinstance(result, (torch.Tensor, tuple, list)) and name != "tolist":
+            return placing.placed(result, name, args, kwargs, caller, default_is_gpu=self.default_is_gpu)
         return result
+
+
+def _marked_for_a_module(parsed: Any, device: Any) -> Any:
+    """A module's `to` goes on to call that of each tensor, with a device that would always be the CPU."""
+    if device is host_memory.PRESUMED_GPU or isinstance(device, torch.Tensor) or str(parsed[0]) != "cpu":
+        return parsed
+    return (placing.FOR_THE_GPU if is_gpu(device) else placing.FOR_THE_HOST, *parsed[1:])
 
 
 def is_on() -> bool:
@@ -113,44 +108,3 @@ def _call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     elif name == "_parse_to" and args:
         args = (on_cpu(args[0]), *args[1:])
     return cpu_fallbacks.call(func, name, args, kwargs)
-
-
-def _stays_on_the_gpu(name: str, args: Any, kwargs: dict[str, Any]) -> bool:
-    """Recognise the usual call quickly: it names no device, and its first argument is the GPU's."""
-    if name in _MAY_MOVE or "device" in kwargs or not args:
-        return False
-    return type(args[0]) is torch.Tensor and host_memory.memory_of(args[0]) == "gpu"
-
-
-def _placed(result: Any, name: str, args: Any, kwargs: dict[str, Any], *, by_package: bool) -> Any:
-    """Note where the result would be. A move between the host and the GPU makes a copy."""
-    memory = _asked_for(name, args, kwargs, by_package=by_package)
-    if memory and args and result is args[0] and (host_memory.memory_of(result) == "gpu") != (memory == "gpu"):
-        return host_memory.put(result.clone(), memory)
-    if memory == "pinned" and isinstance(result, torch.Tensor):
-        return host_memory.put(result, memory)
-    if memory == "gpu" or (memory is None and host_memory.any_on_gpu(args, kwargs)):
-        return result
-    inputs = host_memory.tensors_in([*args, *kwargs.values()])
-    if memory is None and not inputs and (CudaIsCpu.default_is_gpu or not by_package):
-        return result
-    is_pinned = kwargs.get("pin_memory") or any(host_memory.memory_of(each) == "pinned" for each in inputs)
-    for tensor in host_memory.tensors_in(result):
-        if not any(tensor is each for each in inputs):
-            host_memory.put(tensor, "pinned" if is_pinned else "host")
-    return result
-
-
-def _asked_for(name: str, args: Any, kwargs: dict[str, Any], *, by_package: bool) -> Memory | None:
-    """Return the memory that the call names, if it names one."""
-    device = kwargs.get("device")
-    if name in _MOVES:
-        return _MOVES[name] if by_package or name != "cpu" else None
-    if name in ("to", "type_as") and len(args) > 1 and not isinstance(args[1], torch.dtype):
-        if isinstance(args[1], torch.Tensor):
-            return "gpu" if host_memory.memory_of(args[1]) == "gpu" else "host"
-        device = args[1]
-    if device is None:
-        return None
-    # torch's own code takes every tensor for the CPU's, so when it says "cpu" it may mean the GPU.
-    return "host" if by_package and str(device).startswith("cpu") else "gpu"

@@ -28,7 +28,9 @@ class Gaps:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if gap := self.log.take() or (call.excinfo and gaps.behind(call.excinfo.value)):
+        error = call.excinfo.value if call.excinfo else None
+        has_compared_values = bool(getattr(report, "evidence", {}).get("measures"))
+        if gap := gaps.in_the_way(self.log.take(), error, has_compared_values=has_compared_values):
             _skip(report, f"{CANNOT_EMULATE} {gap}", needs_gpu=gap)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)

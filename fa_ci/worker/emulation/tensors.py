@@ -15,8 +15,9 @@ from typing import Any
 import torch
 
 from fa_ci.records.targets import Emulation
-from fa_ci.worker.emulation import cuda, half_products, host_memory, operators
-from fa_ci.worker.emulation.mode import CudaIsCpu, in_mode, is_gpu, is_on, on_cpu
+from fa_ci.worker.emulation import cuda, half_products, host_memory, operators, refusing
+from fa_ci.worker.emulation.mode import CudaIsCpu, in_mode, is_on, on_cpu
+from fa_ci.worker.emulation.placing import is_gpu
 from fa_ci.worker.startup.hooks import after_import
 
 # `custom_fwd` casts only the tensors that are on the device which the package names.
@@ -30,7 +31,10 @@ def _patch_tensor() -> None:
         with torch._C.DisableTorchFunction():  # a mode would route the question back to the property below
             real = device.__get__(tensor)
         is_told = cuda.is_package(caller) or caller.f_globals.get("__name__") in _TOLD_TOO
-        return gpu if is_told and real.type == "cpu" and host_memory.memory_of(tensor) == "gpu" else real
+        if not is_told or real.type != "cpu":
+            return real
+        memory = host_memory.known_memory_of(tensor)
+        return host_memory.PRESUMED_GPU if memory is None else gpu if memory == "gpu" else real
 
     torch.Tensor.device = property(lambda tensor: device_for(sys._getframe(1), tensor))
     torch.Tensor.is_cuda = property(lambda tensor: device_for(sys._getframe(1), tensor).type == "cuda")
@@ -46,7 +50,7 @@ def _patch_fake_tensor(module: Any) -> None:
     def device(tensor: Any) -> Any:
         found, caller = real.fget(tensor), sys._getframe(1)
         is_told = found.type == "cpu" and cuda.is_package(caller) and is_on()
-        return torch.device("cuda", 0) if is_told and host_memory.memory_of(tensor) == "gpu" else found
+        return host_memory.PRESUMED_GPU if is_told and host_memory.memory_of(tensor) == "gpu" else found
 
     module.FakeTensor.device = property(device, real.fset)
 
@@ -57,7 +61,7 @@ def _patch_from_numpy() -> None:
 
     @functools.wraps(real)
     def from_numpy(array: Any) -> Any:
-        return host_memory.put(real(array), "host" if cuda.is_package(sys._getframe(1)) else "gpu")
+        return host_memory.put(real(array), "host" if cuda.is_package(sys._getframe(1)) else None)
 
     torch.from_numpy = from_numpy
 
@@ -83,7 +87,10 @@ def _patch_generator() -> None:
 
     class AnyGenerator(type(real)):  # type: ignore[misc]
         def __call__(cls, device: Any = "cpu") -> Any:
-            return real(on_cpu(device))
+            generator = real(on_cpu(device))
+            if cuda.is_package(sys._getframe(1)) and not is_gpu(device):
+                refusing.note_the_hosts(generator)
+            return generator
 
         def __instancecheck__(cls, instance: Any) -> bool:
             return isinstance(instance, real)

@@ -12,7 +12,10 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-WATCHED = {"torch", "numpy", "pytest", "triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm", "amd-triton"}
+WATCHED = {
+    *("torch", "triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm", "amd-triton"),
+    *("filelock", "numpy", "packaging", "pytest", "setuptools", "wheel"),
+}
 SHIM_FOLDER = "fa-ci-shims"
 
 

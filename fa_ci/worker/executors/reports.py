@@ -42,6 +42,8 @@ class Fact:
     deed: Deed
     offset: int  # in bytes from the region's start
     size: int  # of an element
+    lowest: int  # of all the offsets
+    highest: int
     other_program: ProgramId
     other_place: Place | None
     other_deed: Deed

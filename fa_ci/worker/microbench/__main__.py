@@ -24,6 +24,7 @@ from fa_ci.worker.apis.table import open_adapter
 from fa_ci.worker.compilers.triton import launched
 from fa_ci.worker.microbench import contenders, timing
 from fa_ci.worker.microbench.inputs import Inputs, WrongResultError
+from fa_ci.worker.tracebacks import exhaustion, refusals
 
 REQUEST_SECONDS = 900  # a first call can compile for minutes
 
@@ -85,11 +86,12 @@ def answer(bench: Bench, request: ListPeers | Prepare | Time) -> Message:
         if isinstance(request, Time):
             return bench.time(request)
         return bench.peers()
-    except NotImplementedError as error:
-        return Refusal("unsupported", str(error) or "it raised NotImplementedError")
     except WrongResultError as error:
         return Refusal("wrong", str(error))
     except Exception as error:
+        if isinstance(error, NotImplementedError) and refusals.is_on_purpose(error):
+            return Refusal("unsupported", str(error) or "it raised NotImplementedError")
+        exhaustion.tell_of(error, "the microbenchmark")
         traceback.print_exc()
         cause = str(error).strip().partition("\n")[0]
         return Refusal("error", f"{type(error).__name__}: {cause[:300]}")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import faulthandler
 import os
+import re
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,16 @@ import pytest
 
 from fa_ci.records.events import Collected, Finished, PytestEnded, PytestStarted, Started, StoppedEarly
 from fa_ci.records.messages import emit
-from fa_ci.records.result import CaseStatus
+from fa_ci.records.result import CaseStatus, Evidence
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation
 from fa_ci.records.text import clip
 from fa_ci.worker.emulation import gaps, pytest_gaps
 from fa_ci.worker.emulation.sanitizer import reporting
+from fa_ci.worker.evidence import watching
+from fa_ci.worker.evidence.failures import evidence_of
 from fa_ci.worker.reporting.pytest_calls import Call
-from fa_ci.worker.tracebacks import failures
+from fa_ci.worker.tracebacks import exhaustion, failures
 
 _CALL_VARIABLE = "FA_CI_PYTEST_CALL"
 _STDERR = os.dup(2)  # before pytest captures it
@@ -51,7 +55,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if orders is None or call is None:
         return
     config.pluginmanager.register(Selector(config, orders, call))
-    config.pluginmanager.register(Explainer())
+    config.pluginmanager.register(Explainer(config, orders, call))
     if not is_xdist_worker:
         config.pluginmanager.register(Reporter(config, orders, call))
     emulation = Emulation.current()
@@ -61,21 +65,6 @@ def pytest_configure(config: pytest.Config) -> None:
         resources = contextlib.ExitStack()
         config.add_cleanup(resources.close)
         config.pluginmanager.register(pytest_gaps.Gaps(resources.enter_context(gaps.logging())))
-
-
-class Explainer:
-    """Notes a failure's cause on its report, in the process that has the exception."""
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        if report.failed and call.excinfo:
-            error = call.excinfo.value
-            crash = getattr(report.longrepr, "reprcrash", None)
-            # pytest words a failed `assert` better, but not an error of Triton's compiler.
-            cause = crash.message if crash and not hasattr(error, "error_message") else failures.cause(error)
-            place = failures.place(error)
-            report.cause, report.source = failures.first_paragraph(cause, place), str(place or "")
 
 
 class _Plugin:
@@ -96,6 +85,36 @@ class _Plugin:
             if path.is_relative_to(self.orders.root)
             else nodeid
         )
+
+
+class Explainer(_Plugin):
+    """Notes a failure's cause and its evidence on its report, in the process that has the exception."""
+
+    def __init__(self, config: pytest.Config, orders: SuiteOrders, call: Call) -> None:
+        super().__init__(config, orders, call)
+        self.watched = {*orders.watched, *(orders.only or ())}
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
+        with watching.comparisons() if self.name(item.nodeid) in self.watched else contextlib.nullcontext():
+            yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if report.failed and call.excinfo:
+            error = call.excinfo.value
+            crash = getattr(report.longrepr, "reprcrash", None)
+            # pytest words a failed `assert` better, but not an error of Triton's compiler.
+            cause = crash.message if crash and not hasattr(error, "error_message") else failures.cause(error)
+            place = failures.place(error)
+            report.cause, report.source = failures.first_paragraph(cause, place), str(place or "")
+            report.evidence = vars(evidence_of(error, str(item.path)))  # as plain data, which xdist can send
+            exhaustion.tell_of(error, self.name(item.nodeid))
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[None], report: Any) -> None:
+        if report.when == "collect" and call.excinfo:
+            exhaustion.tell_of(call.excinfo.value, self.name(report.nodeid))
 
 
 class Selector(_Plugin):
@@ -173,17 +192,27 @@ class Reporter(_Plugin):
         ran = any(report.when == "call" and report.passed for report in reports) and not met_a_gap
         seconds = sum(report.duration for report in reports)
         if failed:
-            self.finish(nodeid, "failed", seconds, failed[0])
+            self.finish(nodeid, "failed", seconds, failed[0], evidence=_evidence_of_all(failed))
         elif nodeid in self.rerun:
             if ran:  # else the next try is still to come
                 self.finish(nodeid, "failed", seconds, self.rerun[nodeid], passed_on_rerun=True)
         elif ran:
             self.finish(nodeid, "passed", seconds, None)
         else:
-            self.finish(nodeid, "skipped", seconds, next((report for report in reports if report.skipped), None))
+            skipped = sorted(
+                (each for each in reports if each.skipped), key=lambda each: not hasattr(each, "needs_gpu")
+            )
+            self.finish(nodeid, "skipped", seconds, next(iter(skipped), None))
 
     def finish(
-        self, nodeid: str, status: CaseStatus, seconds: float, telling: Any, *, passed_on_rerun: bool = False
+        self,
+        nodeid: str,
+        status: CaseStatus,
+        seconds: float,
+        telling: Any,
+        *,
+        passed_on_rerun: bool = False,
+        evidence: Sequence[Evidence] = (),
     ) -> None:
         """Report a test's end. `telling` is the report that says why it did not pass."""
         needs_gpu = getattr(telling, "needs_gpu", "")
@@ -199,6 +228,7 @@ class Reporter(_Plugin):
                 source=getattr(telling, "source", ""),
                 needs_gpu=needs_gpu,
                 passed_on_rerun=passed_on_rerun,
+                evidence=list(evidence),
             )
         )
 
@@ -209,6 +239,29 @@ class Reporter(_Plugin):
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and has_excuse:
             session.exitstatus = pytest.ExitCode.OK
         emit(PytestEnded(self.call.number, int(session.exitstatus)))
+
+
+def _evidence_of_all(failed: Sequence[Any]) -> list[Evidence]:
+    """Give each subtest that failed, and the teardown, evidence of its own. Else the first would hide the others."""
+    found = []
+    namesakes: collections.Counter[str] = collections.Counter()
+    for report in failed:
+        if report is not failed[0] and not hasattr(report, "evidence"):
+            continue  # pytest's remark that the test has subtests that failed
+        part = "teardown" if report.when == "teardown" else _name_of_subtest(report)
+        namesakes[part] += 1
+        evidence = Evidence(**getattr(report, "evidence", {}))
+        evidence.part = part if namesakes[part] == 1 else f"{part} #{namesakes[part]}"
+        evidence.cause = "" if report is failed[0] else report.cause
+        found.append(evidence)
+    return found
+
+
+def _name_of_subtest(report: Any) -> str:
+    if not hasattr(report, "context"):
+        return ""
+    words = [report.context.msg, *(f"{name}={value}" for name, value in report.context.kwargs.items())]
+    return re.sub(r" at 0x\w+|tensor\(.*", "", " ".join(" ".join(filter(None, words)).split()))[:200] or "a subtest"
 
 
 def _message(report: Any) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from fa_ci.worker.emulation import cuda, host_memory
-from fa_ci.worker.emulation.mode import is_gpu
+from fa_ci.worker.emulation.placing import is_gpu
 
 GPU = torch.device("cuda", 0)
 

@@ -75,6 +75,7 @@ class Launch:
     def raise_if_interrupted(self, report: Report) -> None:
         interruption = report.interruption
         if interruption is None:
+            gaps.note_a_finished_launch()
             return
         place = self.place_of(interruption.place)
         if interruption.cause is Cause.GAP:

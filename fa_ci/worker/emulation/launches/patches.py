@@ -39,7 +39,7 @@ perform: Callable[[Launch], None] = _perform_unchecked  # the sanitizer replaces
 def install(emulation: Emulation) -> None:
     def compile_for_the_cpu(source: Any, target: Any = None, options: Any = None, **others: Any) -> Specialisation:
         if sys._getframe(1).f_globals["__name__"] != JITFunction.__module__:
-            gaps.refuse("a call of triton.compile")
+            gaps.refuse("a call of triton.compile", is_a_question=True)
         return Specialisation(source, emulation.target, target, options)
 
     def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:

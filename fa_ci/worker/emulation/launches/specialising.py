@@ -70,7 +70,7 @@ class Specialisation:
 
     def __getattr__(self, name: str) -> NoReturn:
         if name in _PARTS_OF_A_BINARY:
-            gaps.refuse(f"`{name}` of a compiled kernel")
+            gaps.refuse(f"`{name}` of a compiled kernel", is_a_question=name not in ("run", "function"))
         raise AttributeError(name)
 
     def __getitem__(self, grid: Any) -> NoReturn:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fa_ci.records import findings
-from fa_ci.worker.emulation.sanitizer import poison, reporting, storages
+from fa_ci.worker.emulation import storages
+from fa_ci.worker.emulation.sanitizer import poison, reporting
 from fa_ci.worker.emulation.sanitizer.judging import Difference, Judge, Output
 from fa_ci.worker.emulation.sanitizer.snapshots import Contents
 from fa_ci.worker.emulation.sanitizer.suspects import SUSPECTS, Origin
@@ -95,7 +96,8 @@ class Results:
                 message = self._sentence(config, majority.configs[0], found)
                 if alike:
                     message += f" {'; '.join(map(settings_of, alike[:3]))} give the same as the first."
-                self._report(findings.AUTOTUNE_MISMATCH, found.argument, message)
+                parts = list(dict.fromkeys(map(settings_of, group.configs)))
+                self._report(findings.AUTOTUNE_MISMATCH, found.argument, message, parts=parts, measures=found.measures)
 
     def poison_padding(self, reachable: Mapping[int, Any]) -> None:
         """A larger tile also fills padding that a smaller one leaves alone.
@@ -114,5 +116,6 @@ class Results:
             f"{found.second}. {found.count:,} elements differ."
         )
 
-    def _report(self, kind: findings.Kind, argument: str, message: str) -> None:
-        reporting.report(kind, self._kernel.__name__, reporting.definition_of(self._kernel), message, argument=argument)
+    def _report(self, kind: findings.Kind, argument: str, message: str, **evidence: Any) -> None:
+        place = reporting.definition_of(self._kernel)
+        reporting.report(kind, self._kernel.__name__, place, message, argument=argument, **evidence)

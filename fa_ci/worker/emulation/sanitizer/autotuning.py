@@ -16,8 +16,9 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
 from fa_ci.records.findings import Layout
+from fa_ci.worker.emulation import storages
 from fa_ci.worker.emulation.launches.launch import Launch
-from fa_ci.worker.emulation.sanitizer import agreement, offsets, reporting, snapshots, storages
+from fa_ci.worker.emulation.sanitizer import agreement, offsets, reporting, snapshots
 from fa_ci.worker.emulation.sanitizer.judging import Output
 from fa_ci.worker.emulation.sanitizer.snapshots import Contents
 from fa_ci.worker.emulation.sanitizer.suspects import SUSPECTS
@@ -158,7 +159,7 @@ class _Trials:
         """Configurations that differ only in warps or stages compute the same here, so one stands for all of them."""
         kinds = [self._constexprs(config) for config in checked]
         numbers = [at for at, config in enumerate(self.tuner.configs) if self._constexprs(config) in kinds]
-        reporting.reached(self.kernel, len(self.tuner.configs), numbers)
+        reporting.reached(self.kernel, [agreement.settings_of(config) for config in self.tuner.configs], numbers)
 
     def _try(self, config: Any, times: int = 1) -> Contents | None:
         """Return None if `tl.static_assert` refuses the configuration."""

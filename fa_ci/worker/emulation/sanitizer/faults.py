@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from dataclasses import replace
 
 from fa_ci.records import findings
@@ -28,11 +29,14 @@ def tell_of(launch: Launch, report: Report, origins: dict[int, Origin], remark: 
     _follow_poison(launch, report, origins)
     is_generated = getattr(launch.kernel, "fa_ci_is_generated", False)
     faults: dict[tuple[Kind, Place | None, str], tuple[str, int]] = {}
+    distances: dict[tuple[Kind, Place | None, str], dict[str, float]] = defaultdict(dict)
     for fact in report.facts:
         if fact.kind in _FAULTS:
             kind, word = _FAULTS[fact.kind]
             key = (kind, launch.place_of(fact.place), launch.memory.regions[fact.region].name)
             faults.setdefault(key, (word(launch, fact), fact.programs))
+            for side, distance in _distances(launch, fact).items():
+                distances[key][side] = max(distance, distances[key].get(side, 0))
     if report.scaled_indices and (found := _first_wrapping_offset(launch, report)):
         faults[findings.INT32_OFFSET, found[0], found[1]] = (found[2], 1)
     for (kind, place, argument), (message, programs) in faults.items():
@@ -41,9 +45,17 @@ def tell_of(launch: Launch, report: Report, origins: dict[int, Origin], remark: 
         count = (
             f"{programs:,} programs of the launch have this fault." if programs > 1 and not kind.once_per_kernel else ""
         )
-        reporting.report(
-            kind, launch.kernel.__name__, place, " ".join(filter(None, (message, count, remark))), argument=argument
-        )
+        words, measures = " ".join(filter(None, (message, count, remark))), distances[kind, place, argument]
+        reporting.report(kind, launch.kernel.__name__, place, words, argument=argument, measures=measures)
+
+
+def _distances(launch: Launch, fact: Fact) -> dict[str, float]:
+    """Say how far an access strays, at its farthest."""
+    if fact.kind is not FactKind.OUT_OF_BOUNDS or not fact.region:
+        return {}
+    past = fact.highest + fact.size - launch.memory.regions[fact.region].size
+    sides = {"bytes_before_the_start": -fact.lowest, "bytes_past_the_end": past}
+    return {side: distance for side, distance in sides.items() if distance > 0}
 
 
 def layout_of(region: Region) -> Layout:

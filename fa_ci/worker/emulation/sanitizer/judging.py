@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from fa_ci.records.findings import Layout
+from fa_ci.worker import measuring
 from fa_ci.worker.emulation.sanitizer import poison
 from fa_ci.worker.executors.source.programs import Array
 
@@ -37,6 +38,7 @@ class Difference:
     first: str
     second: str
     count: int
+    measures: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -152,7 +154,8 @@ class Judge:
         )
         if first == second:
             first, second = (f"{float(each.numbers[at]):.9g}" for each in (ours, theirs))
-        return Difference(layout.name, layout.element_at(offset), first, second, int(elements.sum()))
+        measures = measuring.of_a_difference(ours.numbers, theirs.numbers)
+        return Difference(layout.name, layout.element_at(offset), first, second, int(elements.sum()), measures)
 
 
 def _are_same(one: Any, other: Any) -> Any:

@@ -15,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 import torch
 
-from fa_ci.worker.emulation.sanitizer import storages
+from fa_ci.worker.emulation import storages
 from fa_ci.worker.executors.source.programs import Array
 
 BYTES = np.array([0xFA, 0x7F], np.uint8)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -12,8 +12,9 @@ from typing import Any
 from fa_ci.records.events import Found, Reached
 from fa_ci.records.findings import Kind
 from fa_ci.records.messages import emit
-from fa_ci.records.result import Finding, Severity
+from fa_ci.records.result import Evidence, Finding, Severity
 from fa_ci.records.variables import TEST_VARIABLE
+from fa_ci.worker.tracebacks import statements
 from fa_ci.worker.tracebacks.places import Place
 
 before_a_test_ends: list[Callable[[], None]] = []
@@ -31,9 +32,15 @@ def report(
     argument: str = "",
     severity: Severity | None = None,
     count: int = 1,
+    measures: Mapping[str, float] = {},
+    parts: Sequence[str] = ("",),
 ) -> None:
+    """`parts` are the autotune configurations that have the fault."""
     if is_muted():
         return
+    statement = statements.at(place.file, place.line) if place else None
+    is_in_a_body = statement and statement.around  # else the line is that of the kernel's definition
+    function, text = (statement.function, statement.text) if statement and is_in_a_body else (kernel, "")
     finding = Finding(
         kind=kind.name,
         severity=severity or kind.severity,
@@ -44,6 +51,7 @@ def report(
         count=count,
         argument=argument,
         statement=place.code if place else "",
+        evidence=[Evidence(part=part, function=function, statement=text, measures=dict(measures)) for part in parts],
     )
     emit(Found(finding))
     if (kind, kernel, place) not in _printed:  # for the log, and for a shell, where no host is listening
@@ -70,13 +78,13 @@ def definition_of(kernel: Any) -> Place:
     return getattr(kernel, "fa_ci_place", None) or Place(code.co_filename, code.co_firstlineno)  # Inductor's have one
 
 
-def reached(kernel: Any, configurations: int = 0, checked: Sequence[int] = ()) -> None:
-    """Say that a kernel has run. An autotuned one also says which of its configurations have."""
-    key = (kernel.fn.__code__, configurations, tuple(checked))
+def reached(kernel: Any, settings: Sequence[str] = (), checked: Sequence[int] = ()) -> None:
+    """Say that a kernel has run. An autotuned one also gives its configurations' settings, and says which have."""
+    key = (kernel.fn.__code__, len(settings), tuple(checked))
     if key not in _reached:
         _reached.add(key)
-        source = str(definition_of(kernel))
-        emit(Reached(kernel=kernel.__name__, source=source, configurations=configurations, checked=list(checked)))
+        unchecked = list(dict.fromkeys(each for at, each in enumerate(settings) if at not in checked))
+        emit(Reached(kernel.__name__, str(definition_of(kernel)), len(settings), list(checked), unchecked))
 
 
 def start_test(name: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fa_ci.worker.emulation.sanitizer import storages
+from fa_ci.worker.emulation import storages
 from fa_ci.worker.executors.source.programs import Array
 
 Contents = dict[int, Array]  # the bytes of each storage, by torch's number for it

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fa_ci.records import findings
-from fa_ci.worker.emulation.sanitizer import reporting, storages
+from fa_ci.worker.emulation import storages
+from fa_ci.worker.emulation.sanitizer import reporting
 from fa_ci.worker.tracebacks.places import Place
 
 

@@ -12,10 +12,10 @@ import torch
 from fa_ci.records import findings
 from fa_ci.records.findings import Layout
 from fa_ci.records.targets import Emulation
-from fa_ci.worker.emulation import host_memory
+from fa_ci.worker.emulation import host_memory, storages
 from fa_ci.worker.emulation.cuda import is_package
 from fa_ci.worker.emulation.mode import CudaIsCpu
-from fa_ci.worker.emulation.sanitizer import poison, reporting, storages, unwritten_tensors
+from fa_ci.worker.emulation.sanitizer import poison, reporting, unwritten_tensors
 from fa_ci.worker.emulation.sanitizer.suspects import SUSPECTS
 from fa_ci.worker.tracebacks import places
 
@@ -102,9 +102,9 @@ def _look_at(tensor: Any) -> None:
             f"{index} of shape {list(tensor.shape)}. The memory was allocated at {unwritten.allocated_at}."
         )
         kernel, argument = unwritten.kernel, unwritten.argument
-        reporting.report(
-            findings.UNINITIALIZED, kernel.__name__, reporting.definition_of(kernel), message, argument=argument
-        )
+        measures = {"elements": found.size, "unwritten": int(found.sum())}
+        place = reporting.definition_of(kernel)
+        reporting.report(findings.UNINITIALIZED, kernel.__name__, place, message, argument=argument, measures=measures)
     else:
         has_nan = tensor.is_floating_point() and tensor.element_size() > 1 and bool(tensor.isnan().any())
         SUSPECTS.note_a_look(has_nan=has_nan or bool(found.any()))

@@ -14,8 +14,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
-from fa_ci.worker.emulation import host_memory
-from fa_ci.worker.emulation.sanitizer import poison, storages
+from fa_ci.worker.emulation import host_memory, storages
+from fa_ci.worker.emulation.sanitizer import poison
 from fa_ci.worker.emulation.sanitizer.suspects import SUSPECTS, Suspect
 from fa_ci.worker.tracebacks.places import Place
 

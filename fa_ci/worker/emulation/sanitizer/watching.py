@@ -7,17 +7,10 @@ from collections.abc import Iterator
 
 from fa_ci.records import findings
 from fa_ci.records.targets import Emulation, Target
+from fa_ci.worker.emulation import storages
 from fa_ci.worker.emulation.launches import patches
 from fa_ci.worker.emulation.launches.launch import Launch
-from fa_ci.worker.emulation.sanitizer import (
-    autotuning,
-    faults,
-    launch_limits,
-    recompiles,
-    reporting,
-    storages,
-    unwritten_tensors,
-)
+from fa_ci.worker.emulation.sanitizer import autotuning, faults, launch_limits, recompiles, reporting, unwritten_tensors
 from fa_ci.worker.emulation.sanitizer.suspects import SUSPECTS, Origin
 from fa_ci.worker.emulation.sanitizer.torch_calls import ADDRESSED
 from fa_ci.worker.executors.memory import Region
@@ -37,7 +30,6 @@ def _perform(launch: Launch, target: Target | None) -> None:
     if target:
         _refuse_as_the_gpu_would(launch, target)
     recompiles.note(launch.kernel, launch.arguments)
-    reporting.reached(launch.kernel)
     origins = _prepare_memory(launch)
     autotuning.before(launch)
     is_exact = autotuning.wants_exact_values()
@@ -47,6 +39,7 @@ def _perform(launch: Launch, target: Target | None) -> None:
             faults.tell_of(launch, report, origins, autotuning.remark())
     _note_who_wrote(launch, report)
     launch.raise_if_interrupted(report)
+    reporting.reached(launch.kernel)
     autotuning.after(launch, report)
 
 

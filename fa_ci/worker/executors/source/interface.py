@@ -67,7 +67,7 @@ class Argument(ctypes.Structure):
 
 class Fact(ctypes.Structure):
     _fields_ = _words(
-        "kind place argument origin program programs latest_program deed offset size "
+        "kind place argument origin program programs latest_program deed offset size lowest highest "
         "other_program other_place other_deed"
     )
 

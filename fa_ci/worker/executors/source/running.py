@@ -215,6 +215,8 @@ class _Run:
             deed=Deed(fact.deed),
             offset=fact.offset,
             size=fact.size,
+            lowest=fact.lowest,
+            highest=fact.highest,
             other_program=self._program_id(fact.other_program),
             other_place=places[fact.other_place],
             other_deed=Deed(fact.other_deed),

@@ -36,11 +36,14 @@ Fact *note(Machine *m, Fact fact) {
         if (is_the_same && (fact.kind == POISON_LOADED || known->origin == fact.origin)) {
             known->programs += known->latest_program != program;
             known->latest_program = program;
+            if (fact.offset < known->lowest) known->lowest = fact.offset;
+            if (fact.offset > known->highest) known->highest = fact.offset;
             return known;
         }
     }
     fact.program = fact.latest_program = program;
     fact.programs = 1;
+    fact.lowest = fact.highest = fact.offset;
     APPEND(m, m->facts, fact);
     m->launch->facts = m->facts.items;
     m->launch->fact_count = m->facts.count;

@@ -106,6 +106,7 @@ typedef struct {
     i64 kind, place, argument, origin;
     i64 program, programs, latest_program;
     i64 deed, offset, size;
+    i64 lowest, highest; /* of the offsets of all times */
     i64 other_program, other_place, other_deed;
 } Fact;
 

@@ -57,6 +57,10 @@ class Table(Generic[T]):
         entry = self._entries.get(storage._cdata)  # the weak reference keeps that number from being used again
         return entry[1] if entry else None
 
+    def of_number(self, number: int) -> T | None:
+        entry = self._entries.get(number)
+        return entry[1] if entry else None
+
     def has(self, number: int) -> bool:
         return number in self._entries
 
