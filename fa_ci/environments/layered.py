@@ -7,6 +7,7 @@ from fa_ci.config.platforms import Platform
 from fa_ci.environments import moving_targets, requirements, triton_wheels
 from fa_ci.environments.layers import LAYOUT, Installer, layer
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
+from fa_ci.errors import InfrastructureError
 from fa_ci.records.survey import Survey
 from fa_ci.store.cache import Cache, digest
 
@@ -88,4 +89,5 @@ class Layered:
             self.installer.install_triton(env, triton, "--target", str(target))
 
         if folder := self._triton_folder:
-            self.cache.ensure("triton", folder.name, install)
+            if self.cache.ensure("triton", folder.name, install) != folder:  # the layers name it by its path
+                raise InfrastructureError(f"another run has changed {folder}. Try again when it has ended.")

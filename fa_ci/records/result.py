@@ -219,7 +219,7 @@ class Kernel:
     spills: int | None = None  # 32-bit values per thread
     code: str = ""  # a digest of the assembly, without debug information
     message: str = ""
-    tolerated: bool = False  # an autotuner skips it, and has a configuration that fits
+    tolerated: bool = False  # an autotuner or the program skips it, and goes on to another
     fix: dict[str, str] = field(default_factory=dict)  # the nearest settings that fit
     fix_shared_bytes: int | None = None
     gluon: bool = False  # emulation cannot run it

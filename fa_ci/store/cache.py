@@ -86,8 +86,8 @@ class Cache:
         """
         path = self.root / kind / key
         with self.lock(kind, key):
-            if kind in _RUN_IN and self.has(kind, key):
-                self._restore(kind, key)
+            if kind in _RUN_IN and self.has(kind, key) and not self._restore(kind, key):
+                return self.ensure(kind, f"{key}+", build)
             if not self.has(kind, key):
                 clean_up_process.start(self.root)
                 _clear(path)
@@ -103,13 +103,21 @@ class Cache:
                     raise
         return path
 
-    def _restore(self, kind: str, key: str) -> None:
-        """Put an environment back as it was built, or else have it built again. Not while another run is using it."""
+    def _restore(self, kind: str, key: str) -> bool:
+        """Put an environment back as it was built, or else have it built again.
+
+        Return False if it has been changed and another run is using it. This run then needs one of its own.
+        """
         stamp = Stamp(self.root, kind, key)
-        if stamp not in self._restored and not stamp.is_held_by_others():
-            self._restored.add(stamp)
-            if not manifests.restore(stamp.entry):
-                (stamp.entry / COMPLETE).rename(stamp.entry / _BUILDING)
+        if stamp in self._restored:
+            return True
+        if stamp.is_held_by_others():
+            if not manifests.is_as_built(stamp.entry):
+                return False
+        elif not manifests.restore(stamp.entry):
+            (stamp.entry / COMPLETE).rename(stamp.entry / _BUILDING)
+        self._restored.add(stamp)
+        return True
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

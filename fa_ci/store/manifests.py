@@ -7,19 +7,20 @@ from pathlib import Path
 
 _FILE = ".manifest"
 _FOLDER = "folder"
-_NEVER_ON_TOP = ("torch", "triton")  # the kinds of entry that pip never wrote to, and that are slow to build
 
 
 def write(entry: Path) -> None:
     (entry / _FILE).write_text(json.dumps(_listing(entry)))
 
 
+def is_as_built(entry: Path) -> bool:
+    return (entry / _FILE).exists() and json.loads((entry / _FILE).read_text()) == _listing(entry)
+
+
 def restore(entry: Path) -> bool:
     """Remove the files that were added. Say whether that was all: one that was changed or removed is beyond repair."""
-    if not (entry / _FILE).exists():  # an earlier release built it, and let commands install into it
-        if entry.parent.name not in _NEVER_ON_TOP:
-            return False
-        write(entry)
+    if not (entry / _FILE).exists():
+        return False
     built, found = json.loads((entry / _FILE).read_text()), _listing(entry)
     if any(found.get(path) != state for path, state in built.items()):
         return False

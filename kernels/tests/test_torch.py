@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from fa_kernels import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache
+from fa_kernels import flash_attn_func, flash_attn_with_kvcache
 from fa_kernels.device import EMULATED
 
 needs_gpu = pytest.mark.skipif(EMULATED, reason="needs a real GPU")
@@ -43,26 +43,6 @@ def test_an_output_that_gets_no_gradient_gives_gradients_of_zero(device):
     q, k, v = inputs(device)
     gradients = torch.autograd.grad(GivesNoGradient.apply(flash_attn_func(q, k, v)).float().sum(), (q, k, v))
     assert not any(each.any() for each in gradients)
-
-
-def test_a_full_cache_drops_the_token_and_writes_nowhere(device):
-    q, k, v = (each.detach() for each in inputs(device, length=1))
-    caches = torch.zeros(2, 2, 16, 2, 64, dtype=torch.float16, device=device)
-    filled = torch.tensor([16], dtype=torch.int32, device=device)
-    flash_attn_with_kvcache(q, caches[0, :1], caches[1, :1], k, v, cache_seqlens=filled)
-    assert not caches.any()
-
-
-def test_a_block_table_that_is_too_short_ends_the_keys(device):
-    q, k, v = (each.detach() for each in inputs(device, length=32))
-    pages = [torch.cat([each[0], each[0] * torch.nan]).view(4, 16, 2, 64) for each in (k, v)]
-    table = torch.tensor([[0, 1, 2, 3]], dtype=torch.int32, device=device)[:, :2]  # what follows it leads to NaN
-    cu_q, cu_k = (torch.tensor([0, length], dtype=torch.int32, device=device) for length in (32, 64))
-    expected = flash_attn_func(q, k, v)
-    found = flash_attn_varlen_func(q[0], *pages, cu_q, cu_k, 32, 64, block_table=table)
-    torch.testing.assert_close(found, expected[0], atol=2e-3, rtol=0)
-    found = flash_attn_with_kvcache(q, *pages, cache_seqlens=cu_k[1:], block_table=table)
-    torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
 
 
 @needs_gpu

@@ -99,6 +99,9 @@ def test_an_adapter_serves_a_run_and_the_command_that_repeats_a_failure(serving)
         pytest.param(
             "UNSUPPORTED = ['backwards']\ndef dense(q, k, v): ...", "Did you mean 'backward'?", marks=pytest.mark.slow
         ),
+        ("DTYPE = torch.float16\ndef dense(q, k, v): pass", "adapter.py:1: NameError"),
+        ("def dense(q, k, v): return attend(q, k, v)", "adapter.py:1: NameError"),
+        ("def dense(q, k, v): pass\ndef varlenn(q, k, v): pass", "Did you mean 'varlen'?"),
     ],
 )
 def test_a_mistake_in_an_adapter_is_named(serving, text, said):
@@ -197,3 +200,37 @@ def test_published_kernels_run_through_the_example_adapters(project, release, mo
     failed = [set(case["features"]) for case in done.result["tests"] if case["status"] == "failed"]
     assert failed
     assert all(causes <= features for features in failed)
+
+
+REFUSING = """
+import torch
+def flash_attn_func(q, k, v, softmax_scale=None, causal=False, softcap=0.0, window_size=None, pack_gqa=None):
+    assert not softcap, "softcap is not supported"
+    if causal:
+        1 - torch.ones(1, dtype=torch.bool)  # torch says that this is not supported
+    if window_size:
+        q & q  # and this is a NotImplementedError
+    return torch.nn.functional.scaled_dot_product_attention(*(x.transpose(1, 2) for x in (q, k, v))).transpose(1, 2)
+"""
+
+
+def test_an_error_of_torch_is_no_refusal(project, own_python):
+    cases = " ".join(f"--case dense:q=5,k=5{option}" for option in ("", ",softcap=9", ",causal", ",left=1"))
+    done = project.write({"mine.py": REFUSING}).fa_ci(f"conform mine --jobs 1 --out {{out}} {cases}")
+    assert list(done.statuses.values()) == ["passed", "unsupported", "failed", "failed"]
+
+
+def test_a_shard_has_not_lost_the_forms_that_other_shards_try(project):
+    adapter = """
+        import torch
+        UNSUPPORTED = ["backward", "grouped-heads", "unequal-lengths", "empty", "huge-offsets", "value-dim"]
+        UNSUPPORTED += ["non-causal"]
+        def dense(q, k, v, causal):
+            heads_first = (each.transpose(1, 2).float() for each in (q, k, v))
+            out = torch.nn.functional.scaled_dot_product_attention(*heads_first, is_causal=True)
+            return out.transpose(1, 2).to(q.dtype)
+    """
+    project.write({"adapter.py": adapter, "mine.py": ""}).configure(module="mine", api="adapter.py", tests={})
+    base = project.run("--stage test", "cpu")
+    assert any(case["tried_as"] for case in base.result["tests"])
+    assert project.run(f"--stage test --shard 1/2 --baseline {base.folder} --strict", "cpu").result["lost"] == []

@@ -85,3 +85,14 @@ def test_a_container_can_run_as_any_user(project, api, image):
     project.configure({"local": LOCAL | {"container": {"user": "1234"}}}, source=".")
     done = project.run("--engine docker", "local")
     assert done.code == 0, done.output
+
+
+@pytest.mark.parametrize(("gibibytes", "code"), [(40, 3), (400, 1)])
+def test_memory_that_the_gpu_has_and_the_host_lacks_is_not_the_packages_fault(project, gibibytes, code):
+    test = f"""
+        import resource, torch
+        def test_it():
+            resource.setrlimit(resource.RLIMIT_AS, (16 << 30, 16 << 30))
+            torch.empty({gibibytes} << 30, dtype=torch.uint8, device="cuda")
+    """
+    assert project.write({"test_it.py": test}).configure().run("--arch h100", "cuda13.0").code == code

@@ -1,5 +1,6 @@
 """A run that uses the cache gives the verdict of one that does not."""
 
+import os
 import random
 import subprocess
 import venv
@@ -8,6 +9,7 @@ import pytest
 
 from tests.support.engine import LOCAL
 from tests.support.helpers import Project, buildable, make_wheel, wait_for
+from tests.support.network import serving
 
 EXPECTS_42 = "import mine\ndef test_answer(): assert mine.ANSWER == 42\n"
 
@@ -158,3 +160,23 @@ def test_a_warm_run_gives_the_verdict_of_a_cold_one_after_any_edits(project, tmp
         cold = sum(parts) + variable + 1000 * len(project.git("tag", "--points-at", "HEAD").split())
         done = project.run(MY_PART=str(variable), EXPECTED=str(cold), EDIT=edit)
         assert done.code == 0, (step, edit, done.output)
+
+
+@pytest.mark.parametrize("how", [{"requires": ["wrapper==1"]}, {"install": "pip install wrapper==1", "source": "."}])
+def test_a_new_release_is_taken_at_once_and_the_cache_serves_offline(project, tmp_path, how):
+    """The requirement is exact, and what it needs is not."""
+    assert project.write({"test_it.py": "def test_it(): pass"}).configure().run().code == 0
+    helper = f"helper{random.getrandbits(40)}"
+    make_wheel(tmp_path, "wrapper", "1", {"wrapper.py": ""}, requires=[helper])
+    make_wheel(tmp_path, helper, "1", {"mine.py": "ANSWER = 42"})
+    project.write({"test_it.py": EXPECTS_42}).configure(**how | {"env": {"UNIQUE": helper}})
+    if "requires" in how:
+        project.configure(requires=[*how["requires"], f"wrapper!=0+{helper}"])
+    index = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path)}
+    assert project.run(**index).code == 0
+    with serving(tmp_path, failures=1000) as broken:
+        offline = project.run(PIP_CONFIG_FILE=os.devnull, PIP_INDEX_URL=broken.url, PIP_EXTRA_INDEX_URL="")
+    assert offline.code == 0
+    assert "those in the cache were used" in offline.stdout
+    make_wheel(tmp_path, helper, "2", {"mine.py": "ANSWER = 0"})
+    assert project.run(**index).statuses == {"test_answer": "failed"}

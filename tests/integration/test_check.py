@@ -212,3 +212,19 @@ def test_a_full_shared_memory_fits_with_nothing_to_spare_and_spills_are_compared
         project, "attend(BLOCK_M=128, BLOCK_N=64, num_warps=1, num_stages=1)", "--arch gfx942 --triton 3.2"
     )
     assert re.search(r"spills 0 -> [1-9]", project.fa_ci(f"compare {full.folder} {spilling.folder}").stdout)
+
+
+def test_a_program_that_catches_an_overflow_goes_on_to_its_smaller_tiles(project, own_python):
+    program = """
+        import small_kernels, triton
+        for stages in (4, 1):
+            try:
+                small_kernels.attend(dim=128, BLOCK_M=64, BLOCK_N=64, num_warps=4, num_stages=stages)
+                break
+            except triton.runtime.errors.OutOfResources:
+                continue
+    """
+    project.add("small_kernels.py").write({"a.py": program})
+    done = project.fa_ci("check --arch gfx942 --out {out} -- python a.py")
+    assert done.code == 0, done.output
+    assert [kernel["status"] for kernel in done.result["kernels"]] == ["overflows", "fits"]

@@ -59,3 +59,9 @@ def test_without_the_sanitizer_a_stray_access_raises(project):
         sanitize=False,
     ).run()
     assert done.code == 0, done.output
+
+
+def test_tensors_of_the_host_and_of_the_gpu_mix_only_where_they_do_on_a_gpu(project):
+    done = project.add("two_devices.py").configure(tests={"unit": "pytest two_devices.py"}).run(platform="cuda13.0")
+    assert done.code == 0, done.output
+    assert len(done.statuses) > 40

@@ -84,7 +84,12 @@ def test_a_failure_excuses_no_other_part_of_its_test_and_may_move(project):
 
 def test_an_entry_of_the_last_release_still_excuses_says_so_and_is_completed(project):
     statement = "assert torch.allclose(out, ref)"
-    test = f"import os, torch\ndef test_old():\n    out, ref = torch.ones(9) * float(os.environ['BY']), torch.ones(9)\n    {statement}\n"
+    test = f"""
+        import os, torch
+        def test_old():
+            out, ref = torch.ones(9) * float(os.environ["BY"]), torch.ones(9)
+            {statement}
+    """
     entry = {
         "test": "test_a.py::test_old",
         "fails": f"failed: assert False at test_a.py: {statement}",

@@ -19,7 +19,7 @@ FAIL = '<testcase name="bad"><failure message="wrong"/></testcase>'
     ("suite", "reason"),
     [
         ("pytest broken | cat; pytest test_good.py", "call 1 of pytest broke off"),
-        ("pytest missing.py\npytest test_good.py", "call 1 of pytest broke off"),
+        ("pytest missing.py || true\npytest test_good.py", "call 1 of pytest broke off"),
         ("PYTEST_PLUGINS= pytest test_bad.py; pytest test_good.py", "1 failed"),
         ({"run": f"{junit(FAIL)}; pytest test_good.py", "junit": "out.xml"}, "1 failed"),
         ({"run": "pytest test_good.py", "junit": "out.xml"}, "did not write out.xml"),
@@ -34,7 +34,7 @@ def test_a_failure_whose_exit_code_is_lost_still_counts(project, suite, reason):
 
 
 def test_a_call_that_found_no_test_is_named(project):
-    done = project.write({"test_good.py": PASSING}).configure(tests={"unit": "pytest -k typo; pytest"}).run()
+    done = project.write({"test_good.py": PASSING}).configure(tests={"unit": "pytest -k typo || pytest"}).run()
     assert "In the suite unit, call 1 of pytest found no test." in done.result["left_out"]
 
 
@@ -44,17 +44,17 @@ def test_a_junit_file_of_an_earlier_run_proves_nothing(project, tmp_path):
     assert "did not write" in done.result["reason"]
 
 
-def test_several_lines_without_set_e_are_pointed_out_in_every_kind_of_command(project):
+def test_every_kind_of_command_stops_at_its_first_line_that_fails(project):
     project.write({"test_good.py": PASSING})
-    project.configure(
-        install="true\ntrue", tests={"loose": "true\npytest", "strict": "set -e\npytest"}, benches={"b": "true\necho 1"}
-    )
-    notes = [note for note in project.run(platform="cpu").result["left_out"] if "set -e" in note]
-    assert [note.partition(" has ")[0] for note in notes] == [
-        "The install command",
-        "The suite loose",
-        "The benchmark b",
-    ]
+    done = project.configure(tests={"unit": "false\npytest"}, benches={"b": "false\necho 1"}).run(platform="cpu")
+    assert [done.stage(name)["status"] for name in ("test", "bench")] == ["failed", "failed"]
+    assert project.configure(install="false\ntrue").run(platform="cpu").stage("install")["status"] == "failed"
+
+
+def test_an_accepted_import_error_is_no_check(project):
+    red = project.write({"test_it.py": "import no_such_module\n"}).configure(known_failures="known.yaml").run()
+    assert "None of its tests checked a value" in project.fa_ci(f"accept {red.folder}").stdout
+    assert project.run().code == 1
 
 
 def test_the_callers_optimisation_does_not_switch_assertions_off(project):

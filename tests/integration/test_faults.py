@@ -114,7 +114,7 @@ def test_a_hung_test_in_a_container_costs_only_itself(project, api, image):
 )
 def test_out_of_memory_is_told_from_a_kill(project, api, image, fault, cause):
     done = with_fault(project, fault, LOCAL | {"container": {"memory": "1g"}}).run("--engine docker", "local")
-    assert done.code == 1
+    assert done.code == (3 if cause == "ran out of memory" else 1)
     assert list(done.statuses.values()) == ["passed", "crashed", "passed"]
     assert cause in done.result["tests"][1]["message"]
 

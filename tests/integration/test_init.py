@@ -55,3 +55,27 @@ def test_a_triton_that_no_platform_has_is_pinned(project):
 def test_a_torch_that_no_platform_has_is_pointed_out(project):
     done, _ = initialised(project, "torch>=9")
     assert "No rocm platform has torch>=9" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "command"),
+    [
+        ({"pyproject.toml": "[tool.pytest.ini_options]\ntestpaths = ['tests', 'more']\n"}, "pytest"),
+        ({"setup.cfg": "[tool:pytest]\ntestpaths = tests more\n"}, "pytest"),
+        ({}, "pytest tests"),
+    ],
+)
+def test_no_folder_of_tests_is_dropped_without_a_word(project, settings, command):
+    done = project.write(settings | {"tests/test_a.py": "", "more/test_b.py": ""}).fa_ci("init")
+    (package,) = yaml.safe_load((project.root / "fa-ci.yaml").read_text())["packages"].values()
+    assert package["tests"]["unit"]["run"] == command
+    assert ("should have too: more" in done.stdout) == (not settings)
+
+
+@pytest.mark.parametrize("content", [b"[project\n", "[project]\n".encode("utf-16")])
+def test_a_pyproject_that_cannot_be_read_is_named(project, content):
+    (project.root / "pyproject.toml").write_bytes(content)
+    done = project.fa_ci("init")
+    assert done.code == 2
+    assert "pyproject.toml" in done.stderr
+    assert not (project.root / "fa-ci.yaml").exists()

@@ -76,12 +76,28 @@ def test_a_job_that_never_starts_is_missing(project, slurm, said):
     assert said.lower() in done.stdout.lower()
 
 
-def test_ctrl_c_cancels_the_jobs(project):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_ctrl_c_or_a_lost_terminal_cancels_the_jobs(project, number):
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests themselves can run under `nohup`
     process = configure(project, {"partition": "closed"}).start(SUBMIT)
+    signal.signal(signal.SIGHUP, before)
     wait_for(lambda: len(queued("PENDING")) == 2, 60)
-    process.send_signal(signal.SIGINT)
-    assert project.finish(process).code == 130
+    process.send_signal(number)
+    assert project.finish(process).code == 128 + number
     assert queued("PENDING") == []
+
+
+def test_a_queued_job_tests_what_was_submitted(project):
+    configure(project, {"options": ["--hold"]}, planted=3, shards=1, known_failures="known.yaml")
+    commit = project.commit({})
+    process = project.start(SUBMIT)
+    (job,) = wait_for(lambda: queued("PENDING"), 60)
+    configure(project, {}, tests={"other": "pytest"}).commit({"known.yaml": "not: valid"})
+    subprocess.run(["scontrol", "release", job], check=True)
+    done = project.finish(process)
+    assert f"commit {commit[:12]}" in done.stdout
+    assert merged(done)["environment"]["package_commit"] == commit
+    assert [(case["suite"], case["status"]) for case in merged(done)["tests"]][3] == ("unit", "failed")
 
 
 @pytest.mark.parametrize(("gpus", "seen"), [(None, ""), (2, "0,1")])

@@ -161,3 +161,19 @@ def test_the_overflow_of_flex_attention_on_triton_3_2(tmp_path):
     assert [kernel["shared_bytes"] for kernel in flex_kernels(before)] == [16384, 81920]
     assert after.code == 0
     assert [kernel["shared_bytes"] for kernel in flex_kernels(after)] == [16384, 16384]
+
+
+@pytest.mark.parametrize(("switch", "code"), [("0", 0), ("1", 1)])
+def test_an_eager_reference_is_no_fault_and_a_dynamo_that_is_turned_off_is(project, own_python, switch, code):
+    program = """
+        import small_kernels, torch
+        small_kernels.double()
+        f, x = torch.compile(lambda x: x.sin() + 1), torch.ones(8, device="cuda")
+        with torch.compiler.set_stance("force_eager"):
+            f(x)
+        f(x)
+    """
+    project.add("small_kernels.py").write({"a.py": program})
+    done = project.fa_ci("check --arch h100 -- python a.py", TORCHDYNAMO_DISABLE=switch)
+    assert done.code == code, done.output
+    assert ("TORCHDYNAMO_DISABLE=1" in done.last_line) == bool(code)

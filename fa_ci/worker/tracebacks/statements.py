@@ -5,9 +5,12 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
+import sys
+import traceback
 from dataclasses import dataclass
 
 from fa_ci.records.text import clip
+from fa_ci.worker.tracebacks import places
 
 _LONGEST = 300
 
@@ -46,6 +49,18 @@ def at(file: str, line: int) -> Statement | None:
         path.append(spanning[-1])
         candidates = _statements_in(path[-1])
     return Statement(path[-1], tuple(path[:-1])) if path else None
+
+
+def is_caught(exception: str) -> bool:
+    """Say whether the package's running code is within a `try` that has a handler with this name."""
+    for frame, line in traceback.walk_stack(sys._getframe(1)):
+        statement = at(frame.f_code.co_filename, line) if places.belongs_to_package(frame) else None
+        for block in statement.around if statement else ():
+            if isinstance(block, ast.Try) and any(_spans(each, line) for each in block.body):
+                names = " ".join(ast.unparse(handler.type) for handler in block.handlers if handler.type)
+                if exception in names:
+                    return True
+    return False
 
 
 def _spans(node: ast.stmt, line: int) -> bool:

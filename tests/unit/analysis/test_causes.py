@@ -10,24 +10,29 @@ def described(message):
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "is_same"),
+    ("first", "second", "is_no_worse"),
     [
         ("off by 0.001", "off by 0.002", True),
         ("off by 0.001", "off by 0.1", False),
         ("off by 0.001", "off by nan", False),
         ("off by 9e-4", "off by 0.0011", True),
+        ("off by 0.1", "off by 0.001", True),
+        ("cosine similarity 0.9", "cosine similarity 0.4", False),
+        ("cosine similarity 0.9", "cosine similarity 0.88", True),
+        ("got 0.98, wanted 0.99", "got 0.5, wanted 0.99", False),
+        ("got 0.3", "got -0.3", False),
         ("needs 98304 bytes", "needs 131072 bytes", False),
         ("no /tmp/a/x.py at 0x7f00", "no /var/b/x.py at 0x7e11", True),
         ("KeyError\nat a.py:3: f()", "KeyError\nat a.py:9: f()", True),
         ("KeyError\nat a.py:3: f()", "KeyError\nat a.py:3: g()", False),
     ],
 )
-def test_the_same_failure_has_the_same_words_and_size(first, second, is_same):
-    assert causes.is_same(described(first), described(second)) == is_same
+def test_a_failure_is_no_worse_with_the_same_words_and_size(first, second, is_no_worse):
+    assert causes.is_no_worse(described(first), described(second)) == is_no_worse
 
 
 @given(st.text())
 def test_any_failure_is_one_line_and_equals_itself(message):
     line = described(message)
     assert line.splitlines() == [line]
-    assert causes.is_same(line, line)
+    assert causes.is_no_worse(line, line)

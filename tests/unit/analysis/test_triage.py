@@ -21,3 +21,9 @@ def test_the_same_way(before, after, label):
 
 def test_a_test_that_was_flaky_on_the_base_is_not_broken_there():
     assert triage.label(Case("t", "failed"), Case("t", "failed", retry="passed"), has_base=True) == "new"
+
+
+def test_a_baseline_whose_messages_name_no_line_still_excuses():
+    base = Case("t", "failed", message="assert 1 == 2\n\n>   assert one() == 2")
+    head = Case("t", "failed", message="assert 1 == 2\nat a.py:4: assert one() == 2\n\n>   assert one() == 2")
+    assert triage.label(head, base, has_base=True) == "already-broken"

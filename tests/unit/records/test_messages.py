@@ -14,10 +14,10 @@ def test_messages_come_back_typed_and_an_unfinished_line_waits(tmp_path):
     file = tmp_path / "events"
     for message in sent:
         messages.append(file, message)
-    last = Raised().as_json()
+    last = Raised("why").as_json()
     with file.open("a", buffering=1) as stream:
         print(last[:5], end="", file=stream, flush=True)
         reader = messages.Reader(file)
         assert list(reader.read()) == sent
         print(last[5:], file=stream)
-    assert list(reader.read()) == [Raised()]
+    assert list(reader.read()) == [Raised("why")]

@@ -18,3 +18,15 @@ with cache.Cache().scratch() as folder:
     done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
     assert "KeyboardInterrupt" in done.stderr
     wait_for(lambda: not (tmp_path / "scratch" / done.stdout.strip()).exists(), seconds=60)
+
+
+def test_a_layer_that_another_run_has_changed_and_still_uses_is_not_shared(tmp_path, monkeypatch):
+    def build(folder):
+        (folder / "env").mkdir()
+        (folder / "env/a.py").write_text("as built")
+
+    monkeypatch.setenv("FA_CI_CACHE", str(tmp_path))
+    (Cache().ensure("envs", "key", build) / "env/a.py").write_text("changed")
+    monkeypatch.setattr(Stamp, "is_held_by_others", lambda stamp: stamp.key == "key")
+    assert (Cache().ensure("envs", "key", build) / "env/a.py").read_text() == "as built"
+    assert (tmp_path / "envs/key/env/a.py").read_text() == "changed"

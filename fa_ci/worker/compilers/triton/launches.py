@@ -27,7 +27,7 @@ from fa_ci.worker import isolation
 from fa_ci.worker.compilers.arguments import describe_tensors
 from fa_ci.worker.compilers.triton import checks, figures, nearest
 from fa_ci.worker.emulation import unwritten
-from fa_ci.worker.tracebacks import failures, places
+from fa_ci.worker.tracebacks import failures, places, statements
 
 T = TypeVar("T")
 
@@ -111,6 +111,14 @@ class Compiler:
         else:
             group.extend(alternatives)
 
+    def raise_if_the_program_expects_it(self, attempt: Attempt) -> None:
+        """A program that catches `OutOfResources` goes on to smaller tiles. It gets the error, as it would on a GPU."""
+        is_tuned = getattr(self.local, "group", None) is not None
+        if attempt.kernel and not is_tuned and not self.fits(attempt) and statements.is_caught("OutOfResources"):
+            self.report([attempt], program_has_others=True)
+            error = importlib.import_module("triton.runtime.errors").OutOfResources
+            raise error(attempt.kernel.metadata.shared, self.target.shared_bytes, "shared memory")
+
     def choose(self, name: str, choices: Sequence[T], compile_one: Callable[[T], Any]) -> tuple[T, Any]:
         """Take an autotuner's place. Return the first choice that fits, and what `compile_one` returned for it."""
 
@@ -126,8 +134,8 @@ class Compiler:
         choice, returned, _ = next((each for each in tried if not each[2] or any(map(self.fits, each[2]))), tried[0])
         return choice, returned
 
-    def report(self, alternatives: Sequence[Attempt]) -> None:
-        one_fits = any(map(self.fits, alternatives))
+    def report(self, alternatives: Sequence[Attempt], *, program_has_others: bool = False) -> None:
+        one_fits = program_has_others or any(map(self.fits, alternatives))
         try:
             for attempt in alternatives:
                 skippable = attempt.error is None or getattr(attempt.error, "skippable", False)
@@ -206,6 +214,7 @@ def _patch_jit(compiler: Compiler, jit_function: Any, *, sanitize: bool) -> None
         else:
             if sanitize and compiler.fits(attempt):
                 checks.check_launch(compiler.target, self, attempt.kernel, attempt.arguments, grid)
+            compiler.raise_if_the_program_expects_it(attempt)
             compiler.launch(attempt)
         return attempt.kernel
 
