@@ -88,6 +88,6 @@ class Layered:
                 triton = triton_wheels.wheel(repository, self.commit, abi, self.installer, env, self.cache).path
             self.installer.install_triton(env, triton, "--target", str(target))
 
-        if folder := self._triton_folder:
-            if self.cache.ensure("triton", folder.name, install) != folder:  # the layers name it by its path
-                raise InfrastructureError(f"another run has changed {folder}. Try again when it has ended.")
+        folder = self._triton_folder
+        if folder and self.cache.ensure("triton", folder.name, install) != folder:  # the layers name it by its path
+            raise InfrastructureError(f"another run has changed {folder}. Try again when it has ended.")

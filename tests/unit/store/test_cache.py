@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+from fa_ci.store.cache import Cache
+from fa_ci.store.leases import Stamp
 from tests.support.helpers import wait_for
 
 

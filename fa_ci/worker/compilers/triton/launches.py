@@ -11,7 +11,6 @@ import hashlib
 import importlib
 import importlib.util
 import os
-import shutil
 import threading
 import traceback
 from collections.abc import Callable, Sequence
@@ -272,8 +271,6 @@ def install(triton: ModuleType, emulation: Emulation) -> None:
     assert emulation.target
     if importlib.util.find_spec("triton.runtime") is None:
         return
-    # Up to 3.4, AMD kernels are linked by ROCm's ld.lld. No figure depends on it.
-    os.environ["TRITON_HIP_LLD_PATH"] = shutil.which("true") or "/bin/true"
     os.environ.pop("TRITON_ALWAYS_COMPILE", None)
     compiling: Any = importlib.import_module("triton.compiler")
     cache = os.environ.get("TRITON_CACHE_DIR")

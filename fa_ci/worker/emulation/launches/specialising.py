@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
 import traceback
 from collections.abc import Mapping
@@ -60,9 +59,7 @@ class Specialisation:
 
             def compile_in_the_child() -> None:
                 os.environ.pop("TRITON_INTERPRET", None)
-                os.environ.update(
-                    TRITON_CACHE_DIR=cache, TRITON_HIP_LLD_PATH=shutil.which("true") or ""
-                )  # it links nothing
+                os.environ["TRITON_CACHE_DIR"] = cache
                 _COMPILE_FOR_REAL(self._source, target=self._triton_target, options=self.options)
 
             if error := isolation.error_of(compile_in_the_child):
