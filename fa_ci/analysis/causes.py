@@ -48,7 +48,11 @@ def opening(description: str) -> str:
 
 
 def _normal(description: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(description.split()))
+    return unicodedata.normalize("NFC", " ".join(without_line_numbers(description).split()))
+
+
+def without_line_numbers(text: str) -> str:
+    return re.sub(r'(\.py"?)(:\d+)+|(?<=\bline )\d+', lambda found: found[1] or "", text)
 
 
 def is_no_worse(seen: str, now: str) -> bool:

@@ -77,6 +77,11 @@ def _arch_of_tests(result: Result) -> str | None:
     return result.archs[0] if result.device == "emulated" and result.archs else result.environment.gpu_arch
 
 
+def _name(stage: str, test: str | None) -> str | None:
+    """A compiled region is named by its place, and may move."""
+    return test and (causes.without_line_numbers(test) if stage == "compile" and "::" not in test else test)
+
+
 class KnownFailures:
     """The entries that apply to one run."""
 
@@ -86,7 +91,8 @@ class KnownFailures:
         self.entries = [each for each in entries if all(getattr(each, key) in (None, value) for key, value in scope)]
         self._by_name: dict[tuple[str | None, ...], list[KnownFailure]] = defaultdict(list)
         for entry in self.entries:
-            self._by_name[entry.test, entry.kernel, entry.finding, entry.settings].append(entry)
+            test = _name(entry.stage, entry.test)
+            self._by_name[test, entry.kernel, entry.finding, entry.settings].append(entry)
 
     def about(self, failure: Failure) -> list[KnownFailure]:
         """Return the entries for this test or configuration, however they say that it fails."""
@@ -94,7 +100,9 @@ class KnownFailures:
         return [
             entry
             for settings in dict.fromkeys([subject.settings, None])
-            for entry in self._by_name.get((subject.test, subject.kernel, subject.finding, settings), ())
+            for entry in self._by_name.get(
+                (_name(subject.stage, subject.test), subject.kernel, subject.finding, settings), ()
+            )
             if (entry.kernel or entry.stage == subject.stage)
             and entry.arch in (None, subject.arch)
             and entry.suite in (None, subject.suite)

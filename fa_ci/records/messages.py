@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from fa_ci.records.variables import EVENTS_VARIABLE
+from fa_ci.records.variables import EVENTS_VARIABLE, value_of
 
 
 @dataclass
@@ -42,7 +42,7 @@ def append(path: str | Path, message: Message) -> None:
 
 def emit(event: Message) -> None:
     """Tell the host, if one is listening."""
-    if path := os.environ.get(EVENTS_VARIABLE):
+    if path := value_of(EVENTS_VARIABLE):
         append(path, event)
 
 

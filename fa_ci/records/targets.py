@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 from dataclasses import asdict, dataclass
 from typing import Literal
 
-from fa_ci.records.variables import EMULATED_VARIABLE, EMULATION_VARIABLE
+from fa_ci.records.variables import EMULATED_VARIABLE, EMULATION_VARIABLE, value_of
 
 # execute: kernels run on the CPU. compile: they are compiled and not run.
 # time: a benchmark on the CPU, which must stop rather than time an emulated kernel.
@@ -62,7 +61,7 @@ class Emulation:
 
     @classmethod
     def current(cls) -> Emulation | None:
-        text = os.environ.get(EMULATION_VARIABLE)
+        text = value_of(EMULATION_VARIABLE)
         if not text:
             return None
         fields = json.loads(text)

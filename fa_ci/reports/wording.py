@@ -225,7 +225,7 @@ def _not_emulated(result: Result) -> list[str]:
         + [
             f"A part of the program did not run, because {CANNOT_EMULATE} {gap}."
             for gap in result.not_emulated
-            if gap not in tests_by_gap
+            if gap not in tests_by_gap and not any(gap in stop.message for stop in result.incomplete)
         ]
     )
 

@@ -16,7 +16,7 @@ from fa_ci.execution.commands import as_typed, has_several_commands, shell
 from fa_ci.execution.log import Log
 from fa_ci.machine import capacity
 from fa_ci.planning.job import Job
-from fa_ci.records.events import Compiled, Compiling, Event, GapMet, Raised, StoppedEarly, Unseen, of_kind
+from fa_ci.records.events import Compiled, Compiling, Event, Raised, StoppedEarly, Unseen, of_kind
 from fa_ci.records.result import BROKEN, Incomplete, Kernel, Result
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation, Target
@@ -159,7 +159,7 @@ class Compilation:
                 self._add(event.key, replace(event.kernel, triton=triton))
             elif isinstance(event, Compiling):
                 self.progress.update(f"{event.kernel} for {target.arch}: {event.done} of {event.total} configurations")
-            elif not isinstance(event, Unseen | GapMet):
+            elif not isinstance(event, Unseen):
                 self._collector(event)
 
         def stop(what: str, why: str, *, tolerated: bool = False, unseen: bool = False) -> Incomplete:

@@ -44,6 +44,7 @@ def test_a_run_of_nothing_but_gaps_is_not_green(project):
 
 GOING_ON = """
 import contextlib, os, pytest, subprocess, sys, torch, small_kernels, needs_a_gpu
+from unittest import mock
 
 def test_an_error_on_every_device():
     torch.ones(4, device="cuda") & torch.ones(4, device="cuda")
@@ -64,6 +65,12 @@ def test_after_a_launch(falls_back):
         x = small_kernels.double() if falls_back else x
     assert x[0].item() == 3
 
+def test_with_no_environment():
+    with mock.patch.dict(os.environ, clear=True):
+        subprocess.run([sys.executable, "-c", "import torch; assert torch.cuda.is_available()"], check=True)
+        with contextlib.suppress(Exception):
+            torch.cuda.CUDAGraph()
+
 def test_a_child_with_no_environment():
     subprocess.run(["env", "-i", sys.executable, "-c", "import torch, time; time.sleep(1)"], check=True)
 """
@@ -78,6 +85,7 @@ def test_a_real_failure_is_no_gap_and_what_did_not_run_is_named(project):
         "test_after_a_question[3]": "failed",
         "test_after_a_launch[True]": "failed",
         "test_after_a_launch[False]": "unsupported",
+        "test_with_no_environment": "unsupported",
         "test_a_child_with_no_environment": "passed",
     }
     assert "cannot emulate `n_regs`" in done.stdout

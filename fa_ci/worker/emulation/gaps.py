@@ -17,9 +17,8 @@ from fa_ci.records.events import GapMet
 from fa_ci.records.messages import emit
 from fa_ci.records.suites import CANNOT_EMULATE
 from fa_ci.records.targets import Emulation
+from fa_ci.records.variables import AT_THE_START, GAP_LOG_VARIABLE, value_of
 from fa_ci.worker.tracebacks import places
-
-_LOG_VARIABLE = "FA_CI_GAP_LOG"
 
 # What others raise when they look for the GPU that the package was told about. None of it is said on a real GPU.
 _SIGNS = {
@@ -87,7 +86,7 @@ def note_a_finished_launch() -> None:
 
 
 def _log(met: Met) -> None:
-    if (log := os.environ.get(_LOG_VARIABLE)) and os.path.exists(log):
+    if (log := value_of(GAP_LOG_VARIABLE)) and os.path.exists(log):
         with open(log, "a", encoding="utf-8") as file:
             file.write(json.dumps(vars(met)) + "\n")
 
@@ -143,8 +142,8 @@ def in_the_way(met: Sequence[Met], error: BaseException | None, *, has_compared_
 @contextlib.contextmanager
 def logging() -> Iterator[Log]:
     with tempfile.NamedTemporaryFile(prefix="fa-ci-gaps-") as file:
-        os.environ[_LOG_VARIABLE] = file.name
+        os.environ[GAP_LOG_VARIABLE] = AT_THE_START[GAP_LOG_VARIABLE] = file.name
         try:
             yield Log(Path(file.name))
         finally:
-            os.environ.pop(_LOG_VARIABLE, None)
+            os.environ.pop(GAP_LOG_VARIABLE, None)

@@ -1,4 +1,7 @@
-"""Keeps a child that is given an environment of its own under emulation. Else it would see no GPU, and skip."""
+"""Keeps a child that is given an environment of its own under emulation. Else it would see no GPU, and skip.
+
+A child that gets past this, as after `env -i`, is named by `escapes`.
+"""
 
 from __future__ import annotations
 
@@ -11,8 +14,9 @@ from typing import Any
 from fa_ci.records import variables
 
 _HANDED_ON = (
-    *(variables.EVENTS_VARIABLE, variables.WORKER_VARIABLE, variables.EMULATION_VARIABLE, "FA_CI_GAP_LOG"),
+    *(variables.EVENTS_VARIABLE, variables.WORKER_VARIABLE, variables.EMULATION_VARIABLE),
     *(variables.TEST_VARIABLE, variables.EMULATED_VARIABLE, variables.EXECUTOR_CACHE_VARIABLE),
+    variables.GAP_LOG_VARIABLE,
     *("TRITON_INTERPRET", "TRITON_CACHE_DIR", "CUDA_VISIBLE_DEVICES"),
 )
 
@@ -24,11 +28,11 @@ def install(subprocess: ModuleType) -> None:
     @functools.wraps(start)
     def start_with_ours(*args: Any, **kwargs: Any) -> None:
         call = signature.bind(*args, **kwargs)
-        env = call.arguments.get("env")
-        if env is not None and variables.EMULATION_VARIABLE not in env:
-            call.arguments["env"] = {**env, **{name: os.environ[name] for name in _HANDED_ON if name in os.environ}}
-            path = [os.environ.get("PYTHONPATH"), env.get("PYTHONPATH")]
-            call.arguments["env"]["PYTHONPATH"] = os.pathsep.join(str(each) for each in path if each)
+        env = os.environ if call.arguments.get("env") is None else call.arguments["env"]
+        if variables.EMULATION_VARIABLE not in env:
+            ours = {name: value for name in _HANDED_ON if (value := variables.value_of(name)) is not None}
+            path = dict.fromkeys([variables.value_of("PYTHONPATH"), env.get("PYTHONPATH")])
+            call.arguments["env"] = {**env, **ours, "PYTHONPATH": os.pathsep.join(str(each) for each in path if each)}
         start(*call.args, **call.kwargs)
 
     subprocess.Popen.__init__ = start_with_ours

@@ -21,6 +21,7 @@ def described(message):
         ("cosine similarity 0.9", "cosine similarity 0.88", True),
         ("got 0.98, wanted 0.99", "got 0.5, wanted 0.99", False),
         ("got 0.3", "got -0.3", False),
+        ("an illegal access, at k.py:12", "an illegal access, at k.py:14", True),
         ("needs 98304 bytes", "needs 131072 bytes", False),
         ("no /tmp/a/x.py at 0x7f00", "no /var/b/x.py at 0x7e11", True),
         ("KeyError\nat a.py:3: f()", "KeyError\nat a.py:9: f()", True),
