@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from fa_ci.records.conformance import FEATURES, FUNCTION_NAMES, ONLY_REQUIRED_BY_NAME
+from fa_ci.records.conformance import FEATURES, FUNCTION_NAMES
 from fa_ci.records.result import BROKEN, Case, CaseStatus
 
 _FUNCTIONS = frozenset(FUNCTION_NAMES)
@@ -86,10 +86,8 @@ def _blame(cases: Sequence[Case], counts: Counts, uses: Counter[str], ran: set[s
 
 def missing(cases: Sequence[Case], required: Collection[str]) -> list[str]:
     """Return the required features that are not fully there. One that is required by name must also have run."""
-    tried = [case for case in cases if not case.needs_gpu]
-    names = [name for name in _lacking(tried) if name in required]
-    if "all" in required:
-        names += _lacking([case for case in tried if not ONLY_REQUIRED_BY_NAME.intersection(case.features)])
+    tried = [case for case in cases if not case.needs_gpu and not (case.status == "skipped" and "fp8" in case.features)]
+    names = [name for name in _lacking(tried) if name in required or "all" in required]
     ran = {name for case in cases if case.status in ("passed", *BROKEN) for name in case.features}
     return list(dict.fromkeys(names + [name for name in required if name != "all" and name not in ran]))
 

@@ -9,11 +9,9 @@ from fa_ci.errors import InfrastructureError
 
 
 @click.command(short_help="Find the first Triton on which a package fails.")
-@options.job
+@options.of_a_request("bisect")
 @click.option("--good", required=True, metavar="REF", help="A Triton release or commit on which the package passes.")
 @click.option("--bad", required=True, metavar="REF", help="One on which it fails.")
-@options.stages
-@options.benchmarks
 @options.out
 def bisect(good: str, bad: str, out: Path | None, verbose: bool, **request: Any) -> None:
     """Find the first Triton release, or commit, on which a package fails to compile or to pass its tests.

@@ -8,16 +8,15 @@ from fa_ci.errors import UsageError
 
 
 @click.command(cls=output.WritesAResult, short_help="Build a platform's image, or a package's wheels.")
-@options.job
-@options.triton
+@options.of_a_request("build")
 @click.option("--push", is_flag=True, help="Push the image, and print its name by digest.")
 @click.option("--registry", metavar="REPOSITORY", help="Where to push.  [default: the platform's `registry`]")
-@options.image
 @click.option("--out", type=options.FOLDER, help="Build the package's wheels into this folder, for `run --wheels`.")
 def build(push: bool, registry: str | None, out: Path | None, verbose: bool, **asked: Any) -> None:
     """Build a platform's Docker image, and print its tag. With --out, build a compiled package; it needs no GPU."""
     from fa_ci.flows import build as flow
-    from fa_ci.planning.job import Request, pinned
+    from fa_ci.planning.job import pinned
+    from fa_ci.request import Request
 
     output.supersede(out)
     config, request = options.load_config(), Request(config_file=options.named_config(), **asked)

@@ -22,8 +22,8 @@ class _Api(click.Choice):  # type: ignore[type-arg]
 
 @click.command(cls=output.WritesAResult, short_help="Judge an attention module against a reference.")
 @click.argument("module")
-@options.tier
-@options.device
+@options.named("tier")
+@options.named("device")
 @click.option(
     "--api",
     type=_Api(apis.BUNDLED),

@@ -9,10 +9,10 @@ from fa_ci.cli import options, output
 
 @click.command(short_help="Say whether this machine can run a platform.")
 @click.option("--platform", default="native", show_default=True, metavar="NAME", help="What the machine is to run.")
-@options.archs
-@options.engine
-@options.device
-@options.triton
+@options.named("archs")
+@options.named("engine")
+@options.named("device")
+@options.named("triton")
 @click.option("--quick", is_flag=True, help="Leave out the kernel, for which an environment may have to be built.")
 @click.option(
     "--deadline", type=click.FloatRange(0.01, 86400), default=120, show_default=True, help="Seconds for the kernel."

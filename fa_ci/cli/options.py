@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import MISSING
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from fa_ci import engine_table
-from fa_ci.records.problems import Peer
-from fa_ci.records.result import STAGES
+from fa_ci.request import Declared, Request, declared
 
 if TYPE_CHECKING:
     from fa_ci.config.model import Config
@@ -35,63 +34,48 @@ remember_config = click.option(
     expose_value=False,
     help="Your configuration.  [default: ./fa-ci.yaml, if there is one]",
 )
-platform = click.option("--platform", required=True, metavar="NAME", help="Where to check; `fa-ci list` names them.")
-triton = click.option("--triton", metavar="REF", help="A Triton release or commit, in place of the platform's pin.")
-tier = click.option("--tier", type=click.Choice(["quick", "full"]), default="quick", show_default=True)
-device = click.option(
-    "--device",
-    type=click.Choice(["auto", "gpu", "emulate"]),
-    default="auto",
-    help="auto: the vendor's GPU if one is here, else emulation.",
-)
-archs = click.option("--arch", "archs", multiple=True, metavar="ARCH", help="In place of the platform's; repeatable.")
-engine = click.option(
-    "--engine",
-    type=click.Choice(engine_table.choices()),
-    default="auto",
-    help="auto: Docker if it answers and the GPU or the base image is here, Apptainer for a SIF file, else the host.",
-)
-stages = click.option(
-    "--stage", "stages", type=click.Choice(STAGES), multiple=True, help="Only this and what it needs; repeatable."
-)
-image = click.option("--image", metavar="NAME", help="Run in this image, which `fa-ci build --push` made.")
 out = click.option("--out", type=FOLDER, help="Where to leave the results.  [default: a new folder in the cache]")
 verbose = click.option("-v", "--verbose", is_flag=True, help="Show the commands' output as it comes.")
 
+_PATHS = {
+    "folder": EXISTING_FOLDER,
+    "results": click.Path(exists=True, path_type=Path),
+    "file": click.Path(dir_okay=False, path_type=Path),
+}
 
-history = click.option(
-    "--history", type=click.Path(dir_okay=False, path_type=Path), help="The history file to add benchmarks to."
-)
 
-
-def benchmarks(function: F) -> F:
-    peers = click.Choice([*get_args(Peer), "none"])
-    function = click.option(
-        "--peer", "peers", type=peers, multiple=True, help="Time only these beside it; repeatable."
-    )(function)
+def _as_an_option(each: Declared) -> Callable[[F], F]:
+    if each.field == "config_file":
+        return remember_config
+    kind = _PATHS[each.option.path] if each.kind is Path else getattr(each.kind, "parse", each.kind)
     return click.option(
-        "--grid", "grids", multiple=True, metavar="NAME", help="The microbenchmark's cases; repeatable."
-    )(function)
+        each.option.name,
+        each.field,
+        metavar=each.option.flag.partition(" ")[2] or None,
+        type=click.Choice(each.choices) if each.choices else kind,
+        is_flag=each.kind is bool,
+        multiple=each.is_many,
+        help=each.option.help + (" Repeatable." if each.is_many else ""),
+        **{"required": True} if each.default is MISSING else {"default": each.default},
+    )
 
 
-def job(function: F) -> F:
-    """Add the options that choose a package and a platform, and where they run."""
-    options = [
-        platform,
-        click.option("--package", metavar="NAME", help="What to check.  [default: your only one, or fa-kernels]"),
-        click.option("--source", type=EXISTING_FOLDER, help="A checkout to use in place of the package's source."),
-        click.option("--ref", metavar="REF", help="Another revision of the package."),
-        tier,
-        archs,
-        click.option("--flag", "flags", multiple=True, metavar="NAME=VALUE", help="Set a build flag; repeatable."),
-        engine,
-        device,
-        remember_config,
-        verbose,
-    ]
-    for option in reversed(options):
-        function = option(function)
-    return function
+def named(field: str) -> Callable[[F], F]:
+    """Return one of a run's options, for a command that makes no `Request`."""
+    return _as_an_option(next(each for each in declared() if each.field == field))
+
+
+def of_a_request(command: str) -> Callable[[F], F]:
+    """Add all the options that `Request` declares for the command."""
+
+    def add(function: F) -> F:
+        function = verbose(function)
+        for each in reversed(list(declared())):
+            if command in each.option.commands:
+                function = _as_an_option(each)(function)
+        return function
+
+    return add
 
 
 def _repository(context: click.Context, parameter: click.Parameter, value: str) -> str:
@@ -140,7 +124,7 @@ def load_config(file: Path | None = None) -> "Config":
 
 
 def resolve_job(**options: Any) -> "tuple[Config, Job]":
-    from fa_ci.planning.job import Request, resolve
+    from fa_ci.planning.job import resolve
 
     config = load_config()
     return config, resolve(config, Request(config_file=named_config(), **options))

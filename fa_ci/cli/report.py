@@ -18,7 +18,7 @@ EXPORTS = ("csv", "pytorch-v3", "github-action-benchmark", "github-action-benchm
 )
 @click.option("--out", type=options.FOLDER, help="Keep the merged results and their reports here.")
 @click.option("--comment", is_flag=True, help="Keep a comment up to date on the plan's pull request.")
-@options.history
+@options.named("history")
 @click.option("--open", "show", is_flag=True, help="Show report.html in a browser.")
 def report(
     folders: tuple[Path, ...],

@@ -30,7 +30,7 @@ DEFAULT_ARCH = "sm_90"
     help="Of compute-sanitizer; repeatable.  [default: memcheck]",
 )
 @click.option("--triton", metavar="REF", help="A release or commit.  [default: yours]")
-@options.tier
+@options.named("tier")
 @options.out
 @options.remember_config
 @options.verbose

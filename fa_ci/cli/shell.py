@@ -9,9 +9,7 @@ from fa_ci.cli import options
 @click.command(
     context_settings={"allow_interspersed_args": False}, short_help="Open a shell in the environment of a run's tests."
 )
-@options.job
-@options.triton
-@options.image
+@options.of_a_request("shell")
 @click.argument("command", nargs=-1)
 def shell(command: tuple[str, ...], verbose: bool, **request: Any) -> None:
     """Open a shell, or run COMMAND, in the environment of a run's tests.

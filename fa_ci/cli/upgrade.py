@@ -8,10 +8,8 @@ from fa_ci.cli import options, output
 
 
 @click.command(short_help="Say what another Triton would change.")
-@options.job
+@options.of_a_request("upgrade")
 @click.option("--triton", required=True, metavar="REF", help="The release or commit to try, or `latest`.")
-@options.stages
-@options.benchmarks
 @options.out
 def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
     """Run a package on the platform's Triton and on another, and say what changed.

@@ -7,9 +7,9 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from fa_ci.config import load, nodes
 from fa_ci.config.fields import Model, matching
-from fa_ci.config.packages import Tier
 from fa_ci.records.findings import KINDS
 from fa_ci.records.result import Device, Evidence
+from fa_ci.request import Tier
 
 MAX_BYTES = 16 << 20
 KEYS_OF_EVIDENCE = ("part", "function", "statement", "evidence")

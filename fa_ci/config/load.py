@@ -75,7 +75,9 @@ def _references(config: Config) -> Iterator[tuple[KeyPath, Callable[[], object]]
     for name, rows in config.matrices.items():
         for index, row in enumerate(rows):
             yield from _row_references(config, ("matrices", name, index), row)
-            yield from ((("matrices", name, index, "grids"), partial(config.grid, grid)) for grid in row.grids)
+            yield from (
+                (("matrices", name, index, "grids"), partial(config.grid, grid)) for grid in row.options["grids"]
+            )
             for at, exclusion in enumerate(row.exclude):
                 yield from _row_references(config, ("matrices", name, index, "exclude", at), exclusion)
 

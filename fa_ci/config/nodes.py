@@ -81,8 +81,7 @@ def read_text(file: Path, max_bytes: int) -> str:
     if len(data) > max_bytes:
         raise UsageError(f"{file}: larger than the limit of {max_bytes:,} bytes")
     try:
-        # 0x1A at the end is the end-of-file mark of old Windows tools.
-        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data))).rstrip("\x1a")
+        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise UsageError(f"{file}:{line}: not UTF-8 or UTF-16. Save the file as UTF-8.") from None

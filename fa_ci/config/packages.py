@@ -28,11 +28,9 @@ from fa_ci.config.timeouts import Timeouts
 from fa_ci.errors import UsageError, suggest
 from fa_ci.records import apis
 from fa_ci.records.conformance import FEATURES, SUITE
-from fa_ci.records.problems import Peer
 from fa_ci.records.result import MIN_EFFECT
+from fa_ci.request import PeerOrNone, Tier
 
-Tier = Literal["quick", "full"]
-PeerOrNone = Literal[Peer, "none"]
 CommandOrOff = Annotated[Literal[False] | Command | None, BeforeValidator(off_or_text)]
 
 

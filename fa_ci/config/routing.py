@@ -1,25 +1,19 @@
 """Which jobs there are, and which runners take them."""
 
 import fnmatch
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
 from fa_ci import engine_table
 from fa_ci.config.fields import GitRef, Many, Model, matching
-from fa_ci.config.packages import Tier
 from fa_ci.config.platforms import Vendor
-from fa_ci.records.result import StageName
 from fa_ci.records.shards import MAX_SHARDS
+from fa_ci.request import EngineChoice, declared
 
 MAX_MINUTES = 5 * 24 * 60  # the longest that GitHub lets a self-hosted job run
 
 RepositoryPattern = Annotated[str, matching(r"\*|[\w.*?-]+/[\w.*?-]+", "OWNER/NAME, with * and ? as wildcards")]
-
-if TYPE_CHECKING:
-    EngineChoice = str
-else:
-    EngineChoice = Literal[tuple(engine_table.choices())]
 
 
 def names(pattern: str, repository: str) -> bool:
@@ -65,7 +59,18 @@ class Exclusion(Model):
     flags: dict[str, Many[str]] = Field(default_factory=dict)
 
 
-class MatrixRow(Model):
+_OPTIONS: dict[str, Any] = {
+    each.field: (Many[each.kind] if each.is_many else each.kind, each.default)  # type: ignore[name-defined]
+    for each in declared()
+    if each.option.is_a_row_key
+}
+if TYPE_CHECKING:
+    _WithOptions = Model
+else:
+    _WithOptions = create_model("_WithOptions", __base__=Model, **_OPTIONS)
+
+
+class MatrixRow(_WithOptions):
     """A job for each combination of its lists."""
 
     platform: Many[str] = Field(min_length=1)
@@ -75,8 +80,10 @@ class MatrixRow(Model):
     flags: dict[str, Annotated[Many[str], Field(min_length=1)]] = Field(default_factory=dict)  # in place of all values
     exclude: tuple[Exclusion, ...] = ()
     repository: RepositoryPattern | None = None
-    tier: Tier = "quick"
-    stages: Many[StageName] = ()
-    grids: Many[str] = ()
     shards: int = Field(default=1, ge=1, le=MAX_SHARDS)
     timeout_minutes: int = Field(default=120, ge=1, le=MAX_MINUTES)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Return what it sets of a run's options."""
+        return {name: getattr(self, name) for name in _OPTIONS}

@@ -12,9 +12,10 @@ from fa_ci.environments import pip_settings
 from fa_ci.errors import FaCiError, UsageError
 from fa_ci.execution.log import Log
 from fa_ci.flows.run import execute
-from fa_ci.planning.job import Request, resolve
+from fa_ci.planning.job import resolve
 from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
+from fa_ci.request import Request
 from fa_ci.runs.recording import Recording
 
 

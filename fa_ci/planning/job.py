@@ -2,93 +2,26 @@
 
 import hashlib
 import json
-import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from fa_ci import engine_table
 from fa_ci.config.grids import GridRow, Peak
 from fa_ci.config.model import Config, look_up
-from fa_ci.config.packages import Package, PeerOrNone, Source, Tier
+from fa_ci.config.packages import Package, Source
 from fa_ci.config.platforms import Platform, TritonPin
 from fa_ci.errors import UsageError
 from fa_ci.records.problems import Problem
 from fa_ci.records.result import CHECK_STAGES, SETUP_STAGES, STAGES, StageName
 from fa_ci.records.shards import Shard
 from fa_ci.records.targets import Target
+from fa_ci.request import Request, Tier
 
 M = TypeVar("M", bound=BaseModel)
 
 _DEFAULT_GRIDS = {"quick": ("quick",), "full": ("quick", "variants", "varlen", "decode")}
-
-
-@dataclass(frozen=True)
-class Request:
-    """The options of `fa-ci run`, as typed."""
-
-    platform: str
-    package: str | None = None
-    source: Path | None = None
-    ref: str | None = None
-    tier: Tier = "quick"
-    stages: tuple[StageName, ...] = ()
-    archs: tuple[str, ...] = ()
-    engine: str = engine_table.AUTO
-    device: Literal["auto", "gpu", "emulate"] = "auto"
-    triton: str | None = None
-    config_file: Path | None = None
-    shard: Shard | None = None
-    baseline: Path | None = None
-    strict: bool = False
-    baseline_excuses: bool = True  # not if it is only some earlier run of the branch
-    durations: Path | None = None
-    image: str | None = None
-    grids: tuple[str, ...] = ()
-    peers: tuple[PeerOrNone, ...] = ()
-    against: str | None = None
-    history: Path | None = None
-    flags: tuple[str, ...] = ()  # NAME=VALUE
-    wheels: Path | None = None
-    keep_wheels: Path | None = None  # set by `fa-ci build`
-
-    def command(self, name: Literal["run", "shell"] = "run") -> str:
-        """Return the command line that makes this request, or opens its environment."""
-        words = ["fa-ci", name, "--platform", self.platform]
-        options: dict[str, Sequence[object]] = {
-            "config": [self.config_file],
-            "package": [self.package],
-            "source": [self.source],
-            "ref": [self.ref],
-            "triton": [self.triton],
-            "tier": [] if self.tier == "quick" else [self.tier],
-            "arch": self.archs,
-            "flag": self.flags,
-        }
-        if name == "run":
-            options |= {
-                "stage": self.stages,
-                "shard": [self.shard],
-                "grid": self.grids,
-                "peer": self.peers,
-                "against": [self.against],
-                "baseline": [self.baseline],
-                "durations": [self.durations],
-            }
-        options |= {
-            "image": [self.image],
-            "wheels": [self.wheels] if name == "run" else [],
-            "engine": [] if self.engine == engine_table.AUTO else [engine_table.for_repeating(self.engine)],
-            "device": [] if self.device == "auto" else [self.device],
-        }
-        for option, values in options.items():
-            words += [word for value in values if value for word in (f"--{option}", str(value))]
-        if self.strict and name == "run":
-            words.append("--strict")
-        return shlex.join(words)
 
 
 @dataclass(frozen=True)

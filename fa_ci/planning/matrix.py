@@ -10,7 +10,7 @@ from fa_ci.config import routing
 from fa_ci.config.model import Config, look_up
 from fa_ci.config.routing import Exclusion, MatrixRow
 from fa_ci.errors import UsageError, suggest
-from fa_ci.planning.job import Request
+from fa_ci.request import Request
 
 MAX_COMBINATIONS = 10_000  # of one row, before its excludes
 
@@ -66,16 +66,8 @@ def expand(config: Config, rows: Sequence[MatrixRow]) -> Iterator[Entry]:
         for platform, (package, flags), arch, triton in itertools.product(row.platform, builds, arch_names, tritons):
             archs = (config.target(arch),) if arch else ()
             vendor = config.platform(platform).vendor
-            request = Request(
-                platform,
-                package,
-                tier=row.tier,
-                stages=row.stages,
-                grids=row.grids,
-                archs=tuple(target.arch for target in archs),
-                triton=triton,
-                flags=flags,
-            )
+            named = tuple(target.arch for target in archs)
+            request = Request(platform, package=package, archs=named, triton=triton, flags=flags, **row.options)
             # A row can list both vendors, and each platform takes its own architectures.
             suits = all(vendor in (target.vendor, "native") for target in archs)
             if suits and not any(_excludes(config, each, request) for each in row.exclude):

@@ -1,19 +1,24 @@
 """The contents of `plan.json`: the jobs of one workflow run, and where each runs."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
 
 from fa_ci import engine_table
-from fa_ci.config.packages import Tier
-from fa_ci.config.routing import EngineChoice
-from fa_ci.planning.job import Request
 from fa_ci.records.result import StageName
 from fa_ci.records.shards import Shard
+from fa_ci.request import EngineChoice, Request, Tier, declared
 
 FORMAT = 1
 FILE = "plan.json"
 BASELINE = "baseline"  # the folder beside it that holds the base's results
+_OWN_FIELDS = (
+    *("platform", "package", "archs", "triton", "tier", "stages", "shard"),
+    *("engine", "device", "source", "ref", "grids", "flags"),
+)
+_REQUEST = TypeAdapter(Request)
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,23 @@ class PlannedJob:
     image: str | None = None  # the platform's base image
     container_options: str = ""  # where the workflow starts the job in that image, or in the one that was built
     sbatch: tuple[str, ...] = ()  # the options of its rule, for `fa-ci submit`
+    options: dict[str, Any] = field(default_factory=dict)  # those of its request that have no field here
+
+    @classmethod
+    def of(cls, request: Request, **more: Any) -> "PlannedJob":
+        asked = {each.field: getattr(request, each.field) for each in declared()}
+        asked |= {"shard": str(request.shard or Shard()), "source": request.source and str(request.source)}
+        stored = _REQUEST.dump_python(
+            replace(request, shard=None, config_file=None), mode="json", exclude_defaults=True
+        )
+        others = {name: value for name, value in stored.items() if name not in _OWN_FIELDS}
+        return cls(**{name: asked[name] for name in _OWN_FIELDS} | more, command=request.command(), options=others)
 
     def request(self, config_file: Path | None) -> Request:
-        shared = {each.name: getattr(self, each.name) for each in fields(Request) if hasattr(self, each.name)}
-        del shared["image"]  # a request's is one that fa-ci has built
         shard = Shard.parse(self.shard)
-        shared |= {"source": self.source and Path(self.source), "shard": shard if shard.count > 1 else None}
-        return Request(**shared, config_file=config_file)
+        own = {name: getattr(self, name) for name in _OWN_FIELDS} | {"shard": None}
+        request = _REQUEST.validate_python(own | self.options)
+        return replace(request, shard=shard if shard.count > 1 else None, config_file=config_file)
 
 
 @dataclass(frozen=True)

@@ -108,16 +108,14 @@ class Planner:
             raise UsageError(f"a workflow cannot start {job.platform.image}. Give its rule `engine: apptainer`.")
         options = job_containers.options(job.platform, on_gpu=device == "gpu") if is_started_in_the_image else ""
         for shard, job_id in zip(shards, ids, strict=True):
-            planned = PlannedJob(
+            planned = PlannedJob.of(
+                replace(request, shard=shard if shard.count > 1 else None),
                 id=job_id,
                 name=name_of(job, shard),
                 labels=["Slurm"] if self.for_slurm else list(rule.labels),
                 timeout_minutes=entry.row.timeout_minutes,
-                command=replace(request, shard=shard if shard.count > 1 else None).command(),
                 variant=job.variant,
                 package=job.package_name,
-                shard=str(shard),
-                source="." if is_checkout else None,
                 submodules=submodules,
                 build=build.id if build else None,
                 prebuilt=bool(build and build.wheels_for),
@@ -126,7 +124,6 @@ class Planner:
                 image=job.platform.image,
                 container_options=options,
                 sbatch=_sbatch(job, rule, on_gpu=device == "gpu") if self.for_slurm else (),
-                **{key: getattr(request, key) for key in _AS_REQUESTED},
             )
             plan.jobs.append(planned)
 
@@ -168,9 +165,6 @@ class Planner:
         """Compare by name alone, because a fork has another owner."""
         name = re.split(r"[/:]", (source.git or "").rstrip("/"))[-1].removesuffix(".git")
         return name.lower() == self.repository.partition("/")[2].lower()
-
-
-_AS_REQUESTED = ("platform", "archs", "triton", "tier", "stages", "grids", "flags", "engine", "device", "ref")
 
 
 def _engine(job: Job, rule: RunnerRule, *, has_a_build: bool) -> str:

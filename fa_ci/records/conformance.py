@@ -12,8 +12,6 @@ SUITE = "conformance"
 
 FUNCTIONS = FUNCTIONS_OF["flash-attn"] | FUNCTIONS_OF["sdpa"]  # by form
 MLA = frozenset({"mla-prefill", "mla-decode"})
-# `required: all` does not cover these, so that it means in every release what it meant in the first.
-ONLY_REQUIRED_BY_NAME = MLA | {"sinks", "fp8", "freed-pages"}
 _HUGE = ("huge_batch", "huge_row", "huge_head")
 _EXTREME = ("large", "negative", "rising")
 _WORDS = {

@@ -21,6 +21,7 @@ class Entry:
     traceback: str = ""
     blocks: bool = True
     is_known: bool = False
+    is_a_warning: bool = False
 
 
 def of(result: Result, *, brief: bool = False) -> list[Entry]:
@@ -68,6 +69,7 @@ def _of_finding(finding: Finding) -> Entry:
         advice=findings.advice(finding),
         blocks=finding.blocks,
         is_known=bool(finding.known),
+        is_a_warning=finding.severity == "warning",
     )
 
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fa_ci.records.result import Case, Change, Trend
+from fa_ci.records.result import Case, Change, Finding, Trend
 from fa_ci.reports import html
 from fa_ci.reports.overview import Overview
 from tests.support.reports import result_with
@@ -68,3 +68,13 @@ def test_the_page_follows_the_colour_scheme_and_fits_a_phone(show):
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_warnings_stand_apart_and_sentences_need_no_scrolling(show):
+    warning = Finding("int32-offset", "warning", "k", "k.py:3", "A long sentence. " * 40)
+    page = show(result_with("Another one. " * 40, findings=[warning]))
+    assert page.locator("h3:text('Warnings') ~ article b").all_inner_texts() == [
+        "warning: k has a 32-bit offset that large tensors will wrap"
+    ]
+    assert page.evaluate("[...document.querySelectorAll('article pre')].every((e) => e.scrollWidth <= e.clientWidth)")
+    assert "Triton Triton" not in page.inner_text("body")

@@ -60,11 +60,11 @@ def test_a_feature_that_is_always_refused_stays_unsupported_if_another_fault_com
     assert found["dim-under-16"].was_checked
 
 
-def test_all_does_not_cover_what_has_to_be_required_by_name():
+def test_all_covers_every_feature_that_is_tried():
     cases = [case("dense:q=4,k=4", "passed"), case("dense:q=4,k=4,sinks", "unsupported")]
-    cases.append(case("dense:q=4,k=4,dim=192,v_dim=128", "unsupported"))
-    assert missing(cases, ["all"]) == []
-    assert missing(cases, ["all", "sinks"]) == ["sinks"]
+    cases.append(case("dense:q=4,k=4,bf16,fp8=tensor", "skipped"))
+    cases.append(case("dense:q=4,k=4,bf16", "passed"))
+    assert missing(cases, ["all"]) == ["sinks"]
 
 
 def test_empty_sequences_alone_check_nothing_of_kernels_that_need_a_gpu():

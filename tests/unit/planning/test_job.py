@@ -1,5 +1,6 @@
 from fa_ci.config.load import load
-from fa_ci.planning.job import Request, resolve
+from fa_ci.planning.job import resolve
+from fa_ci.request import Request
 
 
 def test_a_stage_brings_what_it_needs():
