@@ -42,23 +42,23 @@ def start(emulation: Emulation) -> None:
     if emulation.target:
         escapes.mark_this_process()
         _patch("torch", "compilers.inductor", emulation)  # first, because the others can import Inductor's settings
-        _patch("torch", "emulation.tensors", emulation)
-        _patch("torch", "emulation.extensions", emulation)
+        _patch("torch", "device.tensors", emulation)
+        _patch("torch", "device.extensions", emulation)
         _patch("cutlass.base_dsl.env_manager", "compilers.cute", emulation, "configure")
         _patch("cutlass.base_dsl.dsl", "compilers.cute", emulation, "take_over_kernels")
         _patch("cutlass.cute.runtime", "compilers.cute", emulation, "show_tensors_on_the_gpu")
-    _patch("triton", "emulation.triton_driver", emulation)
+    _patch("triton", "launches.driver", emulation)
     if emulation.mode == "compile":
         _patch("triton", "compilers.triton.launches", emulation)
-        _patch("torch", "emulation.early_stops", emulation)
+        _patch("torch", "skipping.early_stops", emulation)
         for library in ("torch", "numpy.testing", "numpy", "triton.testing"):
-            _patch(library, "emulation.comparisons", emulation)
+            _patch(library, "skipping.comparisons", emulation)
     else:
-        _patch("triton.runtime.jit", "emulation.launches", emulation, "keep_jit_functions")
-        _patch("triton", "emulation.launches", emulation)
+        _patch("triton.runtime.jit", "launches", emulation, "keep_jit_functions")
+        _patch("triton", "launches", emulation)
     if emulation.sanitize and emulation.mode == "execute":
-        _patch("torch", "emulation.sanitizer.torch_calls", emulation)
-        _patch("triton", "emulation.sanitizer", emulation)
+        _patch("torch", "sanitizer.torch_calls", emulation)
+        _patch("triton", "sanitizer", emulation)
 
 
 def after_site() -> None:
@@ -79,7 +79,7 @@ if os.environ.get(SUITE_VARIABLE):
 if current := Emulation.current():
     start(current)
 if os.environ.get(GPU_LOGS_VARIABLE):
-    after_import("triton.runtime.jit", lambda jit: importlib.import_module("fa_ci.worker.gpu_launches").install(jit))
+    after_import("triton", lambda _: importlib.import_module("fa_ci.worker.sanitizer.on_a_gpu").install())
 if os.environ.get(TABLES_VARIABLE):
     after_import(
         "triton.testing",

@@ -11,7 +11,8 @@ def install() -> None:
     print_error = sys.excepthook
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: Any) -> None:
-        from fa_ci.worker.emulation import gaps  # only now, since most programs never get here
+        """Import only now, since most programs never get here."""
+        from fa_ci.worker import gaps
         from fa_ci.worker.tracebacks import exhaustion
 
         exhaustion.tell_of(error, os.path.basename(sys.argv[0]) if sys.argv else "a program")

@@ -17,7 +17,7 @@ from fa_ci.records.events import GpuProbed, Imported, Loading, PackageImported, 
 from fa_ci.records.messages import emit
 from fa_ci.records.survey import Distribution, Survey
 from fa_ci.records.text import clip
-from fa_ci.worker.emulation import gaps
+from fa_ci.worker import gaps
 from fa_ci.worker.environment.survey import survey
 from fa_ci.worker.executors.building import BuildError
 from fa_ci.worker.executors.source import interface
@@ -67,7 +67,7 @@ def try_gpu() -> GpuProbed:
 def check_triton() -> str | None:
     if importlib.util.find_spec("triton.runtime") is None:
         return None  # it cannot run a kernel at all, so no wrong answer can come from it
-    from fa_ci.worker.emulation.self_test import first_wrong_answer
+    from fa_ci.worker.self_test import first_wrong_answer
 
     return first_wrong_answer()
 

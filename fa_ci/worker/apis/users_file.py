@@ -17,9 +17,9 @@ from fa_ci.records.apis import ADAPTER, FUNCTIONS_OF
 from fa_ci.records.conformance import FEATURES, Spec
 from fa_ci.records.events import BadAdapter
 from fa_ci.records.messages import emit
+from fa_ci.worker import gaps
 from fa_ci.worker.apis.base import Adapter, Prepared
 from fa_ci.worker.apis.call import Call, Returned, unpack
-from fa_ci.worker.emulation import gaps
 from fa_ci.worker.tracebacks import places
 
 _NOT_FOR_USERS = ("form", "packed", "positional", "mask")

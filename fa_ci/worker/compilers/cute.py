@@ -24,8 +24,9 @@ from fa_ci.records.events import Compiled, Unseen, WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.result import Kernel
 from fa_ci.records.targets import Emulation, Target
+from fa_ci.worker import gaps
 from fa_ci.worker.compilers import cuobjdump
-from fa_ci.worker.emulation import gaps, unwritten
+from fa_ci.worker.skipping import unwritten
 from fa_ci.worker.tracebacks import places
 
 _REFUSAL = re.compile(r"smem size in bytes (\d+) exceeds")
@@ -164,7 +165,7 @@ def show_tensors_on_the_gpu(runtime: Any, emulation: Emulation) -> None:
 
     @functools.wraps(wrap)
     def wrap_as_the_gpus(self: Any, tensor: Any, *args: Any, **kwargs: Any) -> None:
-        host_memory = sys.modules.get("fa_ci.worker.emulation.host_memory")  # a program can do without torch
+        host_memory = sys.modules.get("fa_ci.worker.device.host_memory")  # a program can do without torch
         is_the_gpus = host_memory and host_memory.any_on_gpu([tensor], {})
         wrap(self, _OnTheGpu(tensor) if is_the_gpus else tensor, *args, **kwargs)
 

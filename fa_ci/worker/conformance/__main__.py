@@ -19,11 +19,11 @@ from fa_ci.records.conformance import Spec
 from fa_ci.records.events import Collected, ConventionChosen
 from fa_ci.records.messages import emit
 from fa_ci.records.suites import SuiteOrders
+from fa_ci.worker import gaps
 from fa_ci.worker.apis.table import open_adapter
 from fa_ci.worker.conformance import choosing, memory
 from fa_ci.worker.conformance.judge import Judge
 from fa_ci.worker.conformance.runner import Runner
-from fa_ci.worker.emulation import gaps
 
 BATCH = 6  # cases that one process claims at a time
 

@@ -14,7 +14,7 @@ from fa_ci.records.conformance import Spec
 from fa_ci.records.result import CaseStatus, Evidence
 from fa_ci.records.suites import CANNOT_EMULATE
 from fa_ci.records.text import clip
-from fa_ci.worker import quantising
+from fa_ci.worker import gaps, quantising
 from fa_ci.worker.apis.base import Adapter
 from fa_ci.worker.apis.call import WrongError
 from fa_ci.worker.conformance import inputs
@@ -22,7 +22,6 @@ from fa_ci.worker.conformance.bounds import OutOfBoundsError, UselessReferenceEr
 from fa_ci.worker.conformance.calls import Trial
 from fa_ci.worker.conformance.examining import Errors, examine
 from fa_ci.worker.conformance.memory import NoRoomError
-from fa_ci.worker.emulation import gaps
 from fa_ci.worker.evidence.failures import evidence_of
 from fa_ci.worker.tracebacks import exhaustion, failures, refusals
 

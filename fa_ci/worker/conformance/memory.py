@@ -11,7 +11,7 @@ import torch
 
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.apis.call import WrongError
-from fa_ci.worker.emulation import storages
+from fa_ci.worker.device import storages
 
 GUARD = 1024  # elements before and after each tensor
 _WRAP = 1 << 31

@@ -18,7 +18,7 @@ from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
 from fa_ci.worker.conformance import forms, shrinking
 from fa_ci.worker.conformance.bounds import UselessReferenceError
 from fa_ci.worker.conformance.judge import DeviceLostError, Judge, Judgement
-from fa_ci.worker.emulation.sanitizer import reporting
+from fa_ci.worker.sanitizer import reporting
 
 SHRINK_SECONDS = 6  # for one failure
 ALL_SHRINK_SECONDS = 25

@@ -12,10 +12,10 @@ from typing import Any
 
 from fa_ci.records.result import Evidence
 from fa_ci.worker import measuring
-from fa_ci.worker.emulation.sanitizer import reporting
 from fa_ci.worker.evidence import watching
 from fa_ci.worker.evidence.operands import Check
 from fa_ci.worker.measuring import Measures
+from fa_ci.worker.sanitizer import reporting
 from fa_ci.worker.tracebacks import places, statements
 from fa_ci.worker.tracebacks.statements import Statement
 

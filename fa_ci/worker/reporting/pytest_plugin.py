@@ -20,11 +20,12 @@ from fa_ci.records.result import CaseStatus, Evidence
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Emulation
 from fa_ci.records.text import clip
-from fa_ci.worker.emulation import gaps, pytest_gaps
-from fa_ci.worker.emulation.sanitizer import reporting
+from fa_ci.worker import gaps
 from fa_ci.worker.evidence import watching
 from fa_ci.worker.evidence.failures import evidence_of
+from fa_ci.worker.reporting import pytest_gaps
 from fa_ci.worker.reporting.pytest_calls import Call
+from fa_ci.worker.sanitizer import reporting
 from fa_ci.worker.tracebacks import exhaustion, failures
 
 _CALL_VARIABLE = "FA_CI_PYTEST_CALL"

@@ -23,7 +23,7 @@ from types import ModuleType
 
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.compilers.inductor import adaptation
-from fa_ci.worker.emulation import cuda
+from fa_ci.worker.device import cuda
 from fa_ci.worker.startup.hooks import after_import
 
 # Worker processes would lack these patches, caches would skip them, and the static launcher needs the driver.

@@ -12,7 +12,7 @@ from typing import Any
 
 from fa_ci.records.events import Unseen, WorkerFault
 from fa_ci.records.messages import emit
-from fa_ci.worker.emulation import cuda
+from fa_ci.worker.device import cuda
 from fa_ci.worker.tracebacks import places
 
 _faults: list[str] = []

@@ -16,7 +16,7 @@ from fa_ci.worker import isolation
 from fa_ci.worker.compilers.inductor import naming
 from fa_ci.worker.compilers.triton import figures, launches
 from fa_ci.worker.compilers.triton.launches import Attempt
-from fa_ci.worker.emulation import cuda
+from fa_ci.worker.device import cuda
 
 _TILE = re.compile(r"^ +(BLOCK_[MNK][12]?) ?: tl\.constexpr = (\d+)$", re.MULTILINE)
 

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map
 
 from fa_ci.worker.compilers.inductor import adaptation, regions, runtime
 from fa_ci.worker.compilers.inductor.tracing import GPU, is_for_the_gpu
-from fa_ci.worker.emulation import cuda
+from fa_ci.worker.device import cuda
 from fa_ci.worker.tracebacks import failures
 
 _STAYS = "_fa_ci_stays_on_the_host"

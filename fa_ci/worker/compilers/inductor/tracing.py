@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from fa_ci.worker.emulation import cuda, host_memory
-from fa_ci.worker.emulation.placing import is_gpu
+from fa_ci.worker.device import cuda, host_memory
+from fa_ci.worker.device.placing import is_gpu
 
 GPU = torch.device("cuda", 0)
 

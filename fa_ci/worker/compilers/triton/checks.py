@@ -8,8 +8,8 @@ from typing import Any
 
 from fa_ci.records import findings
 from fa_ci.records.targets import Target
-from fa_ci.worker.emulation import unwritten
-from fa_ci.worker.emulation.sanitizer import launch_limits, recompiles, reporting
+from fa_ci.worker.sanitizer import launch_limits, recompiles, reporting
+from fa_ci.worker.skipping import unwritten
 from fa_ci.worker.tracebacks import places
 
 

@@ -25,7 +25,7 @@ from fa_ci.records.targets import Emulation, Target
 from fa_ci.worker import isolation
 from fa_ci.worker.compilers.arguments import describe_tensors
 from fa_ci.worker.compilers.triton import checks, figures, nearest
-from fa_ci.worker.emulation import unwritten
+from fa_ci.worker.skipping import unwritten
 from fa_ci.worker.tracebacks import failures, places, statements
 
 T = TypeVar("T")
@@ -205,7 +205,7 @@ def source_of(function: Any) -> str:
     return str(places.Place(code.co_filename, code.co_firstlineno))
 
 
-def _patch_jit(compiler: Compiler, jit_function: Any, *, sanitize: bool) -> None:
+def _compiling_a_launch(compiler: Compiler, *, sanitize: bool) -> Callable[..., Any]:
     def run(self: Any, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
         attempt = compiler.attempt(self, args, kwargs)
         if warmup and attempt.kernel:  # not a launch: a program can compile to see what fits
@@ -217,7 +217,7 @@ def _patch_jit(compiler: Compiler, jit_function: Any, *, sanitize: bool) -> None
             compiler.launch(attempt)
         return attempt.kernel
 
-    jit_function.run = run
+    return run
 
 
 def _patch_compiled(compiler: Compiler, compiled_kernel: Any) -> None:
@@ -236,7 +236,7 @@ def _patch_compiled(compiler: Compiler, compiled_kernel: Any) -> None:
     compiled_kernel._init_handles = load
 
 
-def _patch_autotuner(compiler: Compiler, autotuner: Any) -> None:
+def _compiling_all_configurations(compiler: Compiler) -> Callable[..., Any]:
     """Compile every configuration for every shape. The autotuner's cache would hide them from later shapes."""
 
     def run(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -254,7 +254,7 @@ def _patch_autotuner(compiler: Compiler, autotuner: Any) -> None:
         self.nargs = None
         return kernel
 
-    autotuner.run = run
+    return run
 
 
 def _keep_each_assemblers_kernels_apart(cache: str | None) -> None:
@@ -285,9 +285,9 @@ def install(triton: ModuleType, emulation: Emulation) -> None:
         return kernel
 
     compiling.compile = vars(triton)["compile"] = compile_and_tell
-    jit_function = importlib.import_module("triton.runtime.jit").JITFunction
-    compiler = Compiler(emulation.target, triton.__version__, jit_function.run)
+    handlers = importlib.import_module("fa_ci.worker.launches.handlers")
+    compiler = Compiler(emulation.target, triton.__version__, handlers.TRITONS_OWN.launch)
     _installed.append(compiler)
-    _patch_jit(compiler, jit_function, sanitize=emulation.sanitize)
+    handlers.current.launch = _compiling_a_launch(compiler, sanitize=emulation.sanitize)
+    handlers.current.tune = _compiling_all_configurations(compiler)
     _patch_compiled(compiler, compiling.CompiledKernel)
-    _patch_autotuner(compiler, importlib.import_module("triton.runtime.autotuner").Autotuner)
