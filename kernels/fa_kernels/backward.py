@@ -140,9 +140,11 @@ def _key_gradients(
     kv_head = program // blocks % (heads // group)
     batch = program // blocks // (heads // group)
     k_start, len_k = sequence(CuK, batch, len_k)
-    if first >= len_k:
-        return
+    longest_q = len_q
     q_start, len_q = sequence(CuQ, batch, len_q)
+    # A sequence of more queries than the host was told has only some of its deltas, and gets NaN afterwards.
+    if (first >= len_k) | (len_q > longest_q):
+        return
     b, h, row = batch.to(tl.int64), kv_head.to(tl.int64), k_start + first
     Q += b * q_batch + q_start * q_row
     DOut += b * do_batch + q_start * do_row
