@@ -47,12 +47,13 @@ bench: $(VENV)/.installed ## Time the bundled kernels beside PyTorch's, on this 
 bench-emulation: $(VENV)/.installed ## Time emulated kernels beside the last release with the interpreter, and torch
 	@$(BIN)/python scripts/bench_emulation.py $(ARGS)
 
-lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports
+lint: $(VENV)/.installed-dev ## Check style, types, the direction of imports and the generated files
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/clang-format --dry-run --Werror $(wildcard fa_ci/worker/executors/*/native/*.[ch])
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/generate.py --check
 
 lint-workflows: $(VENV)/.installed-dev $(TOOLS)/.installed ## actionlint and zizmor; also installs act for the tests
 	PATH="$(abspath $(TOOLS))/bin:$$PATH" actionlint

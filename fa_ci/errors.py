@@ -50,6 +50,10 @@ class Interrupted(BaseException):
         self.exit_code = 128 + signal_number
 
 
+class Skip(Exception):
+    """A stage has nothing to do, for this reason."""
+
+
 class Late(BaseException):
     """A deadline passed. Not an `Exception`, for the same reason."""
 

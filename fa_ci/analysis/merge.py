@@ -43,6 +43,7 @@ def _join(shards: list[Result]) -> Result:
         started=min(each.started for each in shards),
         seconds=max(each.seconds for each in shards),
         left_out=list(dict.fromkeys(first.left_out)),
+        omissions=list({repr(each): each for each in first.omissions}.values()),
         lost=list(dict.fromkeys(first.lost)),
         not_emulated=list(dict.fromkeys(first.not_emulated)),
         findings=findings.joined(first.findings),

@@ -61,8 +61,10 @@ def conform(
     from fa_ci.config.packages import known_feature
     from fa_ci.config.platforms import TRITON_REPOSITORY
     from fa_ci.flows import conform as flow
+    from fa_ci.machine import gpus
     from fa_ci.planning.job import parse_pin
     from fa_ci.records.conformance import Spec
+    from fa_ci.runs.standalone import Where
     from fa_ci.stages.conformance import Conformance
 
     output.supersede(out)
@@ -76,8 +78,13 @@ def conform(
         required, limits = ([known_feature(name) for name in names] for names in (require, unsupported))
     except ValueError as error:
         raise UsageError(str(error)) from None
-    where = flow.Where(
-        device, load().target(arch or DEFAULT_ARCH), parse_pin(triton, TRITON_REPOSITORY) if triton else None
+    config, here = load(), gpus.find("native") if device != "emulate" else []
+    target = config.target(arch or DEFAULT_ARCH)
+    where = Where(
+        is_on_a_gpu=bool(here) or device == "gpu",
+        gpus=here,
+        target=config.known_target(here[0].arch) if here else target,
+        pin=parse_pin(triton, TRITON_REPOSITORY) if triton else None,
     )
     given = {"--arch": arch, "--triton": triton, "--device": None if device == "auto" else device}
     words = [word for option, value in given.items() if value for word in (option, value)]

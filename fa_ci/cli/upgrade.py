@@ -19,7 +19,7 @@ def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
     from fa_ci.environments import triton_history
     from fa_ci.flows import upgrade as flow
     from fa_ci.github import commands, publish
-    from fa_ci.reports import console, differences, wording
+    from fa_ci.reports import console, differences, left_out, wording
 
     for side in ("current", "new"):
         output.supersede(out and out / side)
@@ -37,7 +37,7 @@ def upgrade(out: Path | None, verbose: bool, **request: Any) -> None:
         publish.summarise(differences.as_markdown(done.comparison))
         publish.annotate([last.result])
     differences.show(progress.console, done.comparison)
-    console.show_notes(progress.console, "Left out", wording.left_out(last.result))
+    console.show_notes(progress.console, "Left out", left_out.notes(last.result))
     progress.note(f"\nResults: {' and '.join(str(run.folder.path) for run in done.runs)}")
     outcome = differences.outcome([done.comparison])
     if last.exit_code and not done.comparison.regressions + done.comparison.slowdowns:

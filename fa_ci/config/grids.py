@@ -19,20 +19,20 @@ Heads = Annotated[str, matching(r"[1-9][0-9]{0,3}(/[1-9][0-9]{0,3})?", "query he
 class GridRow(Model):
     """A case for each combination of its lists."""
 
-    kind: Kind = "dense"
-    variant: Many[Variant] = Field(default=("none",), min_length=1)
-    dim: Many[Size] = Field(min_length=1)
-    v_dim: Size | None = None  # where the values' dim is not `dim`
-    length: Many[Size] = Field(min_length=1)
-    batch: Many[Size] = ()
-    tokens: Size | None = None  # in a batch, in place of `batch`
-    heads: Many[Heads] = ()
-    hidden: Size | None = None  # heads times dim, in place of `heads`
-    dtype: Many[Literal["bf16", "fp16", "fp8"]] = Field(default=("bf16",), min_length=1)
-    scores: Scores = "unit"
-    page: Many[Size] = ()  # the keys in a page of the cache
-    new_tokens: Many[Size] = Field(default=(1,), min_length=1)  # of each sequence, in decoding
-    lengths: Literal["equal", "varied"] = "equal"  # in decoding
+    kind: Kind = "dense"  # `dense`, `varlen`, `decode`, or `mixed`: one sequence in eight prefills 512 queries
+    variant: Many[Variant] = Field(default=("none",), min_length=1)  # Such as `causal`, `window` or `sinks`
+    dim: Many[Size] = Field(min_length=1)  # The head dim
+    v_dim: Size | None = None  # That of v, if it differs
+    length: Many[Size] = Field(min_length=1)  # The number of keys
+    batch: Many[Size] = ()  # The sequences in a batch
+    tokens: Size | None = None  # Its tokens, in place of `batch`
+    heads: Many[Heads] = ()  # `QUERY/KV` heads
+    hidden: Size | None = None  # Heads times dim, in place of `heads`
+    dtype: Many[Literal["bf16", "fp16", "fp8"]] = Field(default=("bf16",), min_length=1)  # fp8 is forward only
+    scores: Scores = "unit"  # `peaked` is six times as wide
+    page: Many[Size] = ()  # The keys in a page. Pages lie in random order
+    new_tokens: Many[Size] = Field(default=(1,), min_length=1)  # The queries of each sequence, in paged decoding
+    lengths: Literal["equal", "varied"] = "equal"  # There, `varied` is up to 7/8 away from `length`
 
     @model_validator(mode="after")
     def _is_whole(self) -> "GridRow":

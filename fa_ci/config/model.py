@@ -64,6 +64,9 @@ class Config(Model):
             raise UsageError(f"unknown architecture '{name}'. {suggest(arch, [*self.targets, *products])}")
         return Target(arch=arch, **self.targets[arch].model_dump(exclude={"products"}))
 
+    def known_target(self, arch: str) -> Target | None:
+        return self.target(arch) if arch in self.targets else None
+
 
 def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
     if name not in known:

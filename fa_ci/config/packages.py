@@ -86,8 +86,8 @@ class Source(Model):
 
 
 class _Runnable(Model):
-    run: Command
-    tier: Tier = "quick"  # the lowest tier that includes it
+    run: Command  # The command
+    tier: Tier = "quick"  # `full` leaves it out of the quick tier
 
     @model_validator(mode="before")
     @classmethod
@@ -96,17 +96,17 @@ class _Runnable(Model):
 
 
 class Suite(_Runnable):
-    emulate: CommandOrOff = None
-    junit: str | None = None
-    timeout: Seconds = 600
+    emulate: CommandOrOff = None  # A smaller command for emulation, or `false` for none
+    junit: str | None = None  # The JUnit file that a runner other than pytest writes
+    timeout: Seconds = 600  # Seconds for one test
 
 
 class Bench(_Runnable):
-    parser: Literal["triton", "flash-attn", "json"] | None = None
-    unit: str | None = None  # in place of the output's own label
-    higher_is_better: bool | None = None
-    repeat: int = Field(default=1, ge=1, le=1000)
-    peers: Many[str] = ()  # the back ends in its output that are not the package's
+    parser: Literal["triton", "flash-attn", "json"] | None = None  # For `perf_report`, `benchmark_attn.py` or JSON
+    unit: str | None = None  # In place of the output's own label
+    higher_is_better: bool | None = None  # For a unit that is no time or rate
+    repeat: int = Field(default=1, ge=1, le=1000)  # Samples. A verdict needs three
+    peers: Many[str] = ()  # The back ends in its output that are not the package's
 
     @model_validator(mode="after")
     def _has_a_direction(self) -> "Bench":
@@ -130,31 +130,36 @@ class Flag(Model):
 
 
 class Package(Model):
-    extends: str | None = None
-    description: str = ""
+    extends: str | None = None  # Another package to start from
+    description: str = ""  # A note for readers
+    # A folder to build, `{git: URL, ref: REF, submodules: true}`, `{pypi: name==version}`, or `{path: DIR}`, unbuilt
     source: Source
-    requires: Many[PipRequirement] = ()
-    install: CommandOrOff = None
+    requires: Many[PipRequirement] = ()  # pip requirements, which cannot move torch or Triton
+    install: CommandOrOff = None  # In place of `pip install --no-build-isolation --no-deps .`; `false` for none
+    # `true`, or a command that leaves wheels in `$FA_CI_WHEELS`
     wheel: Annotated[Literal[True, False] | Command, BeforeValidator(switch_or_text)] = False
+    # Variables that the build reads, each with `values` and a `probe`
     flags: dict[VariableName, Flag] = Field(default_factory=dict)
-    job_memory: Annotated[Size, AfterValidator(_enough_for_a_compiler)] = "4g"
+    job_memory: Annotated[Size, AfterValidator(_enough_for_a_compiler)] = "4g"  # For one job of the build
+    # The name to import
     module: Annotated[str, matching(r"[^\W\d]\w*(\.[^\W\d]\w*)*", "an importable name")] | None = None
+    # `flash-attn`, `flash-attn-3`, `flash-attn-4`, `sdpa` or an adapter's file
     api: Annotated[str, AfterValidator(known_api), Field(examples=[*apis.BUNDLED, "adapter.py"])] | None = None
-    precision: apis.Precision | None = None
-    required: Many[Annotated[str, AfterValidator(known_feature)]] = ()
-    unsupported: Many[Annotated[str, AfterValidator(known_feature)]] = ()
-    env: Variables = Field(default_factory=dict)
-    gpus: int = Field(default=1, ge=1, le=64)
-    timeouts: Timeouts = Field(default_factory=Timeouts)
-    compile: Many[Command] = ()  # the word `tests` stands for the test suites
-    tests: dict[Name, Suite] = Field(default_factory=dict)
-    flaky: Literal["block", "allow"] = "block"
-    sanitize: bool = True
-    known_failures: Path | None = None
-    benches: dict[Name, Bench] = Field(default_factory=dict)
-    grids: Many[str] = ()
-    peers: Many[PeerOrNone] = ()
-    min_effect: float = Field(default=MIN_EFFECT, ge=0.001, le=1)
+    precision: apis.Precision | None = None  # `int8` or `fp8`, for quantised arithmetic
+    required: Many[Annotated[str, AfterValidator(known_feature)]] = ()  # Features that must be there, or `all`
+    unsupported: Many[Annotated[str, AfterValidator(known_feature)]] = ()  # Features that are not to be tried
+    env: Variables = Field(default_factory=dict)  # Variables for every stage. They win over the platform's
+    gpus: int = Field(default=1, ge=1, le=64)  # How many a run takes
+    timeouts: Timeouts = Field(default_factory=Timeouts)  # Seconds for each stage, and for the `queue` for a GPU
+    compile: Many[Command] = ()  # Commands whose launches are compiled. `tests` stands for the suites
+    tests: dict[Name, Suite] = Field(default_factory=dict)  # Suites by name: a command, or a map
+    flaky: Literal["block", "allow"] = "block"  # `allow` excuses a test that passes its second try
+    sanitize: bool = True  # `false` turns the sanitizer off
+    known_failures: Path | None = None  # The file of accepted failures
+    benches: dict[Name, Bench] = Field(default_factory=dict)  # Benchmarks by name: a command, or a map
+    grids: Many[str] = ()  # The microbenchmark's cases
+    peers: Many[PeerOrNone] = ()  # The back ends to time beside it
+    min_effect: float = Field(default=MIN_EFFECT, ge=0.001, le=1)  # The least change of speed that counts
 
     @field_validator("compile", mode="before")
     @classmethod

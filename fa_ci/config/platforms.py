@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from fa_ci.config.fields import GitRef, GitUrl, Many, Model, PipRequirement, Size, Variables, matching
+from fa_ci.records.targets import Ability
 
 TRITON_REPOSITORY = "https://github.com/triton-lang/triton"
 _RELEASE = re.compile(r"v?(\d+\.\d+)(\.\d+)?((?:\.?(?:a|b|rc|post|dev)\d+)*(?:\+[\w.]+)?)")
@@ -81,20 +82,21 @@ class Container(Model):
 
 
 class Platform(Model):
-    extends: str | None = None
-    description: str = ""
-    vendor: Vendor
-    archs: Many[str] = ()
+    extends: str | None = None  # Another platform to start from
+    description: str = ""  # A note for readers
+    vendor: Vendor  # `rocm`, `cuda`, `cpu` or `native`
+    archs: Many[str] = ()  # What to compile for. Emulated tests see the first
+    # The base image, with Python 3.10 or later: its name, or the path of a SIF file
     image: Annotated[str, matching(r"\w[\w./:@-]*|/[^\n]+", "an image name, or the path of a SIF file")] | None = None
+    # Where `build --push` pushes
     registry: Annotated[str, matching(r"\w[\w./:-]*", "a repository such as ghcr.io/acme/fa-ci")] | None = None
-    network: str | None = None
-    triton: TritonPin = Field(default_factory=lambda: TritonPin(release="image"))
-    requires: Many[PipRequirement] = ()
-    env: Variables = Field(default_factory=dict)
-    container: Container = Field(default_factory=Container)
-    # What the image holds, for an image whose name does not say.
-    vendor_version: Version | None = None
-    torch_version: Version | None = None
+    network: str | None = None  # The network of containers
+    triton: TritonPin = Field(default_factory=lambda: TritonPin(release="image"))  # The pin; `image` by default
+    requires: Many[PipRequirement] = ()  # pip requirements that go into the image
+    env: Variables = Field(default_factory=dict)  # Variables for every stage
+    container: Container = Field(default_factory=Container)  # Options of its container
+    vendor_version: Version | None = None  # Its ROCm or CUDA, if the image's name does not say
+    torch_version: Version | None = None  # The same for torch
 
     @property
     def has_an_image_file(self) -> bool:
@@ -123,5 +125,7 @@ class TargetSpec(Model):
     shared_bytes: int = Field(gt=0)
     warp_size: int = Field(gt=0)
     tensor_memory_columns: int = Field(default=0, ge=0)
+    lacks: Many[Ability] = ()
+    fp8_type: Literal["float8_e4m3fn", "float8_e4m3fnuz"] = "float8_e4m3fn"
     first_triton: Annotated[str, AfterValidator(_release)] = "3.0.0"
     last_triton: Annotated[str, AfterValidator(_release)] | None = None

@@ -29,16 +29,16 @@ class Slurm(Model):
 
 
 class RunnerRule(Model):
-    repository: RepositoryPattern = "*"
-    labels: Many[Annotated[str, matching(r"\S[^\n]*", "a runner's label")]] = ()
-    slurm: Slurm | None = None  # for `fa-ci submit`
-    vendor: Vendor | None = None
-    arch: str | None = None
-    role: Literal["run", "build"] = "run"
-    engine: EngineChoice = engine_table.AUTO
-    device: Literal["gpu", "emulate"] = "gpu"
-    forks: bool = False  # pull requests from forks may run here
-    autoscaled: bool = False  # runners appear on demand, so none need be listed
+    repository: RepositoryPattern = "*"  # `OWNER/NAME`, with `*` and `?`
+    labels: Many[Annotated[str, matching(r"\S[^\n]*", "a runner's label")]] = ()  # The job's `runs-on`
+    slurm: Slurm | None = None  # For `fa-ci submit`: `partition`, `gpus` such as `h100:1`, `options` of sbatch
+    vendor: Vendor | None = None  # Only this vendor's jobs
+    arch: str | None = None  # Only jobs with this architecture
+    role: Literal["run", "build"] = "run"  # `build` takes the builds of images and wheels
+    engine: EngineChoice = engine_table.AUTO  # As `--engine`, or `job-container`
+    device: Literal["gpu", "emulate"] = "gpu"  # `gpu` fails where there is none
+    forks: bool = False  # Pull requests from forks may run here
+    autoscaled: bool = False  # Runners appear on demand, so their labels are not checked
 
     @model_validator(mode="after")
     def _leads_somewhere(self) -> "RunnerRule":
@@ -73,15 +73,16 @@ else:
 class MatrixRow(_WithOptions):
     """A job for each combination of its lists."""
 
-    platform: Many[str] = Field(min_length=1)
-    package: Many[str] = ()
-    arch: Many[str] = ()
-    triton: Many[GitRef] = ()
-    flags: dict[str, Annotated[Many[str], Field(min_length=1)]] = Field(default_factory=dict)  # in place of all values
-    exclude: tuple[Exclusion, ...] = ()
-    repository: RepositoryPattern | None = None
-    shards: int = Field(default=1, ge=1, le=MAX_SHARDS)
-    timeout_minutes: int = Field(default=120, ge=1, le=MAX_MINUTES)
+    platform: Many[str] = Field(min_length=1)  # One or more
+    package: Many[str] = ()  # By default, each of yours
+    arch: Many[str] = ()  # A platform takes only its vendor's
+    triton: Many[GitRef] = ()  # In place of the platform's pin
+    # Values by build flag, in place of all
+    flags: dict[str, Annotated[Many[str], Field(min_length=1)]] = Field(default_factory=dict)
+    exclude: tuple[Exclusion, ...] = ()  # Maps of the keys above. A job that agrees with one is left out
+    repository: RepositoryPattern | None = None  # Only there. The rows that name none are then ignored
+    shards: int = Field(default=1, ge=1, le=MAX_SHARDS)  # The parts of each job
+    timeout_minutes: int = Field(default=120, ge=1, le=MAX_MINUTES)  # For one job
 
     @property
     def options(self) -> dict[str, Any]:

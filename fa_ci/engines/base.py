@@ -91,9 +91,9 @@ class Engine(ABC):
         """Return the folder of a cache that its sessions can see. This is asked before any work."""
         return cache.root
 
-    def remarks(self, gpus: Sequence[Gpu]) -> Iterator[str]:
-        """Name what it leaves out of the platform's settings."""
-        yield from ()
+    def unapplied(self, gpus: Sequence[Gpu]) -> list[str]:
+        """Name the platform's settings that it cannot apply."""
+        return []
 
     def needs_a_pull(self) -> bool:
         """Say whether `prepare` would first download the platform's base image."""

@@ -1,7 +1,7 @@
 """Requirements whose text stays the same while what they stand for changes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -9,25 +9,26 @@ from packaging.requirements import Requirement
 
 from fa_ci.errors import InfrastructureError
 from fa_ci.execution.log import Log
+from fa_ci.records.result import Result
 from fa_ci.sources import git, trees
 from fa_ci.store.cache import Cache
 
 
-def resolve(wanted: Sequence[str], cache: Cache, log: Log, note: Callable[[str], None] | None = None) -> list[str]:
+def resolve(wanted: Sequence[str], cache: Cache, log: Log, result: Result | None = None) -> list[str]:
     """Add to each requirement what it stands for now: a branch's commit, or a digest of a local file or folder.
 
-    With `note`, a branch that cannot be fetched is taken as the cache has it, and `note` is told.
+    With a `result`, a branch that cannot be fetched is taken as the cache has it, and the result says so.
     """
-    return [f"{text} {state}" if (state := _state(text, cache, log, note)) else text for text in wanted]
+    return [f"{text} {state}" if (state := _state(text, cache, log, result)) else text for text in wanted]
 
 
-def _state(text: str, cache: Cache, log: Log, note: Callable[[str], None] | None) -> str | None:
+def _state(text: str, cache: Cache, log: Log, result: Result | None) -> str | None:
     url = Requirement(text).url or ""
     parts = urlsplit(url.removeprefix("git+"))
     if url.startswith("git+"):
         path, _, ref = parts.path.rpartition("@") if "@" in parts.path else (parts.path, "", "HEAD")
         address = unquote(path) if parts.scheme == "file" else parts._replace(path=path, fragment="").geturl()
-        return ref if git.FULL_ID.fullmatch(ref) else _commit(git.Repository(address, cache, log), ref, text, note)
+        return ref if git.FULL_ID.fullmatch(ref) else _commit(git.Repository(address, cache, log), ref, text, result)
     if parts.scheme != "file":
         return None
     local = Path(unquote(parts.path))
@@ -38,14 +39,14 @@ def _state(text: str, cache: Cache, log: Log, note: Callable[[str], None] | None
     return trees.fingerprint(local, files)
 
 
-def _commit(repository: git.Repository, ref: str, text: str, note: Callable[[str], None] | None) -> str:
+def _commit(repository: git.Repository, ref: str, text: str, result: Result | None) -> str:
     try:
         return repository.resolve(ref)
     except InfrastructureError:
         commit = repository.as_last_fetched(ref)
-        if commit is None or note is None:
+        if commit is None or result is None:
             raise
-        note(f"{Requirement(text).name} could not be fetched, so the commit in the cache was used: {commit[:12]}.")
+        result.leave_out("commit-from-cache", name=Requirement(text).name, commit=commit[:12])
         return commit
 
 

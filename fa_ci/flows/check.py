@@ -1,19 +1,23 @@
 """`fa-ci check`: compiles what any command launches, in the caller's folder and Python environment."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from fa_ci.config.platforms import TritonPin
 from fa_ci.environments.python_env import PlatformEnv
-from fa_ci.errors import UsageError
-from fa_ci.execution.log import Log
 from fa_ci.records.targets import Target
 from fa_ci.reports.progress import Progress
-from fa_ci.runs import programs
+from fa_ci.runs import programs, standalone
+from fa_ci.runs.pipeline import Frame
 from fa_ci.runs.recording import Recording
-from fa_ci.runs.standalone import Standalone, blank_result
 from fa_ci.stages import compilation
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Prepared(Frame):
+    bases: list[tuple[str, PlatformEnv]]  # with the version of each one's Triton
 
 
 def check(
@@ -29,45 +33,32 @@ def check(
     for pin in pins:
         if pin.release and not pin.is_images_own:
             compilation.refuse_unknown(targets, pin.release)
-    name = programs.title(argv)
     archs = [target.arch for target in targets]
-    result = blank_result("check", name, "emulated", archs, repeat)
-    result.left_out.append("Kernels were compiled and not run, so no value was checked.")
-    bases: list[PlatformEnv] = []
-    with Standalone(result, out, progress, asked=("compile",)) as run:
-        if run.recording.stage("image", partial(_prepare, run, argv, targets, pins, bases)).status == "passed":
-            run.recording.stage("compile", partial(_compile, run, argv, targets, bases))
-    return run.recording
+    result = standalone.blank_result("check", programs.title(argv), "emulated", archs, repeat)
+    result.leave_out("only-compiled")
+    with standalone.pipeline(result, out, progress, "image", "compile") as steps:
+        prepared = steps.set_up("image", partial(_prepare, programs.python_of(argv[0]), targets, pins))
+        prepared.check("compile", partial(_compile, argv, targets))
+    return steps.recording
 
 
 def _prepare(
-    run: Standalone,
-    argv: Sequence[str],
-    targets: Sequence[Target],
-    pins: Sequence[TritonPin],
-    bases: list[PlatformEnv],
-    log: Log,
-) -> str:
-    python = programs.python_of(argv[0])
-    bases += [run.environment(pin, log, python=python) for pin in pins] or [run.environment(None, log, python=python)]
-    versions = [_version(base) for base in bases]
-    for version in versions:
+    python: str | None, targets: Sequence[Target], pins: Sequence[TritonPin | None], run: Frame
+) -> tuple[_Prepared, str]:
+    bases = []
+    for pin in pins or [None]:
+        base, version = standalone.environment(run, pin, python), standalone.require_triton(run)
+        if base.triton_commit and "+" not in version:
+            version += f"+git{base.triton_commit[:8]}"
         compilation.refuse_unknown(targets, version)
-    run.result.environment.triton = ", ".join(versions)
-    return f"{bases[0].survey.torch or 'no torch'}, Triton {', '.join(versions)}"
+        bases.append((version, base))
+    found = run.result.environment
+    found.triton = ", ".join(version for version, _ in bases)
+    return _Prepared(**vars(run), bases=bases), f"{base.survey.torch or 'no torch'}, Triton {found.triton}"
 
 
-def _compile(
-    run: Standalone, argv: Sequence[str], targets: Sequence[Target], bases: list[PlatformEnv], log: Log
-) -> str:
-    work = compilation.Compilation(run.result, log, run.progress)
-    for base in bases:
-        work.run(run.launcher(base), _version(base), targets, [argv])
+def _compile(argv: Sequence[str], targets: Sequence[Target], run: _Prepared) -> str:
+    work = compilation.Compilation(run.result, run.log, run.progress)
+    for version, base in run.bases:
+        work.run(standalone.launcher(run, base), version, targets, [argv])
     return work.conclude()
-
-
-def _version(base: PlatformEnv) -> str:
-    if base.survey.triton is None:
-        raise UsageError("this Python has no Triton. Install one, or name one with --triton.")
-    version = base.survey.triton.version
-    return f"{version}+git{base.triton_commit[:8]}" if base.triton_commit and "+" not in version else version

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from fa_ci.analysis import triage
 from fa_ci.analysis.known import KnownFailures
@@ -15,20 +15,17 @@ from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError,
 from fa_ci.execution.log import Log
 from fa_ci.planning.job import Job
 from fa_ci.records.history import FILE as HISTORY
-from fa_ci.records.result import CHECK_STAGES, IN_TURNS, Result, StageName
+from fa_ci.records.result import IN_TURNS, STAGES, Result
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import readiness
 from fa_ci.runs.context import InstalledRun, PreparedRun, Run, VerifiedRun
 from fa_ci.runs.opening import blank_result, open_run, redactor
+from fa_ci.runs.pipeline import Pipeline
 from fa_ci.runs.placement import Placement, place
 from fa_ci.runs.recording import Recording, results_folder
-from fa_ci.stages import image, install, verify
-from fa_ci.stages.table import MODULES
+from fa_ci.stages import bench, compilation, image, install, test, verify
 from fa_ci.store import earlier_runs, history
 from fa_ci.store.cache import Cache
-
-Given = TypeVar("Given", bound=Run)
-Made = TypeVar("Made", bound=Run)
 
 
 def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> Recording:
@@ -36,16 +33,23 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
     cache = Cache()
     result = blank_result(job, placement)
     earlier = _read_earlier(job, result)
-    recording = Recording(result, results_folder(out, cache, result), progress, redactor(job), job.package.timeouts)
-    progress.heading(result)
-    with recording.to_the_end(job.stages):
+    folder = results_folder(out, cache, result)
+    recording = Recording(result, job.stages, folder, progress, redactor(job), job.package.timeouts)
+    with recording.to_the_end(STAGES):
         if placement is None:
             recording.stage("image", partial(_raise, obstacle))
             return recording
         with open_run(job, placement, result, progress) as run:
-            run = _informed(run, earlier, config)
-            if verified := _set_up(run, recording):
-                _check(verified, recording)
+            finished = (
+                Pipeline(recording, _informed(run, earlier, config))
+                .set_up("image", _check_and_prepare)
+                .set_up("install", install.run)
+                .set_up("verify", _take_gpus_and_verify)
+                .check("compile", partial(_on_the_pin, compilation.run))
+                .check("test", partial(_on_the_pin, test.run))
+                .check("bench", partial(_on_the_pin, bench.run))
+            ).state
+            result.now_passing = [entry.name for entry in finished.known.now_passing()] if finished else []
         _add_to_history(result, job.request.history or cache.root / HISTORY)
     return recording
 
@@ -96,7 +100,7 @@ def _read_earlier(job: Job, result: Result) -> _Earlier:
 def _informed(run: Run, earlier: _Earlier, config: Config) -> Run:
     job = run.job
     if job.request.baseline and not earlier.baseline:
-        run.leave_out("The baseline holds no run like this one, so every failure counts as new.")
+        run.result.leave_out("no-baseline")
     return replace(
         run,
         baseline=earlier.baseline,
@@ -104,17 +108,6 @@ def _informed(run: Run, earlier: _Earlier, config: Config) -> Run:
         known=KnownFailures(earlier.known_failures, run.result),
         set_up_against=partial(_set_up_against, config, job.against) if job.against else None,
     )
-
-
-def _set_up(run: Run, recording: Recording) -> VerifiedRun | None:
-    """Run the first three stages. Return nothing if one of them did not pass, or was not asked for."""
-    prepared = _step(recording, "image", _check_and_prepare, run)
-    if prepared is None:
-        return None
-    installed = _step(recording, "install", install.run, prepared)
-    if installed is None:
-        return None
-    return _step(recording, "verify", _take_gpus_and_verify, installed)
 
 
 def _check_and_prepare(run: Run) -> tuple[PreparedRun, str]:
@@ -126,28 +119,10 @@ def _take_gpus_and_verify(run: InstalledRun) -> tuple[VerifiedRun, str]:
     return verify.run(readiness.with_its_gpus(install.with_a_layer_of_its_own(run)))
 
 
-def _step(recording: Recording, name: StageName, work: Callable[[Given], tuple[Made, str]], run: Given) -> Made | None:
-    if name not in run.job.stages:
-        return None
-    return recording.make(name, lambda log: work(replace(run, log=log)))
-
-
-def _check(run: VerifiedRun, recording: Recording) -> None:
-    """Run the other three stages. A failure of the package's in one of them does not stop the next."""
-    for name in CHECK_STAGES:
-        if name not in run.job.stages:
-            recording.skip(name, "not asked for")
-            continue
-        recording.stage(name, partial(_run_check, name, run))
-        if recording.is_stopped or recording.is_late:
-            return
-    run.result.now_passing = [entry.name for entry in run.known.now_passing()]
-
-
-def _run_check(name: StageName, run: VerifiedRun, log: Log) -> str:
-    run = replace(run, log=log)
+def _on_the_pin(stage: Callable[[VerifiedRun], str], run: VerifiedRun) -> str:
+    """Run a stage, and make sure that none of its commands has replaced torch or Triton."""
     try:
-        summary: str = MODULES[name].run(run)
+        summary = stage(run)
     except (PackageError, UnusableTritonError):
         verify.check_again(run)  # another Triton would be the real cause
         raise
@@ -179,4 +154,4 @@ def _add_to_history(result: Result, file: Path) -> None:
     try:
         history.add([result], file)
     except (UsageError, OSError) as error:
-        result.left_out.append(f"This run is not in the history: {describe(error)}")
+        result.leave_out("no-history", why=describe(error))

@@ -25,11 +25,11 @@ def upgrade(config: Config, new: Job, out: Path | None, progress: Progress) -> U
     if current.platform.triton == new.platform.triton:
         raise UsageError(f"{new.platform_name} is pinned to {new.platform.triton} already. Name another with --triton.")
     before = execute(config, current, out and out / "current", progress)
-    if before.is_stopped:
+    if before.stopped_by:
         return Upgrade([before], None)
     against = current if before.result.benchmarks else None
     after = execute(config, replace(new, against=against), out and out / "new", progress)
-    comparison = None if after.is_stopped else compare(before.result, after.result, times=after.result.changes)
+    comparison = None if after.stopped_by else compare(before.result, after.result, times=after.result.changes)
     return Upgrade([before, after], comparison)
 
 

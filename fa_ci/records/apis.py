@@ -1,7 +1,5 @@
 """The calling conventions by name. Each has a module in `worker/apis`."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 ADAPTER = "adapter"  # a user's file, which `variables.ADAPTER_VARIABLE` names

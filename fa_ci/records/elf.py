@@ -1,7 +1,5 @@
 """Tells whether a shared library holds GPU code, going by the names of its sections."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import struct

@@ -1,10 +1,8 @@
 """What the worker tells the host while a command runs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from fa_ci.records.findings import Layout
 from fa_ci.records.messages import Message
@@ -293,6 +291,7 @@ class Loading(Event):
     """The probe is about to load something that could take the process down."""
 
     name: str
+    part_of: Literal["machine", "triton", "package"] = "machine"
 
 
 @dataclass
@@ -327,7 +326,7 @@ class SelfTested(Event):
     """Triton has taken its known-answer test, on the GPU or emulated."""
 
     fault: str | None
-    is_the_machines: bool = False  # the executor cannot be built here, so no kernel has run
+    is_the_machines: bool = False  # the executor cannot be built, or torch cannot be adapted, so no kernel has run
 
 
 @dataclass

@@ -1,7 +1,5 @@
 """A line of `history.jsonl`: the medians of one run. Every field added later needs a default."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 FORMAT = 1

@@ -1,7 +1,5 @@
 """One case of the microbenchmark, and the work that it stands for."""
 
-from __future__ import annotations
-
 import random
 from dataclasses import dataclass
 from typing import Literal

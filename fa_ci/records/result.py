@@ -1,7 +1,5 @@
 """The contents of `result.json`. Every field added after format 1's first release needs a default."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -21,6 +19,15 @@ CaseStatus = Literal["passed", "failed", "crashed", "timeout", "unsupported", "s
 Triage = Literal["new", "flaky", "already-broken"]
 Severity = Literal["error", "warning"]
 KernelStatus = Literal["fits", "overflows", "error"]
+# `reports.left_out` words each of these. Stored results hold them, so none is ever removed.
+OmissionKind = Literal[
+    "image-unused", "settings-unapplied", "stand-in", "other-vendor", "other-arch", "releases-from-cache",
+    "commit-from-cache", "only-compiled", "no-triton", "skipped-compiling", "extension-fit", "only-ptx",
+    "library-lacks-code", "emulated", "suite-in-full-tier", "suite-needs-gpu", "suite-cut-down", "empty-call",
+    "exit-code-excused", "not-retried", "process-unseen", "sanitizer-off", "tools-unused", "only-emulation-checks",
+    "no-baseline", "thin-baseline", "bench-emulated", "peer-missing", "base-untimed", "base-has-none", "not-compared",
+    "no-history",
+]  # fmt: skip
 
 BROKEN: tuple[CaseStatus, ...] = ("failed", "crashed", "timeout")
 SAME_IN_ALL_SHARDS = {"shards": "same"}  # marks a list of a result that merging does not join
@@ -251,6 +258,7 @@ class Incomplete:
     known: str = ""  # as in `Case`
     known_as: str = ""
     unseen: bool = False  # it did not stop: it is a compiled region or a process whose kernels fa-ci could not see
+    is_a_command: bool = False  # a whole command stopped, and not one of its tests
 
     @property
     def blocks(self) -> bool:
@@ -294,6 +302,14 @@ class Coverage:
 
 
 @dataclass
+class Omission:
+    """Something that a run did not check, or not in the way that was asked for."""
+
+    kind: OmissionKind
+    facts: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
 class Result:
     format: int
     verdict: Verdict
@@ -315,7 +331,7 @@ class Result:
     started: str = ""
     seconds: float = 0.0
     repeat: str = ""
-    left_out: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # `omissions` in words, which are added when it is saved
     environment: Environment = field(default_factory=Environment)
     stages: list[Stage] = field(default_factory=list)
     tests: list[Case] = field(default_factory=list)
@@ -337,9 +353,13 @@ class Result:
     precision: str = ""  # the quantised arithmetic for which the conformance suite made allowance
     other_triton: str = ""  # the pin that was asked for in place of the platform's
     too_little_evidence: list[str] = field(default_factory=list)  # the known failures that `accept` has to complete
-    not_emulated: list[str] = field(
-        default_factory=list
-    )  # all that emulation refused, even if the program caught the error
+    not_emulated: list[str] = field(default_factory=list)  # what emulation refused, even if the error was caught
+    omissions: list[Omission] = field(default_factory=list)
+
+    def leave_out(self, kind: OmissionKind, **facts: object) -> None:
+        omission = Omission(kind, {name: str(value) for name, value in facts.items()})
+        if omission not in self.omissions:
+            self.omissions.append(omission)
 
     @property
     def machine(self) -> str:

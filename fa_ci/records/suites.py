@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from fa_ci.records.messages import emit
 from fa_ci.records.variables import SUITE_VARIABLE
 
 PYTEST_PLUGIN = "fa_ci.worker.reporting.pytest_plugin"
+LATER_CALL = re.compile(r" \(call \d+\)$")  # ends the id of a test that an earlier call of pytest has run too
 CANNOT_EMULATE = "fa-ci cannot emulate"  # starts the message of a test that needs a GPU
 
 

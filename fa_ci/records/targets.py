@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from fa_ci.records.variables import EMULATED_VARIABLE, EMULATION_VARIABLE, value_of
+from fa_ci.records.variables import EMULATED_VARIABLE, EMULATION_VARIABLE, GPU_VARIABLE, value_of
 
 # execute: kernels run on the CPU. compile: they are compiled and not run.
 # time: a benchmark on the CPU, which must stop rather than time an emulated kernel.
 Mode = Literal["execute", "compile", "time"]
+Ability = Literal["tf32", "bf16", "fp8", "tma"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,15 @@ class Target:
     tensor_memory_columns: int = 0
     last_triton: str | None = None
     memory_gib: int = 64
+    lacks: Sequence[Ability] = ()
+    fp8_type: str = "float8_e4m3fn"
+
+    @classmethod
+    def in_use(cls) -> Target | None:
+        """In the worker, return the GPU that is emulated, or the real one if fa-ci knows its architecture."""
+        if emulation := Emulation.current():
+            return emulation.target
+        return _target(json.loads(text)) if (text := value_of(GPU_VARIABLE)) else None
 
     @property
     def vendor(self) -> str:
@@ -35,6 +46,10 @@ class Target:
         if self.vendor == "cuda":
             return int(self.arch[3:-1]), int(self.arch[-1])
         return int(self.arch[3:-2]), int(self.arch[-2], 16)
+
+
+def _target(fields: dict[str, Any]) -> Target:
+    return Target(lacks=tuple(fields.pop("lacks")), **fields)
 
 
 def vendor_of(arch: str) -> str:
@@ -65,4 +80,4 @@ class Emulation:
         if not text:
             return None
         fields = json.loads(text)
-        return cls(**fields | {"target": Target(**fields["target"]) if fields["target"] else None})
+        return cls(**fields | {"target": fields["target"] and _target(fields["target"])})

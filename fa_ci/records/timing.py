@@ -1,7 +1,5 @@
 """What the host asks of a microbenchmark process, and what that replies."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 

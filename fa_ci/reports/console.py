@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from fa_ci.records.result import Result
-from fa_ci.reports import failures, tables, wording
+from fa_ci.reports import failures, left_out, tables, wording
 from fa_ci.reports.overview import Overview
 from fa_ci.reports.progress import STYLES
 from fa_ci.reports.table import Table
@@ -50,7 +50,7 @@ def _details(console: Console, result: Result) -> None:
         section(console, f"Output of {output.name}, on {wording.gpu(result) or 'the CPU'}", output.text)
     _failures(console, result)
     show_notes(console, "Known failures", wording.known_failures(result))
-    show_notes(console, "Left out", wording.left_out(result))
+    show_notes(console, "Left out", left_out.notes(result))
 
 
 def show_notes(console: Console, title: str, notes: Sequence[str]) -> None:

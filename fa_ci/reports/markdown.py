@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fa_ci.records.result import Result
-from fa_ci.reports import failures, speeds, tables, wording
+from fa_ci.reports import failures, left_out, speeds, tables, wording
 from fa_ci.reports.overview import Overview
 from fa_ci.reports.table import Table
 
@@ -78,7 +78,7 @@ def parts(overview: Overview, *, brief: bool = False) -> list[str]:
 
 def _failures_and_notes(result: Result) -> list[str]:
     found = _failures(result)
-    for title, notes in (("Known failures", wording.known_failures(result)), ("Left out", wording.left_out(result))):
+    for title, notes in (("Known failures", wording.known_failures(result)), ("Left out", left_out.notes(result))):
         if notes:
             found.append(f"### {title}\n\n{bullets(notes)}")
     return found

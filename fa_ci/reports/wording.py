@@ -1,17 +1,15 @@
 """Phrases that every report uses, so that all of them say the same."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 from fa_ci.analysis import features, known
-from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Clocks, Coverage, Result, Stage
-from fa_ci.records.suites import CANNOT_EMULATE
+from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Clocks, Result, Stage
 
 MAX_NAMES = 3  # in one note
 MAX_FEATURES = 8  # that a verdict names
-MAX_CONFIGURATIONS = 12  # of one kernel
 MAX_NOTES = 20  # of one kind
 
 _UNPRINTABLE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -146,140 +144,6 @@ def _features(result: Result) -> list[str]:
     return [with_note(text, f"not {some(others)}" if others else "")]
 
 
-def _unsupported_features(result: Result) -> list[str]:
-    notes = []
-    found = [] if result.shard else features.by_feature([case for case in result.tests if case.features])
-    if names := [each.name for each in found if each.status == "unsupported"]:
-        notes.append(f"No form of these features ran: {', '.join(names)}.")
-    if substituted := sum(bool(case.tried_as) for case in result.tests):
-        notes.append(
-            f"{plural(substituted, 'conformance case')} refused, and tried in a form that the package accepts."
-        )
-    if result.precision:
-        notes.append(f"The conformance suite's bounds allow for {result.precision} arithmetic.")
-    return notes
-
-
-def left_out(result: Result) -> list[str]:
-    skipped = [stage for stage in result.stages if stage.status == "skipped"]
-    reasons = {stage.reason: [each.name for each in skipped if each.reason == stage.reason] for stage in skipped}
-    others = [f"This is shard {result.shard}. `fa-ci report` joins it with the others."] if result.shard else []
-    return (
-        others
-        + result.left_out
-        + _lost(result)
-        + _unsupported_features(result)
-        + _uncovered(result)
-        + _not_emulated(result)
-        + _stopped_early(result)
-        + _gave_no_kernel(result)
-        + _retried(result)
-        + _only_compiled(result)
-        + _gaps(result)
-        + [f"Skipped {', '.join(names)}: {reason}." for reason, names in reasons.items()]
-    )
-
-
-def _lost(result: Result) -> list[str]:
-    if not result.lost:
-        return []
-    return [f"{plural(len(result.lost), 'test')} passed in the baseline and did not run now: {some(result.lost)}."]
-
-
-def _uncovered(result: Result) -> list[str]:
-    if result.shard:
-        return []  # other shards run other kernels
-    notes, total = [], plural(len(result.coverage), "kernel")
-    namesakes = Counter(each.kernel for each in result.coverage)
-
-    def name(each: Coverage) -> str:
-        return f"{each.kernel} at {each.source}" if namesakes[each.kernel] > 1 else each.kernel
-
-    if only_compiled := [name(each) for each in result.coverage if each.compiled and not each.ran]:
-        notes.append(f"{len(only_compiled):,} of {total} compiled, and never run for values: {some(only_compiled)}.")
-    if unreached := [name(each) for each in result.coverage if not each.compiled and not each.ran]:
-        notes.append(f"{len(unreached):,} of {total} never reached: {some(unreached)}.")
-    checked = sum(len(each.checked) for each in result.coverage)
-    if checked < (tuned := sum(each.configurations for each in result.coverage)):
-        more = " The full tier tries all that the autotuners keep." if result.tier == "quick" else ""
-        notes.append(f"{checked:,} of {tuned:,} autotune configurations had their values checked.{more}")
-    untried = [f"Not tried for {name(each)}: {_configurations(each)}." for each in result.coverage if each.unchecked]
-    return notes + _at_most(untried)
-
-
-def _configurations(kernel: Coverage) -> str:
-    shown, more = kernel.unchecked[:MAX_CONFIGURATIONS], len(kernel.unchecked) - MAX_CONFIGURATIONS
-    return "; ".join(shown) + (f"; and {more:,} more in result.json" if more > 0 else "")
-
-
-def _not_emulated(result: Result) -> list[str]:
-    tests_by_gap = defaultdict(list)
-    for case in result.tests:
-        if case.needs_gpu:
-            tests_by_gap[case.needs_gpu].append(case.id)
-    return _at_most(
-        [
-            f"{plural(len(tests), 'test')} unsupported, because {CANNOT_EMULATE} {gap}: {some(tests)}."
-            for gap, tests in tests_by_gap.items()
-        ]
-        + [
-            f"A part of the program did not run, because {CANNOT_EMULATE} {gap}."
-            for gap in result.not_emulated
-            if gap not in tests_by_gap and not any(gap in stop.message for stop in result.incomplete)
-        ]
-    )
-
-
-def _stopped_early(result: Result) -> list[str]:
-    names_by_cause: dict[str, dict[str, None]] = defaultdict(dict)
-    for stop in result.incomplete:
-        if stop.tolerated and not stop.unseen:
-            names_by_cause[stop.message][stop.what] = None
-    return _at_most(
-        [
-            f"Warning: while compiling, {some(list(names))} stopped early: {cause}. Later launches were not seen."
-            for cause, names in names_by_cause.items()
-        ]
-    )
-
-
-def _gave_no_kernel(result: Result) -> list[str]:
-    parts = (each for each in result.incomplete if each.tolerated and each.unseen)
-    return _at_most(list(dict.fromkeys(f"Not checked: {each.what}, because {each.message}." for each in parts)))
-
-
-def _retried(result: Result) -> list[str]:
-    notes = (
-        f"Warning: {each.name} at {each.source} {first_line(each.message)} on {each.arch}. "
-        "Inductor then retries it with one stage, which fits and is likely to be slower."
-        for each in result.kernels
-        if each.retried
-    )
-    return _at_most(list(dict.fromkeys(notes)))
-
-
-def _at_most(notes: list[str]) -> list[str]:
-    if len(notes) <= MAX_NOTES:
-        return notes
-    return [*notes[:MAX_NOTES], f"And {len(notes) - MAX_NOTES:,} more of that kind in result.json."]
-
-
-def _only_compiled(result: Result) -> list[str]:
-    on_gpu = result.environment.gpu_arch if result.device == "gpu" else None
-    unrun = [kernel for kernel in result.kernels if kernel.gluon and kernel.arch != on_gpu]
-    names, archs = (", ".join(dict.fromkeys(getattr(each, field) for each in unrun)) for field in ("name", "arch"))
-    note = f"The values of {names} were not checked for {archs}: Gluon kernels run only on their GPU."
-    return [note] if unrun else []
-
-
-def _gaps(result: Result) -> list[str]:
-    found = Counter((gap.backend, gap.status, gap.message) for gap in result.gaps if not gap.blocks)
-    return [
-        f"{backend} was not timed on {plural(count, 'case')} ({status}): {message.rstrip('.')}."
-        for (backend, status, message), count in found.items()
-    ]
-
-
 def broken(result: Result) -> list[Case]:
     """Return the tests that broke, with those that block first."""
     return sorted((case for case in result.tests if case.status in BROKEN), key=lambda case: case.excused)
@@ -290,7 +154,7 @@ def unexplained(result: Result) -> list[Stage]:
     explained = {
         "test": any(case.blocks for case in result.tests),
         "compile": any(kernel.blocks for kernel in result.kernels)
-        or any(stop.blocks and not stop.what.startswith("`") for stop in result.incomplete),  # a test, not a command
+        or any(stop.blocks and not stop.is_a_command for stop in result.incomplete),
     }
     if any(finding.blocks for finding in result.findings):
         explained["compile"] = explained["test"] = True

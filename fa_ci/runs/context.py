@@ -3,50 +3,34 @@
 import json
 import shutil
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fa_ci.analysis.findings import count_places, is_among
 from fa_ci.analysis.known import KnownFailures
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
-from fa_ci.execution.log import Log
 from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
 from fa_ci.records.events import SelfTested
 from fa_ci.records.result import Finding, Result
 from fa_ci.records.targets import Emulation
 from fa_ci.records.variables import ADAPTER_VARIABLE, HIDDEN_VARIABLE
-from fa_ci.reports.progress import Progress
 from fa_ci.runs.launcher import Launcher, executor_cache, kernel_cache
+from fa_ci.runs.pipeline import Frame
 from fa_ci.runs.placement import Placement
-from fa_ci.store.cache import Cache
-
-
-class Skip(Exception):
-    """The stage has nothing to do, for this reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class Run(Frame):
     job: Job
     placement: Placement
-    cache: Cache
     worker: Path  # the folder that holds the worker's source
     scratch: Path
-    result: Result
-    progress: Progress
-    resources: ExitStack  # closed when the run ends
-    log: Log  # the current stage's
     known: KnownFailures
     baseline: Result | None = None
     durations: dict[str, dict[str, float]] = field(default_factory=dict)  # by suite and test
     # Sets up `job.against`, if the job has one, beside the run that it is given.
     set_up_against: "Callable[[VerifiedRun], VerifiedRun] | None" = None
-
-    def leave_out(self, note: str) -> None:
-        if note not in self.result.left_out:
-            self.result.left_out.append(note)
 
     @property
     def emulation_of_tests(self) -> Emulation | None:
@@ -124,6 +108,7 @@ class InstalledRun(PreparedRun):
             cwd=self.installed.copy,
             variables=self.variables | variables,
             import_from=() if self.job.package.is_built else (self.installed.copy,),
+            gpu=self.placement.gpu,
         )
 
 

@@ -1,24 +1,17 @@
 """Puts what the sanitizer reports during one stage into the result."""
 
 import threading
-from collections.abc import Callable, Hashable
-from dataclasses import replace
+from collections.abc import Hashable
 
 from fa_ci.analysis import findings
 from fa_ci.records.events import Event, Found, GapMet, Reached, Unseen
-from fa_ci.records.result import Coverage, Evidence, Finding, Result
+from fa_ci.records.result import Coverage, Finding, Result
 from fa_ci.reports import findings as wording
 
 
-def redacted(evidence: Evidence, redact: Callable[[str], str]) -> Evidence:
-    return replace(
-        evidence, cause=redact(evidence.cause), part=redact(evidence.part), statement=redact(evidence.statement)
-    )
-
-
 class Collector:
-    def __init__(self, result: Result, redact: Callable[[str], str]) -> None:
-        self._result, self._redact = result, redact
+    def __init__(self, result: Result) -> None:
+        self._result = result
         self._all = {findings.identity(each): each for each in result.findings}  # an earlier stage's too
         self._met: dict[Hashable, Finding] = {}
         self._lock = threading.Lock()
@@ -29,9 +22,7 @@ class Collector:
             if isinstance(event, Found):
                 self._add(event.finding)
             elif isinstance(event, Unseen) and not event.is_harmless:
-                note = self._redact(f"No kernel of {event.what} was run: {event.why}.")
-                if note not in self._result.left_out:
-                    self._result.left_out.append(note)
+                self._result.leave_out("process-unseen", what=event.what, why=event.why)
             elif isinstance(event, GapMet):
                 self._note_gap(event)
             elif isinstance(event, Reached):
@@ -47,16 +38,12 @@ class Collector:
 
     def _note_gap(self, event: GapMet) -> None:
         """The reports leave out a gap that a test has already named."""
-        gap, met = self._redact(event.gap), self._result.not_emulated
         if event.has_stopped:
-            self.stopped_by_gaps.append(gap)
-        if gap not in met:
-            met.append(gap)
+            self.stopped_by_gaps.append(event.gap)
+        if event.gap not in self._result.not_emulated:
+            self._result.not_emulated.append(event.gap)
 
     def _add(self, finding: Finding) -> None:
-        message, test, statement = map(self._redact, (finding.message, finding.test, finding.statement))
-        evidence = [redacted(each, self._redact) for each in finding.evidence]
-        finding = replace(finding, message=message, test=test, statement=statement, evidence=evidence)
         key = findings.identity(finding)
         if key in self._all:
             findings.absorb(self._all[key], finding)

@@ -1,6 +1,7 @@
 """Starts commands beside the package, with the worker in them, and relays what the worker reports."""
 
 import itertools
+import json
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,8 +15,8 @@ from fa_ci.execution.commands import Command, Outcome, Session, as_typed, run_lo
 from fa_ci.execution.log import Log
 from fa_ci.records.events import BadAdapter, Event, OutOfMemory, WorkerFault, of_kind
 from fa_ci.records.messages import Reader
-from fa_ci.records.targets import Emulation
-from fa_ci.records.variables import EVENTS_VARIABLE, EXECUTOR_CACHE_VARIABLE, WORKER_VARIABLE
+from fa_ci.records.targets import Emulation, Target
+from fa_ci.records.variables import EVENTS_VARIABLE, EXECUTOR_CACHE_VARIABLE, GPU_VARIABLE, WORKER_VARIABLE
 from fa_ci.store.cache import Cache, digest
 
 POLL_SECONDS = 0.2
@@ -45,6 +46,7 @@ class Launcher:
     cwd: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     import_from: Sequence[Path] = ()
+    gpu: Target | None = None  # the real one that its commands get
     _numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def new_file(self, suffix: str) -> Path:
@@ -66,6 +68,7 @@ class Launcher:
         own = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", "TRITON_CACHE_DIR": str(self.compiled / "runs")}
         own["TORCHINDUCTOR_CACHE_DIR"] = str(self.compiled / ("inductor-emulated" if emulation else "inductor"))
         own[EXECUTOR_CACHE_VARIABLE] = str(self.executors)
+        own[GPU_VARIABLE] = json.dumps(vars(self.gpu)) if self.gpu else ""
         given = own | dict(self.variables) | dict(variables)
         if emulation and emulation.mode == "compile":  # its AMD kernels are not linked, so no GPU may ever load them
             given["TRITON_CACHE_DIR"] = str(self.compiled / "checks")
@@ -97,7 +100,7 @@ class Launcher:
             last = False
             while not last:
                 last = finished.wait(POLL_SECONDS)
-                for event in reader.read():
+                for event in map(log.redact.within, reader.read()):
                     if isinstance(event, WorkerFault | BadAdapter | OutOfMemory):
                         troubles.append(event)
                     on_event(event)
@@ -115,10 +118,10 @@ class Launcher:
 
 def _raise_what_is_not_the_packages_fault(events: Sequence[Event], log: Log) -> None:
     if mistakes := of_kind(BadAdapter, events):
-        raise UsageError(log.redact(mistakes[0].message))
+        raise UsageError(mistakes[0].message)
     if faults := of_kind(WorkerFault, events):
         log.line(faults[0].message)
         lines = faults[0].message.strip().splitlines()
-        raise UnusableTritonError(log.redact(" ".join(dict.fromkeys([lines[0], lines[-1]]))))
+        raise UnusableTritonError(" ".join(dict.fromkeys([lines[0], lines[-1]])))
     if refused := of_kind(OutOfMemory, events):
-        raise OutOfMemoryError(log.redact(refused[0].what))
+        raise OutOfMemoryError(refused[0].what)

@@ -6,7 +6,7 @@ from pathlib import Path
 from fa_ci.analysis.parsers import junit
 from fa_ci.execution.commands import Outcome, has_several_commands
 from fa_ci.records.events import Finished
-from fa_ci.records.suites import CANNOT_EMULATE
+from fa_ci.records.suites import CANNOT_EMULATE, LATER_CALL
 from fa_ci.runs.suites import Tracker
 
 _HIGHEST_OWN_CODE = 125  # higher ones come from the shell: a missing program, or a signal
@@ -35,13 +35,13 @@ class Report:
             finished = Finished(id=case.id, status=case.status, seconds=case.seconds, message=case.message)
             if gap := case.status == "failed" and re.search(f"{CANNOT_EMULATE} (.*)", case.message):
                 finished.status, finished.message, finished.needs_gpu = "unsupported", gap[0], gap[1]
-            tracker.finish(finished)
+            tracker.finish(tracker.log.redact.within(finished))
         return True
 
 
 def _as_pytest_writes(name: str) -> str:
     """Turn `tests/test_a.py::Class::test` into `test_a.Class.test`. The folders depend on pytest's own root."""
-    file, separator, rest = re.sub(r" \(call \d+\)$", "", name).partition("::")
+    file, separator, rest = LATER_CALL.sub("", name).partition("::")
     return f"{Path(file).stem}{separator}{rest}".replace("::", ".")
 
 

@@ -25,6 +25,7 @@ class Placement:
     gpus: tuple[Gpu, ...]  # none unless the device is `gpu`; all that suit, until the run has taken its own
     targets: tuple[Target, ...]
     vendor_version: str | None = None  # of the platform's ROCm or CUDA
+    gpu: Target | None = None  # the architecture of `gpus`, if fa-ci knows it
 
     def emulation(self, mode: Mode = "execute") -> Emulation | None:
         if self.device == "gpu":
@@ -39,7 +40,8 @@ def place(config: Config, job: Job) -> Placement:
     device = _device(job, here, can_emulate=bool(targets))
     suited = tuple(gpu for gpu in here if gpu.arch in {target.arch for target in targets})
     used = suited or here if device == "gpu" else ()
-    return Placement(_engine(job, used), device, used, targets, job.platform.rocm_or_cuda)
+    gpu = config.known_target(used[0].arch) if used else None
+    return Placement(_engine(job, used), device, used, targets, job.platform.rocm_or_cuda, gpu)
 
 
 def _device(job: Job, here: tuple[Gpu, ...], *, can_emulate: bool) -> Device:

@@ -50,10 +50,19 @@ def ask(
             on_survey(Survey.parse(surveyed.survey))
     if of_kind(ProbeDone, events):
         return events
-    loaded = of_kind(Loading, events)
-    culprit = loaded[-1].name if loaded else "the worker"
-    blame = {"triton": UnusableTritonError, "an emulated kernel": UnusableTritonError, module: PackageError}
-    raise blame.get(culprit, InfrastructureError)(f"Python {ending} while loading {culprit}.")
+    last = [Loading("the worker"), *of_kind(Loading, events)][-1]
+    blame = {"machine": InfrastructureError, "triton": UnusableTritonError, "package": PackageError}
+    raise blame[last.part_of](f"Python {ending} while loading {last.name}.")
+
+
+def check_self_test(self_test: SelfTested, environment: Environment) -> None:
+    if self_test.is_the_machines:
+        raise InfrastructureError(str(self_test.fault))
+    if self_test.fault:
+        raise UnusableTritonError(
+            f"Emulation fails its known-answer test with Triton {environment.triton}: {self_test.fault}. "
+            "No value that it computes can be trusted. Try another release with --triton."
+        )
 
 
 class Probe:

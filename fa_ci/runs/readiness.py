@@ -22,7 +22,7 @@ def check(run: Run) -> None:
     if mismatch := other_arch(run.job, run.placement):
         if run.job.request.archs and run.job.request.device == "gpu":
             raise InfrastructureError(f"{mismatch}. Use another runner, or --device emulate.")
-        run.leave_out(f"No test ran on an architecture that was named: {mismatch}.")
+        run.result.leave_out("other-arch", mismatch=mismatch)
 
 
 def other_arch(job: Job, placement: Placement) -> str | None:

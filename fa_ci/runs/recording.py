@@ -16,13 +16,12 @@ from typing import IO, TypeVar
 from fa_ci.analysis import diagnose
 from fa_ci.analysis.verdict import EXIT_CODES, judge
 from fa_ci.config.timeouts import Timeouts
-from fa_ci.errors import FULL_DISK, FaCiError, InfrastructureError, Interrupted, Late, PackageError, describe
+from fa_ci.errors import FULL_DISK, FaCiError, InfrastructureError, Interrupted, Late, PackageError, Skip, describe
 from fa_ci.execution import deadlines, disks
 from fa_ci.execution.log import Log
-from fa_ci.records.result import STAGES, Result, Stage, StageName
+from fa_ci.records.result import Result, Stage, StageName
 from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
-from fa_ci.runs.context import Skip
 from fa_ci.store.cache import Cache
 from fa_ci.store.result_folder import ResultFolder
 
@@ -38,39 +37,39 @@ class Recording:
     def __init__(
         self,
         result: Result,
+        asked: Sequence[StageName],
         folder: ResultFolder,
         progress: Progress,
         redact: Redactor,
         timeouts: Timeouts | None = None,
     ) -> None:
-        self.result = result
+        self.result, self.asked = result, asked
         self.folder = folder
         self.exit_code = EXIT_CODES["error"]
         self._progress = progress
         self._redact = redact
-        self.stopped_by: FaCiError | Interrupted | None = None
+        self.stopped_by: FaCiError | Interrupted | None = None  # anything but a fault of the package
         self.is_late = False  # a stage missed its deadline, and its commands can still be running
         self._timeouts = timeouts or Timeouts()
         self._start = time.monotonic()
         result.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         result.verdict, result.reason = "error", "the run did not finish"
+        result.package, result.repeat = redact(result.package), redact(result.repeat)
         folder.begin(result)
         self._reserve = _reserve(folder.path)
 
-    @property
-    def is_stopped(self) -> bool:
-        """Say whether anything but a fault of the package has stopped the run."""
-        return self.stopped_by is not None
-
-    def stage(self, name: StageName, work: Callable[[Log], str]) -> Stage:
+    def stage(self, name: StageName, work: Callable[[Log], tuple[T, str]]) -> T | None:
+        """Record work that returns what it made and a summary. Return the first, if the stage passed."""
+        made = None
         stage = Stage(name, "error", reason="the stage did not finish")
         self.result.stages.append(stage)
-        self.folder.save(self.result)
+        self._save()
         log = Log(self.folder.log(name), self._redact, self._progress.echo)
         start = time.monotonic()
         try:
             with self._progress.stage(name), self._checkpoints(), deadlines.within(getattr(self._timeouts, name)):
-                stage.reason, stage.status = work(log), "passed"
+                made, stage.reason = work(log)
+                stage.status = "passed"
         except Skip as skip:
             stage.reason, stage.status = str(skip), "skipped"
         except Late as late:
@@ -100,38 +99,28 @@ class Recording:
         with suppress(OSError):
             log.close()
         self._progress.stage_ended(stage)
-        return stage
-
-    def make(self, name: StageName, work: Callable[[Log], tuple[T, str]]) -> T | None:
-        """Record a stage that returns what it made beside its summary. Return that, if the stage passed."""
-        made: T | None = None
-
-        def keep(log: Log) -> str:
-            nonlocal made
-            made, summary = work(log)
-            return summary
-
-        return made if self.stage(name, keep).status == "passed" else None
+        return made if stage.status == "passed" else None
 
     @contextmanager
-    def to_the_end(self, asked: Sequence[StageName]) -> Iterator[None]:
-        """Finish the result of a run of all stages, also if an error between two of them ends the block."""
+    def to_the_end(self, names: Sequence[StageName]) -> Iterator[None]:
+        """Finish the result, also if an error between two stages ends the block. Those that did not run are skipped."""
+        self._progress.heading(self.result)
         try:
             yield
         except Interrupted as interrupt:
-            self.stop(interrupt)
+            self.stopped_by = self.stopped_by or interrupt
         except (FaCiError, OSError) as error:
-            self.stop(describe(error))
+            self.stopped_by = self.stopped_by or describe(error)
         reason = self._why_no_more_ran()
-        for name in STAGES[len(self.result.stages) :]:
+        for name in names[len(self.result.stages) :]:
             self.skip(name, reason)
-        self.finish(asked)
+        self._finish()
 
     def _why_no_more_ran(self) -> str:
         stages = self.result.stages
         if stages and stages[-1].status in ("failed", "error"):
             return f"{stages[-1].name} did not pass"
-        return "the run had stopped" if self.is_stopped else "not asked for"
+        return "the run had stopped" if self.stopped_by else "not asked for"
 
     @contextmanager
     def _checkpoints(self) -> Iterator[None]:
@@ -147,7 +136,7 @@ class Recording:
                 start = time.monotonic()
                 if (now := progress()) != saved:
                     with suppress(OSError, RuntimeError):  # the disk is full, or the result changed meanwhile
-                        self.folder.save(result)
+                        self._save()
                         saved = now
                 pause = max(_CHECKPOINT_SECONDS, 20 * (time.monotonic() - start))
 
@@ -162,18 +151,20 @@ class Recording:
     def skip(self, name: StageName, reason: str) -> None:
         self.result.stages.append(Stage(name, "skipped", reason=reason))
 
-    def stop(self, error: FaCiError | Interrupted) -> None:
-        """Record an error that came outside a stage."""
-        self.stopped_by = self.stopped_by or error
+    def _save(self) -> None:
+        for omission in self.result.omissions:
+            self._redact.within(omission)
+        self.folder.save(self.result)
 
-    def finish(self, asked: Sequence[StageName]) -> None:
+    def _finish(self) -> None:
         result = self.result
         result.seconds = round(time.monotonic() - self._start, 2)
-        result.verdict, result.reason = judge(result.stages, asked)
+        result.verdict, result.reason = judge(result.stages, self.asked)
         if self.stopped_by and result.verdict != "error":
             result.verdict, result.reason = "error", self._redact(str(self.stopped_by))
         self.exit_code = self.stopped_by.exit_code if self.stopped_by else EXIT_CODES[result.verdict]
         self._reserve.close()
+        result.omissions = list({repr(each): each for each in map(self._redact.within, result.omissions)}.values())
         self.folder.finish(result)
 
 

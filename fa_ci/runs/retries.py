@@ -35,21 +35,16 @@ class Retries:
         if retried:
             self._retry(retried)
         if len(retried) < len(unknown):
-            self.run.leave_out(f"Only the first {MAX_RETRIES} failures of the suite {self.tracker.suite} were retried.")
+            self.run.result.leave_out("not-retried", count=MAX_RETRIES, suite=self.tracker.suite)
         base = self.run.baseline
         before = {case.id: case for case in base.tests if case.suite == self.tracker.suite} if base and fresh else {}
         for case in fresh.values():
             if not case.known:
                 case.triage = triage.label(case, before.get(case.id), has_base=bool(self.run.job.request.baseline))
             case.excused = self._is_excused(case)
-            if (
-                case.excused
-                and case.triage == "already-broken"
-                and triage.has_too_little_evidence(before[case.id], case)
-            ):
-                self.run.leave_out(
-                    "The baseline has too little evidence to tell if its failures get worse. Make it again."
-                )
+            is_by_the_baseline = case.excused and case.triage == "already-broken"
+            if is_by_the_baseline and triage.has_too_little_evidence(before[case.id], case):
+                self.run.result.leave_out("thin-baseline")
         return bool(fresh) and not any(case.blocks for case in cases.values())
 
     def _retry(self, names: list[str]) -> None:

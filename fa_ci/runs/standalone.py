@@ -1,9 +1,10 @@
-"""The frame of commands that need no configuration: the caller's folder, and the caller's Python."""
+"""The steps that `check`, `conform` and `sanitize` share. They run in the caller's folder, on the caller's Python."""
 
 import os
 import shlex
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fa_ci import engine_table
@@ -12,101 +13,123 @@ from fa_ci.config.timeouts import Timeouts
 from fa_ci.engines.base import Purpose, open_engine
 from fa_ci.environments import pip_settings, worker_source
 from fa_ci.environments.python_env import PlatformEnv
-from fa_ci.errors import Interrupted
+from fa_ci.errors import InfrastructureError, UsageError
 from fa_ci.execution.host_session import HostSession
 from fa_ci.execution.log import Log
 from fa_ci.machine.gpus import Gpu, showing_only
 from fa_ci.records.result import FORMAT, Device, Result, StageName
 from fa_ci.records.secrets import Redactor
+from fa_ci.records.targets import Emulation, Target
 from fa_ci.reports.progress import Progress
-from fa_ci.runs import readiness
+from fa_ci.runs import probing, readiness
 from fa_ci.runs.launcher import Launcher, executor_cache, kernel_cache
+from fa_ci.runs.pipeline import Frame, Pipeline
 from fa_ci.runs.recording import Recording, results_folder
 from fa_ci.store.cache import Cache
 
 
+@dataclass(frozen=True, kw_only=True)
+class Where:
+    is_on_a_gpu: bool
+    gpus: Sequence[Gpu]  # those that it could take
+    target: Target | None  # the GPU that is emulated, or the real one if fa-ci knows it
+    pin: TritonPin | None
+    python: str | None = None
+
+    @property
+    def device(self) -> Device:
+        return "gpu" if self.is_on_a_gpu else "emulated"
+
+    @property
+    def archs(self) -> list[str]:
+        return [each.arch for each in (self.gpus[:1] if self.is_on_a_gpu else [self.target]) if each]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prepared(Frame):
+    launcher: Launcher
+    gpus: Sequence[Gpu]  # those that it has taken
+    emulation: Emulation | None
+
+
 def blank_result(command: str, subject: str, device: Device, archs: list[str], repeat: str) -> Result:
-    return Result(
-        format=FORMAT,
-        verdict="error",
-        platform="native",
-        package=subject,
-        engine=engine_table.DEFAULT_WITHOUT_IMAGES,
-        device=device,
-        command=command,
-        archs=archs,
-        repeat=repeat,
+    engine = engine_table.DEFAULT_WITHOUT_IMAGES
+    return Result(FORMAT, "error", "native", subject, engine, device, command, archs=archs, repeat=repeat)
+
+
+@contextmanager
+def pipeline(result: Result, out: Path | None, progress: Progress, *stages: StageName) -> Iterator[Pipeline[Frame]]:
+    cache, redact = Cache(), Redactor(pip_settings.read())
+    result.package = redact(result.package)  # the folder is named after it
+    recording = Recording(result, stages, results_folder(out, cache, result), progress, redact)
+    with recording.to_the_end(stages), ExitStack() as resources:
+        frame = Frame(result=result, progress=progress, cache=cache, resources=resources, log=Log(None, redact))
+        yield Pipeline(recording, frame)
+
+
+def prepare(where: Where, run: Frame) -> tuple[Prepared, str]:
+    if where.is_on_a_gpu and not where.gpus:
+        raise InfrastructureError("--device gpu was asked for, and this machine shows no GPU. Use --device emulate.")
+    base = environment(run, where.pin, where.python, where.gpus[0].vendor if where.is_on_a_gpu else None)
+    if where.is_on_a_gpu:
+        taken = run.resources.enter_context(readiness.claim(where.gpus, 1, Timeouts().queue, run.log, run.progress))
+        opened, emulation = replace(launcher(run, base, taken), gpu=where.target), None
+    else:
+        emulation = Emulation("execute", where.target, sanitize=True, tier=run.result.tier)
+        taken, opened = (), launcher(run, base)
+    summary = ", ".join(str(each) for each in (base.survey.torch or "no torch", base.survey.triton) if each)
+    return Prepared(**vars(run), launcher=opened, gpus=taken, emulation=emulation), summary
+
+
+def verify(module: str | None, run: Prepared) -> tuple[Prepared, str]:
+    plain = run.emulation and replace(run.emulation, sanitize=False)
+    probe = probing.Probe(probing.ask(run.launcher, run.result.device, plain, module, run.log))
+    probe.record(run.result.environment, run.gpus)
+    probe.check_imports()
+    probing.check_self_test(probe.self_test, run.result.environment)
+    if run.emulation:
+        run.result.leave_out("emulated", arch=run.result.archs[0])
+    return run, module or "torch and Triton work"
+
+
+def require_triton(run: Frame) -> str:
+    """Return the version of the last environment's Triton."""
+    if run.result.environment.triton is None:
+        raise UsageError("this Python has no Triton. Install one, or name one with --triton.")
+    return run.result.environment.triton
+
+
+def environment(run: Frame, pin: TritonPin | None, python: str | None, gpu_vendor: str | None = None) -> PlatformEnv:
+    platform = Platform(vendor="native", triton=pin) if pin else Platform(vendor="native")
+    purpose = Purpose(platform_name="native", platform=platform, cache=run.cache, python=python, gpu_vendor=gpu_vendor)
+    base = open_engine(run.result.engine, purpose).prepare(run.log)
+    measured, survey = run.result.environment, base.survey
+    measured.python, measured.triton_commit = survey.python, base.triton_commit
+    measured.torch, measured.numpy, measured.triton = (
+        each.version if each else None for each in (survey.torch, survey.find("numpy"), survey.triton)
     )
+    return base
 
 
-class Standalone:
-    def __init__(self, result: Result, out: Path | None, progress: Progress, *, asked: Sequence[StageName]) -> None:
-        self.result = result
-        self.progress = progress
-        self._asked = asked
-        self._cache = Cache()
-        self._worker = worker_source.stage(self._cache)
-        self._resources = ExitStack()
-        redact = Redactor(pip_settings.read())
-        result.package, result.repeat = redact(result.package), redact(result.repeat)
-        self.recording = Recording(result, results_folder(out, self._cache, result), progress, redact)
-
-    def __enter__(self) -> "Standalone":
-        self.progress.heading(self.result)
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        self._resources.close()
-        if isinstance(error, Interrupted):
-            self.recording.stop(error)
-        elif error:
-            return False
-        self.recording.finish(self._asked)
-        return True
-
-    def environment(
-        self, pin: TritonPin | None, log: Log, *, python: str | None = None, gpu_vendor: str | None = None
-    ) -> PlatformEnv:
-        platform = Platform(vendor="native", triton=pin) if pin else Platform(vendor="native")
-        purpose = Purpose(
-            platform_name="native",
-            platform=platform,
-            cache=self._cache,
-            python=python,
-            gpu_vendor=gpu_vendor,
-        )
-        base = open_engine(self.result.engine, purpose).prepare(log)
-        measured, survey = self.result.environment, base.survey
-        measured.python, measured.triton_commit = survey.python, base.triton_commit
-        measured.torch, measured.numpy, measured.triton = (
-            each.version if each else None for each in (survey.torch, survey.find("numpy"), survey.triton)
-        )
-        return base
-
-    def take_gpu(self, here: Sequence[Gpu], log: Log) -> tuple[Gpu, ...]:
-        return self._resources.enter_context(readiness.claim(here, 1, Timeouts().queue, log, self.progress))
-
-    def launcher(self, base: PlatformEnv, gpus: Sequence[Gpu] = ()) -> Launcher:
-        self._cache.sweep()
-        scratch = self._resources.enter_context(self._cache.scratch())
-        session = self._resources.enter_context(HostSession(showing_only(gpus)))
-        # A command can start the caller's Python by its path, so a pinned Triton has to be on PYTHONPATH.
-        triton = Path(base.survey.triton.site) if base.survey.triton else None
-        pinned = [triton] if triton and triton.is_relative_to(self._cache.root / "triton") else []
-        variables = {
-            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
-            # The command runs in the caller's own folder, which is to stay as it is.
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "PYTEST_ADDOPTS": shlex.join(["-o", f"cache_dir={scratch / 'pytest'}"]),
-        }
-        return Launcher(
-            session=session,
-            env=base.env,
-            worker=self._worker,
-            scratch=scratch,
-            compiled=kernel_cache(self._cache, base),
-            executors=executor_cache(self._cache),
-            cwd=Path.cwd(),
-            variables=variables,
-            import_from=pinned,
-        )
+def launcher(run: Frame, base: PlatformEnv, gpus: Sequence[Gpu] = ()) -> Launcher:
+    run.cache.sweep()
+    scratch = run.resources.enter_context(run.cache.scratch())
+    # A command can start the caller's Python by its path, so a pinned Triton has to be on PYTHONPATH.
+    triton = Path(base.survey.triton.site) if base.survey.triton else None
+    variables = {
+        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+        # The command runs in the caller's own folder, which is to stay as it is.
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTEST_ADDOPTS": shlex.join(["-o", f"cache_dir={scratch / 'pytest'}"]),
+    }
+    return Launcher(
+        session=run.resources.enter_context(HostSession(showing_only(gpus))),
+        env=base.env,
+        worker=worker_source.stage(run.cache),
+        scratch=scratch,
+        compiled=kernel_cache(run.cache, base),
+        executors=executor_cache(run.cache),
+        cwd=Path.cwd(),
+        variables=variables,
+        import_from=[triton] if triton and triton.is_relative_to(run.cache.root / "triton") else [],
+    )

@@ -14,12 +14,12 @@ from fa_ci.execution import failures
 from fa_ci.execution.commands import Outcome, as_typed
 from fa_ci.execution.log import Log
 from fa_ci.records.events import Collected, Event, Finished, PytestEnded, PytestStarted, Split, Started, Stopped
+from fa_ci.records.ownership import is_the_packages_file
 from fa_ci.records.result import BROKEN, Case, CaseStatus, Evidence
 from fa_ci.records.suites import PYTEST_PLUGIN, SuiteOrders
 from fa_ci.records.targets import Emulation
 from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
-from fa_ci.runs.findings import redacted
 from fa_ci.runs.launcher import Launcher
 
 T = TypeVar("T")
@@ -28,7 +28,6 @@ T = TypeVar("T")
 TESTS_FAILED = 1
 NO_TESTS_COLLECTED = 5
 PYTEST = {"PYTEST_PLUGINS": PYTEST_PLUGIN}
-_NOT_THE_PACKAGE = re.compile(r"/(torch|triton|numpy|_pytest|pluggy|fa_ci/worker|lib/python[\d.]+(?!.*-packages/))/")
 
 
 @dataclass
@@ -78,15 +77,14 @@ class Tracker:
 
     def finish(self, event: Finished) -> None:
         self.running.pop(event.id, None)
-        redact = self.log.redact
         with self.lock:
             case = self._case(event.id)
             if case.status in BROKEN:  # one command can run a test twice, and a pass does not undo a failure
                 return
             case.status, case.seconds = event.status, round(event.seconds, 3)
-            case.message, case.source, case.needs_gpu = map(redact, (event.message, event.source, event.needs_gpu))
+            case.message, case.source, case.needs_gpu = event.message, event.source, event.needs_gpu
             case.errors, case.plain_errors = event.errors, event.plain_errors
-            case.evidence = [redacted(each, redact) for each in event.evidence] if event.status in BROKEN else []
+            case.evidence = event.evidence if event.status in BROKEN else []
             if event.passed_on_rerun:
                 case.retry = "passed"
             self.finished.add(event.id)
@@ -129,7 +127,7 @@ def supervise(
             starved = starved or next(iter(tracker.running), f"`{wording.first_line(as_typed(argv), 80)}`")
         if tracker.running.keys() <= culprits:  # none, or a runner that ignores what is done
             if starved:
-                raise OutOfMemoryError(tracker.log.redact(starved))
+                raise OutOfMemoryError(starved)
             return outcome
         culprits |= tracker.running.keys()
         for name, started in list(tracker.running.items()):
@@ -170,7 +168,7 @@ def _last_words(outcome: Outcome) -> str:
 def _own_line(stack: str, root: str) -> tuple[str, str]:
     """Find the package's innermost line in Python's dump of the stack, and its function."""
     for file, line, function in re.findall(r'File "(/[^"]+)", line (\d+)(?: in (\S+))?', stack):
-        if not _NOT_THE_PACKAGE.search(file):
+        if is_the_packages_file(file):
             return f"{file.rpartition('-packages/')[2].removeprefix(f'{root}/')}:{line}", function
     return "", ""
 

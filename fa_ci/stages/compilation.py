@@ -10,7 +10,7 @@ from functools import partial
 from packaging.version import Version
 
 from fa_ci.analysis.known import KnownFailures
-from fa_ci.errors import PackageError, UsageError
+from fa_ci.errors import PackageError, Skip, UsageError
 from fa_ci.execution import failures
 from fa_ci.execution.commands import as_typed, has_several_commands, shell
 from fa_ci.execution.log import Log
@@ -24,7 +24,7 @@ from fa_ci.reports import kernels as kernel_wording
 from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import suites
-from fa_ci.runs.context import Skip, VerifiedRun
+from fa_ci.runs.context import VerifiedRun
 from fa_ci.runs.findings import Collector
 from fa_ci.runs.launcher import Launcher
 from fa_ci.runs.placement import Placement
@@ -44,7 +44,7 @@ def run(run: VerifiedRun) -> str:
     if texts and triton:
         refuse_unknown(run.placement.targets, triton)
     elif texts and libraries:
-        run.leave_out("The commands under `compile` did not run: there is no Triton here.")
+        run.result.leave_out("no-triton")
     elif texts:
         raise Skip("there is no Triton here")
     targets = run.job.shard.deal(run.placement.targets)
@@ -105,7 +105,7 @@ class Compilation:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
-        self._collector = Collector(self.result, self.log.redact)
+        self._collector = Collector(self.result)
 
     def run(self, launcher: Launcher, triton: str, targets: Sequence[Target], argvs: Sequence[Sequence[str]]) -> None:
         """Start a process for each target and command, because programs choose their vendor's branch at import."""
@@ -123,8 +123,7 @@ class Compilation:
     def conclude(self) -> str:
         result = self.result
         for arch, tests in self._skipped.items():
-            skipped = wording.plural(len(tests), "test")
-            result.left_out.append(f"{skipped} skipped while compiling for {arch}. Their launches were not seen.")
+            result.leave_out("skipped-compiling", tests=wording.plural(len(tests), "test"), arch=arch)
         blocking = [kernel for kernel in result.kernels if kernel.blocks]
         problems = [kernel_wording.headline(kernel) for kernel in blocking[:1]]
         if len(blocking) > 1:
@@ -163,14 +162,12 @@ class Compilation:
                 self._collector(event)
 
         def stop(what: str, why: str, *, tolerated: bool = False, unseen: bool = False) -> Incomplete:
-            found = Incomplete(
-                self.log.redact(what), target.arch, triton, self.log.redact(why), tolerated, unseen=unseen
-            )
+            found = Incomplete(what, target.arch, triton, why, tolerated, unseen=unseen, is_a_command=what == command)
             if self.known and not found.tolerated:
                 self.known.mark(found)
             return found
 
-        command = f"`{wording.first_line(as_typed(argv), 80)}`"
+        command = f"`{wording.first_line(self.log.redact(as_typed(argv)), 80)}`"
         with self.log.apart(f"{target.arch}, Triton {triton}") as log:
             tracker = suites.Tracker("", [], log, None, on_event)
             faults = _run_past_known_stops(launcher, argv, emulation, tracker, events, command, stop)
@@ -189,7 +186,6 @@ class Compilation:
                 self._silent.append(target.arch)
 
     def _add(self, key: str, kernel: Kernel) -> None:
-        kernel.message = self.log.redact(kernel.message)
         with self._lock:
             seen = self._seen.setdefault((kernel.arch, kernel.triton, key), kernel)
             if seen is kernel:

@@ -106,7 +106,7 @@ class Conformance:
             case.features, case.tried_as = Spec.parse(name).features(api), substitutes.get(name, "")
             if found := smallest.get(name):
                 cause, _, rest = case.message.partition("\n\n")
-                smaller = tracker.log.redact(found.message).partition("\n\n")[0]
+                smaller = found.message.partition("\n\n")[0]
                 case.message = (
                     f"{cause}\nThe smallest failing case found is {found.smallest}\n{smaller}\n\n{rest}".strip()
                 )

@@ -56,7 +56,7 @@ def check(run: VerifiedRun, names: dict[Path, str], targets: Sequence[Target]) -
         if library.error:
             raise InfrastructureError(f"fa-ci cannot read {name}: {library.error}")
     if any(library.kernels for library in libraries.values()):
-        run.leave_out("An extension's dynamic shared memory is unknown until a launch, so its fit was not checked.")
+        run.result.leave_out("extension-fit")
     return [kernel for target in targets for kernel in _for_target(run, libraries, target)]
 
 
@@ -69,14 +69,14 @@ def _for_target(run: VerifiedRun, libraries: dict[str, LibraryRead], target: Tar
             kernels = {each.signature: each for each in library.kernels if each.arch == code}.values()
             yield from [_record(name, target, each) for each in kernels] or [_record(name, target)]
         elif ptx:
-            run.leave_out(f"For {target.arch}, {name} has only the PTX of {ptx}, whose registers are unknown.")
+            run.result.leave_out("only-ptx", arch=target.arch, library=name, ptx=ptx)
             yield _record(name, target)
         else:
             lacking.append(name)
     if len(lacking) == len(libraries):
         yield _missing(libraries, target)
     elif lacking:
-        run.leave_out(f"Warning: no code for {target.arch} is in {wording.some(lacking)}. Other libraries have it.")
+        run.result.leave_out("library-lacks-code", arch=target.arch, libraries=wording.some(lacking))
 
 
 def _record(library: str, target: Target, kernel: BinaryKernel | None = None) -> Kernel:

@@ -17,14 +17,14 @@ def run(run: Run) -> tuple[PreparedRun, str]:
     environment.triton_commit = found.triton_commit
     environment.triton_stands_in_for = found.stands_in_for
     if run.job.platform.image and not run.placement.engine.runs_images:
-        run.leave_out(f"The image {run.job.platform.image} was not used: this ran on the host's Python.")
-    for remark in run.placement.engine.remarks(run.placement.gpus):
-        run.leave_out(remark)
+        run.result.leave_out("image-unused", image=run.job.platform.image)
+    if names := run.placement.engine.unapplied(run.placement.gpus):
+        run.result.leave_out("settings-unapplied", engine=run.result.engine, names=", ".join(names))
     if found.image_id:
         _check_vendor(run, found.survey)
     triton = found.survey.triton
     if found.stands_in_for and triton:
-        run.leave_out(f"Triton {triton.version} stood in for the platform's pin, {found.stands_in_for}.")
+        run.result.leave_out("stand-in", triton=triton.version, pin=found.stands_in_for)
     contents = ", ".join(str(each) for each in (found.survey.torch, triton) if each)
     summary = f"{'built' if found.built else 'cached'} {found.image_tag or 'environment'}: {contents or 'no torch'}"
     return PreparedRun(**vars(run), platform_env=found), summary
@@ -39,7 +39,7 @@ def _check_vendor(run: Run, survey: Survey) -> None:
         )
         if run.placement.device == "gpu":
             raise InfrastructureError(f"{mismatch}. Choose another `image`.")
-        run.leave_out(f"{mismatch}. It would not run on that GPU.")
+        run.result.leave_out("other-vendor", mismatch=mismatch)
 
 
 def describe(job: Job, placement: Placement) -> Iterator[str]:

@@ -62,7 +62,7 @@ def _install(run: PreparedRun) -> tuple[InstalledRun, str]:
     installed, state = _build_and_copy(run, env, tree) if package.is_built else _only_copy(run, env, tree)
     _fence_pytest(installed.copy)
     commit = f", commit {tree.commit[:12]}{' with edits' if tree.edited else ''}" if tree.commit else ""
-    summary = run.log.redact(f"{state} from {package.source}{commit}")
+    summary = f"{state} from {package.source}{commit}"
     run.log.line(summary)
     return InstalledRun(**vars(run), installed=installed), summary
 

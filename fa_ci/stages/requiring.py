@@ -41,7 +41,7 @@ def with_requirements(run: PreparedRun, parent: PyEnv, wanted: Sequence[str], op
     survey = run.platform_env.survey
     limits = [f"{each.name}=={each.version}" for each in (survey.torch, survey.triton) if each]
     limits += requirements.limits_of(survey)
-    key = digest(parent.key, options, sorted(moving_targets.resolve(wanted, run.cache, run.log, run.leave_out)))
+    key = digest(parent.key, options, sorted(moving_targets.resolve(wanted, run.cache, run.log, run.result)))
     releases = _releases(run, parent, key, wanted, options, limits)
 
     def build(folder: Path) -> None:
@@ -68,7 +68,7 @@ def _releases(
     with installer_for(run, parent.folders) as installer:
         found = new_releases.resolved(installer, parent, [*options, *wanted], limits)
     if found is None and run.cache.has("envs", digest(key, last and last.releases)):
-        _say_that_the_cache_was_used(run, can_move or wanted)
+        run.result.leave_out("releases-from-cache", names=wording.some(can_move or wanted))
         return last.releases if last else None
     return found
 
@@ -85,7 +85,7 @@ def package_layer(
         folder = run.cache.ensure("packages", last.layer, build)
         now = _newer(run, layer(parent, folder), last.asked_about)
         if now is None:
-            _say_that_the_cache_was_used(run, last.asked_about)
+            run.result.leave_out("releases-from-cache", names=wording.some(last.asked_about))
         if now is None or now == last.releases:
             return folder, True
         own_key = digest(last.layer, now)
@@ -103,8 +103,3 @@ def _newer(run: PreparedRun, env: PyEnv, names: Sequence[str]) -> list[str] | No
         return []
     with installer_for(run, env.folders) as installer:
         return new_releases.newer(installer, env, names)
-
-
-def _say_that_the_cache_was_used(run: PreparedRun, names: Sequence[str]) -> None:
-    note = f"pip could not look for newer releases, so those in the cache were used: {wording.some(names)}."
-    run.leave_out(run.log.redact(note))

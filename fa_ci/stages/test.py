@@ -8,18 +8,16 @@ from functools import partial
 
 from fa_ci.analysis import checks, diagnose, features, findings, triage
 from fa_ci.config.packages import Suite
-from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError
+from fa_ci.errors import PackageError, Skip
 from fa_ci.execution.commands import Outcome, shell
 from fa_ci.planning.job import Job
 from fa_ci.records import shards
 from fa_ci.records.conformance import SUITE
-from fa_ci.records.events import SelfTested
-from fa_ci.records.result import BROKEN, Case, Coverage, Device, Environment
-from fa_ci.records.suites import SuiteOrders
-from fa_ci.records.targets import Target
-from fa_ci.reports import wording
-from fa_ci.runs import other_runners, suites
-from fa_ci.runs.context import Skip, VerifiedRun
+from fa_ci.records.result import BROKEN, Case, Coverage, Device, Omission
+from fa_ci.records.suites import LATER_CALL, SuiteOrders
+from fa_ci.reports import left_out, wording
+from fa_ci.runs import other_runners, probing, suites
+from fa_ci.runs.context import VerifiedRun
 from fa_ci.runs.findings import Collector
 from fa_ci.runs.placement import Placement
 from fa_ci.runs.retries import Retries
@@ -30,13 +28,13 @@ from fa_ci.stages.conformance import Conformance
 
 def run(run: VerifiedRun) -> str:
     package, result = run.job.package, run.result
-    commands, left_out = select(run.job, run.placement.device)
-    result.left_out += left_out
+    commands, omissions = select(run.job, run.placement.device)
+    result.omissions += omissions
     if not commands and not package.api:
         raise Skip("no suite is meant for this tier and device" if package.tests else "the package has no tests")
-    check_self_test(run.self_test, result.environment)
+    probing.check_self_test(run.self_test, result.environment)
     if run.placement.device == "emulated":
-        result.left_out.append(emulation_note(run.placement.targets[0]))
+        result.leave_out("emulated", arch=run.placement.targets[0].arch)
     # What fa-ci cannot split goes to one shard whole, unless the command splits itself.
     whole = [
         name for name, text in commands.items() if package.tests[name].junit and not _splits_itself_or_is_pytest(text)
@@ -45,7 +43,7 @@ def run(run: VerifiedRun) -> str:
         result.splits = {name: [] for name in commands}
         if package.api:
             result.splits[SUITE] = []
-    collector = Collector(result, run.log.redact)
+    collector = Collector(result)
     trackers = {
         name: _tracker(run, name, collector)
         for name in commands
@@ -83,42 +81,28 @@ def run(run: VerifiedRun) -> str:
 
 
 def describe(job: Job, placement: Placement) -> Iterator[str]:
-    commands, left_out = select(job, placement.device)
+    commands, omissions = select(job, placement.device)
     for suite, command in commands.items():
         yield f"{suite}: $ {command}"
     if job.package.api:
         yield f"the conformance suite for {job.package.api}"
-    yield from left_out
+    yield from map(left_out.sentence, omissions)
 
 
-def check_self_test(self_test: SelfTested, environment: Environment) -> None:
-    if self_test.is_the_machines:
-        raise InfrastructureError(str(self_test.fault))
-    if self_test.fault:
-        raise UnusableTritonError(
-            f"Emulation fails its known-answer test with Triton {environment.triton}: {self_test.fault}. "
-            "No value that it computes can be trusted. Try another release with --triton."
-        )
-
-
-def emulation_note(target: Target) -> str:
-    return f"No test ran on a GPU: {target.arch} was emulated, and its kernels ran on the CPU."
-
-
-def select(job: Job, device: Device) -> tuple[dict[str, str], list[str]]:
+def select(job: Job, device: Device) -> tuple[dict[str, str], list[Omission]]:
     """Return the command of each suite that is to run, and what that leaves out."""
-    commands, left_out = {}, []
+    commands, omissions = {}, []
     for name, suite in job.package.tests.items():
         smaller = suite.emulate if device == "emulated" else None
         if not job.includes(suite.tier):
-            left_out.append(f"The suite {name} is left out: it is in the full tier.")
+            omissions.append(Omission("suite-in-full-tier", {"suite": name}))
         elif smaller is False:
-            left_out.append(f"The suite {name} is left out: it needs a GPU.")
+            omissions.append(Omission("suite-needs-gpu", {"suite": name}))
         else:
             commands[name] = smaller or suite.run
             if smaller:
-                left_out.append(f"The suite {name} is cut down to its selection for emulation.")
-    return commands, left_out
+                omissions.append(Omission("suite-cut-down", {"suite": name}))
+    return commands, omissions
 
 
 def _splits_itself_or_is_pytest(command: str) -> bool:
@@ -156,9 +140,7 @@ def _complete_coverage(run: VerifiedRun) -> None:
     if run.placement.device == "gpu":
         return
     if not package.sanitize:
-        run.leave_out(
-            "Memory, launches and other autotune configurations were not checked: the package has `sanitize: false`."
-        )
+        result.leave_out("sanitizer-off")
         return
     from_source = [each for each in result.kernels if each.source and not each.is_prebuilt]
     compiled = [Coverage(each.name, each.source, compiled=True) for each in from_source]
@@ -217,15 +199,17 @@ def _run_suite(run: VerifiedRun, tracker: Tracker, command: str, *, is_whole: bo
         outcome = attempt(tracker, orders)
     for call, code in tracker.calls.items():
         if code == suites.NO_TESTS_COLLECTED and not outcome.code:
-            run.leave_out(f"In the suite {name}, call {call} of pytest found no test.")
+            run.result.leave_out("empty-call", suite=name, call=call)
     cases = tracker.cases.values()
     has_excuses = any(case.excused or case.needs_gpu for case in cases)
     if has_excuses and not tracker.reports_live and other_runners.failed_only_for_its_tests(command, outcome):
-        run.leave_out(f"The exit code of the suite {name} was put down to its tests that are excused or unsupported.")
+        run.result.leave_out("exit-code-excused", suite=name)
         outcome = Outcome(0)
     for case in cases:
         if case.status in BROKEN:
-            again = ["pytest", case.id] if case.id in tracker.live and " (call " not in case.id else shell(command)
+            again = (
+                ["pytest", case.id] if case.id in tracker.live and not LATER_CALL.search(case.id) else shell(command)
+            )
             case.repeat = f"{run.job.request.command('shell')} -- {shlex.join(again)}"
     if tracker.lacks_its_report and not (outcome.code or any(case.blocks for case in cases)):
         return f"the command did not write {suite.junit}"

@@ -77,7 +77,9 @@ class Cache:
         return FileLock(lock_file(self.hold(kind, key)))
 
     def has(self, kind: str, key: str) -> bool:
-        return (self.hold(kind, key) / COMPLETE).exists()
+        """An environment holds its own path, so one in a cache that was moved does not count."""
+        mark = self.hold(kind, key) / COMPLETE
+        return mark.exists() and (kind not in _RUN_IN or mark.read_bytes() == os.fsencode(mark.parent))
 
     def ensure(self, kind: str, key: str, build: Callable[[Path], object]) -> Path:
         """Return the entry's folder, built first if need be.
@@ -93,7 +95,7 @@ class Cache:
                 _clear(path)
                 path.mkdir()
                 try:
-                    (path / _BUILDING).touch()
+                    (path / _BUILDING).write_bytes(os.fsencode(path))
                     build(path)
                     if kind in _RUN_IN:
                         manifests.write(path)

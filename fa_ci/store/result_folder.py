@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fa_ci.errors import UsageError
 from fa_ci.records.result import FORMAT, STAGES, Result
 from fa_ci.records.shards import Shard
-from fa_ci.reports import formats
+from fa_ci.reports import formats, left_out
 from fa_ci.reports.overview import Overview
 from fa_ci.store import files
 
@@ -46,7 +46,8 @@ class ResultFolder:
                 draft.unlink(missing_ok=True)
 
     def save(self, result: Result) -> None:
-        files.write(self.path / RESULT, json.dumps(result, default=vars, indent=1) + "\n")
+        stored = replace(result, left_out=left_out.omissions(result))
+        files.write(self.path / RESULT, json.dumps(stored, default=vars, indent=1) + "\n")
 
     def finish(self, result: Result) -> None:
         self.save(result)

@@ -1,7 +1,5 @@
 """Imported at the start of every Python process of a run, children included. Arranges emulation if it is on."""
 
-from __future__ import annotations
-
 import builtins
 import importlib
 import json

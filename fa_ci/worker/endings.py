@@ -1,7 +1,5 @@
 """Tells the host when a program ends on an exception that is not its own fault."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import Any

@@ -1,7 +1,5 @@
 """What emulation cannot do. A test that needs it is `unsupported`: it has neither passed nor failed."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import json

@@ -3,8 +3,6 @@
 A child leaves its work in Triton's cache, from where the parent loads it.
 """
 
-from __future__ import annotations
-
 import faulthandler
 import importlib
 import json

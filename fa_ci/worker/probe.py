@@ -16,6 +16,7 @@ from typing import TypeVar
 from fa_ci.records.events import GpuProbed, Imported, Loading, PackageImported, ProbeDone, SelfTested, Surveyed
 from fa_ci.records.messages import emit
 from fa_ci.records.survey import Distribution, Survey
+from fa_ci.records.targets import Target
 from fa_ci.records.text import clip
 from fa_ci.worker import gaps
 from fa_ci.worker.environment.survey import survey
@@ -26,7 +27,7 @@ Report = TypeVar("Report", bound=Imported)
 
 
 def try_import(name: str, kind: type[Report]) -> Report:
-    emit(Loading(name))
+    emit(Loading(name, "package" if kind is PackageImported else "triton" if name == "triton" else "machine"))
     try:
         module = importlib.import_module(name)
     except (Exception, SystemExit) as error:
@@ -77,6 +78,10 @@ def check_emulation() -> SelfTested:
         interface.library()
     except BuildError as error:
         return SelfTested(str(error), is_the_machines=True)
+    from fa_ci.worker.device.known_answers import first_fault
+
+    if Target.in_use() and (fault := first_fault()):
+        return SelfTested(fault, is_the_machines=True)
     return SelfTested(check_triton())
 
 
@@ -100,7 +105,7 @@ def main(device: str, module: str | None = None) -> None:
             emit(Loading("a kernel on the GPU"))
             emit(SelfTested(check_triton()))
     if not on_gpu and usable == {"numpy", "torch", "triton"}:
-        emit(Loading("an emulated kernel"))
+        emit(Loading("an emulated kernel", "triton"))
         emit(check_emulation())
     if module:
         emit(try_import(module, PackageImported))

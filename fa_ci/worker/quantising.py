@@ -5,19 +5,18 @@ from __future__ import annotations
 import torch
 
 from fa_ci.records.apis import Precision
+from fa_ci.records.targets import Ability, Target
 
 LARGEST: dict[Precision, float] = {"int8": 127, "fp8": 448}
 LARGEST_IN_EVERY_FP8 = 240  # AMD's own type ends here
 
 
-def has_fp8(device: str) -> bool:
-    if not hasattr(torch, "float8_e4m3fnuz"):
+def has(ability: Ability) -> bool:
+    """Say whether the GPU in use can compute in a type. The CPU, and a GPU that fa-ci does not know, are tried."""
+    if ability == "fp8" and not hasattr(torch, "float8_e4m3fnuz"):
         return False
-    if device == "cpu":
-        return True
-    if torch.version.hip:
-        return torch.cuda.get_device_properties(0).gcnArchName.startswith(("gfx94", "gfx95", "gfx12"))
-    return torch.cuda.get_device_capability() >= (8, 9)
+    target = Target.in_use()
+    return target is None or ability not in target.lacks
 
 
 def to_fp8(values: torch.Tensor) -> torch.Tensor:

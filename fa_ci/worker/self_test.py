@@ -93,7 +93,7 @@ def _faults_of_attention(device: str, dtype: torch.dtype, tolerance: float) -> I
 
 def _faults_of_other_operations(device: str, emulation: Emulation) -> Iterator[str]:
     target = emulation.target
-    takes_tf32 = target is not None and target.vendor == "cuda" and target.capability >= (8, 0)
+    takes_tf32 = target is not None and target.vendor == "cuda" and "tf32" not in target.lacks
     precision = None if takes_tf32 else "ieee"  # on AMD, the default depends on the GPU and on Triton's release
     answers = {
         "a loop's index of -3, halved,": -1,

@@ -231,7 +231,7 @@ def test_sinks_are_as_on_the_portable_path(dim, monkeypatch):
 
 
 @on_hopper
-def test_thousands_of_sequences_are_all_dealt():
+def test_thousands_of_sequences_are_all_scheduled():
     lengths = torch.randint(0, 4, (5000,), device="cuda")
     offsets = torch.nn.functional.pad(lengths.cumsum(0), (1, 0)).int()
     v = randn(len(lengths), 2, 64).repeat_interleave(lengths, 0)  # a sequence's values are all the same

@@ -13,12 +13,16 @@ from tests.support.network import serving
 
 def test_a_test_that_speaks_of_a_full_disk_is_the_packages_failure(project):
     project.write({"test_it.py": "def test_it(): raise OSError(28, 'No space left on device')\n"})
-    assert project.configure().run().code == 1
+    done = project.configure().run()
+    assert (done.code, done.statuses) == (1, {"test_it": "failed"})
+    assert "No space left" in done.result["tests"][0]["message"]
 
 
 def test_an_early_hiccup_of_the_network_does_not_excuse_a_build(project):
     install = "echo 'Connection reset by peer'; echo 'kernel.c:1: error: expected a semicolon'; exit 1"
-    assert project.configure(source=".", install=install).run().code == 1
+    done = project.configure(source=".", install=install).run()
+    assert (done.code, done.stage("install")["status"]) == (1, "failed")
+    assert "expected a semicolon" in done.last_line
 
 
 def test_an_index_that_is_down_during_the_install_is_not_the_packages_fault(project, tmp_path):
@@ -31,7 +35,8 @@ def test_an_index_that_is_down_during_the_install_is_not_the_packages_fault(proj
             "PIP_EXTRA_INDEX_URL": "",
             "PIP_RETRIES": "1",
         }
-        assert project.run(**settings).code == 3
+        done = project.run(**settings)
+    assert (done.code, done.stage("install")["status"]) == (3, "error")
 
 
 def test_a_console_that_is_closed_loses_no_run(project):
@@ -95,4 +100,6 @@ def test_memory_that_the_gpu_has_and_the_host_lacks_is_not_the_packages_fault(pr
             resource.setrlimit(resource.RLIMIT_AS, (16 << 30, 16 << 30))
             torch.empty({gibibytes} << 30, dtype=torch.uint8, device="cuda")
     """
-    assert project.write({"test_it.py": test}).configure().run("--arch h100", "cuda13.0").code == code
+    done = project.write({"test_it.py": test}).configure().run("--arch h100", "cuda13.0")
+    assert done.code == code
+    assert ("out of memory" in done.last_line) == (code == 3), done.last_line

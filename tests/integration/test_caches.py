@@ -46,8 +46,7 @@ def test_a_test_that_writes_into_the_installed_package_does_not_reach_the_next_r
     """
     project.write(buildable() | {"tests/test_it.py": test})
     project.configure({"local": LOCAL}, source=".", module="mine", tests={"unit": "pytest tests"})
-    assert run_in(project, engine).code == 0
-    assert run_in(project, engine).code == 0
+    assert [run_in(project, engine).statuses for _ in range(2)] == [{"test_answer": "passed"}] * 2
 
 
 def test_a_variable_that_the_build_reads_is_part_of_its_key(project):
@@ -64,13 +63,13 @@ def test_a_run_sees_the_pythonpath_that_it_was_started_with(project, tmp_path):
     right, wrong = tmp_path / "right", tmp_path / "wrong"
     project.write({"test_it.py": EXPECTS_42})
     project.configure()
-    assert project.run(PYTHONPATH=str(right)).code == 1
+    assert "No module named" in project.run(PYTHONPATH=str(right)).result["tests"][0]["message"]
     for folder, answer in ((right, 42), (wrong, 41)):
         folder.mkdir()
         (folder / "mine.py").write_text(f"ANSWER = {answer}\n")
     assert project.run(PYTHONPATH=str(right)).code == 0
-    assert project.run(PYTHONPATH=str(wrong)).code == 1
-    assert project.run().code == 1
+    assert "41 == 42" in project.run(PYTHONPATH=str(wrong)).result["tests"][0]["message"]
+    assert "No module named" in project.run().result["tests"][0]["message"]
 
 
 def test_a_tag_is_part_of_the_key(project):
@@ -78,7 +77,7 @@ def test_a_tag_is_part_of_the_key(project):
     files = buildable()
     test = "def test_it(): assert open('described.txt').read() == 'v1\\n'\n"
     project.configure(source=".").commit(files | {"setup.py": writes + files["setup.py"], "test_it.py": test})
-    assert project.run().code == 1
+    assert project.run().statuses == {"test_it": "failed"}
     project.git("tag", "v1")
     assert project.run().code == 0
 
@@ -90,7 +89,7 @@ def test_a_requirement_that_names_a_branch_follows_it(project, tmp_path):
     project.write({"test_it.py": EXPECTS_42}).configure(requires=[f"mine @ git+file://localhost{other.root}@main"])
     assert project.run().code == 0
     other.commit({"mine.py": "ANSWER = 41\n"})
-    assert project.run().code == 1
+    assert "41 == 42" in project.run().result["tests"][0]["message"]
 
 
 @pytest.mark.slow
@@ -103,7 +102,7 @@ def test_an_edit_during_the_install_does_not_poison_the_entry(project, tmp_path)
     log = project.out / "install.log"
     wait_for(lambda: log.exists() and "pip install" in log.read_text())
     project.write({"mine.py": "ANSWER = 42\n"}).finish(process)
-    assert project.write(wrong).run().code == 1
+    assert "41 == 42" in project.write(wrong).run().result["tests"][0]["message"]
 
 
 @pytest.mark.parametrize("hook", ["{root}", "import sys; sys.path.append({root!r})"])

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from packaging.version import Version
 
 from fa_ci.config.load import load
 from fa_ci.resources import bundled
@@ -189,7 +190,9 @@ subprocess.run([sys.executable, "-c", "import small_kernels; small_kernels.doubl
 )
 def test_every_release_compiles_for_every_target_that_it_knows(project, triton):
     archs = [
-        arch for arch, spec in load().targets.items() if spec.first_triton <= triton <= (spec.last_triton or triton)
+        arch
+        for arch, spec in load().targets.items()
+        if Version(spec.first_triton) <= Version(triton) <= Version(spec.last_triton or triton)
     ]
     if triton == "3.3.1":
         archs.remove("sm_75")  # that compiler crashes on an fp16 product there, and `check` says so

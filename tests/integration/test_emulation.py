@@ -43,7 +43,10 @@ def test_the_bundled_kernels_serve(project):
 @pytest.mark.slow
 @pytest.mark.parametrize("triton", ["3.2", "3.6", "3.9"])
 def test_the_bundled_kernels_pass_on_other_releases(project, triton):
-    assert project.run(f"--triton {triton} --stage test").code == 0
+    done = project.run(f"--triton {triton} --stage test")
+    assert done.code == 0, done.output
+    assert done.result["environment"]["triton"].startswith(triton)
+    assert "41 of 41 features checked" in done.last_line
 
 
 def test_triton_can_be_imported_before_torch(project):
@@ -65,3 +68,18 @@ def test_tensors_of_the_host_and_of_the_gpu_mix_only_where_they_do_on_a_gpu(proj
     done = project.add("two_devices.py").configure(tests={"unit": "pytest two_devices.py"}).run(platform="cuda13.0")
     assert done.code == 0, done.output
     assert len(done.statuses) > 40
+
+
+def test_a_torch_that_undoes_a_patch_is_named_and_blamed_on_the_machine(project):
+    undoing = """
+        import threading
+        start = threading.Thread._bootstrap_inner
+        import torch
+        threading.Thread._bootstrap_inner = start
+        from fa_ci.worker.probe import check_emulation
+        print(check_emulation())
+    """
+    done = project.write({"undo.py": undoing}).configure().fa_ci("shell --platform rocm7.2 -- python undo.py")
+    assert "in another thread" in done.last_line, done.output
+    assert "on torch 2." in done.last_line
+    assert "is_the_machines=True" in done.last_line

@@ -15,4 +15,5 @@ def test_outputs_for_github_hold_users_text_as_data(project, tmp_path):
 
 @pytest.mark.parametrize("text", ["{", "[]", ""])
 def test_an_event_that_is_none_exits_2(project, text):
-    assert project.write({"event.json": text}).fa_ci("plan --repository a/b --event event.json").code == 2
+    done = project.write({"event.json": text}).fa_ci("plan --repository a/b --event event.json")
+    assert (done.code, "event.json" in done.stderr) == (2, True)

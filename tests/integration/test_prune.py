@@ -67,7 +67,8 @@ def test_never_what_is_in_use(project, root):
 
 @pytest.mark.parametrize("option", ["--older-than 5", "--older-than soon", "--max-size -1g", "--max-size 5d"])
 def test_an_amount_needs_its_unit(project, root, option):
-    assert project.fa_ci(f"prune {option}").code == 2
+    done = project.fa_ci(f"prune {option}")
+    assert (done.code, option.split()[0] in done.stderr) == (2, True)
 
 
 @pytest.mark.slow

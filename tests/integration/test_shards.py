@@ -69,5 +69,11 @@ def test_a_sharded_run_gives_the_verdict_of_a_whole_one(project, seed):
     whole = project.configure(tests={"unit": _COMMANDS[seed % len(_COMMANDS)]}).run()
     count = chance.randint(2, 3)
     folders = [str(project.run(f"--shard {index + 1}/{count}").folder) for index in range(count)]
-    merged = project.fa_ci(f"report {' '.join(folders)}")
+    merged = project.fa_ci(f"report {' '.join(folders)} --format json")
     assert merged.code == whole.code, whole.output + merged.output
+    # A shard gets past a failure that stops the whole run in another shard's tests, so it can have more.
+    in_shards, in_one = (
+        {(case["id"], case["status"]) for case in run["tests"] if case["status"] != "not-run"}
+        for run in (json.loads(merged.stdout)[0], whole.result)
+    )
+    assert in_shards == in_one if whole.code == 0 else in_shards & in_one

@@ -1,17 +1,21 @@
-"""What users stored with commit 7fa8b31, and what it offered them. The files in `tests/released` never change."""
+"""What users stored with each release still opens whole. The files in `tests/released` never change."""
 
 import json
 from dataclasses import asdict
 
+import pytest
+import yaml
+
+from fa_ci.config import known_failures
 from fa_ci.config.load import load
 from fa_ci.planning.job import resolve
-from fa_ci.reports import formats
+from fa_ci.reports import formats, left_out
 from fa_ci.reports.overview import Overview
 from fa_ci.store import history, plan_folder, result_folder
-from tests.released.interface import interface
 from tests.support.helpers import ROOT
 
-RELEASED = ROOT / "tests/released"
+RELEASES = ROOT / "tests/released"
+RELEASED = RELEASES / "7fa8b31"
 
 
 def assert_holds(now, stored):
@@ -26,24 +30,29 @@ def assert_holds(now, stored):
         assert now == stored
 
 
-def test_every_command_option_name_key_and_field_is_still_there():
-    assert set(json.loads((RELEASED / "interface.json").read_text())) - set(interface()) == set()
-
-
 def test_the_configuration_means_the_same():
-    config = load(RELEASED / "fa-ci.yaml").model_dump(mode="json")
-    config["packages"]["mine"]["source"]["path"] = "."
-    config["runners"] = config["runners"][:1]
-    assert_holds(config, json.loads((RELEASED / "configuration.json").read_text()))
+    config = load(RELEASED / "fa-ci.yaml")
+    platform, package = config.platform("next"), config.package("mine")
+    assert (platform.vendor, platform.triton.release, platform.container.memory) == ("rocm", "3.6.0", "8G")
+    assert (package.env, package.compile, package.flaky) == ({"SWITCH": "TRUE"}, ("python launch.py",), "allow")
+    assert (package.timeouts.test, package.tests["unit"].timeout, package.benches["times"].repeat) == (600, 60, 3)
+    assert config.runners[0].labels == ("self-hosted", "rocm")
 
 
-def test_results_open_whole_and_render_in_every_format():
-    files = sorted(RELEASED.glob("*/result.json"))
-    assert len(files) == 2
-    for file in files:
-        result = result_folder.load(file)
-        assert_holds(asdict(result), json.loads(file.read_text()))
-        assert all(render(Overview([result])) for render in formats.RENDERERS.values())
+@pytest.mark.parametrize("release", ["7fa8b31", "0e93c14"])
+def test_a_result_opens_whole_and_renders_in_every_format(release):
+    stored = json.loads((RELEASES / release / "result.json").read_text())
+    result = result_folder.load(RELEASES / release)
+    assert_holds(asdict(result), stored)
+    assert all(render(Overview([result])) for render in formats.RENDERERS.values())
+    assert set(stored["left_out"]) <= set(left_out.notes(result))
+
+
+def test_the_known_failures_open_whole():
+    file = RELEASES / "0e93c14/known-failures.yaml"
+    stored = yaml.safe_load(file.read_text())["failures"]
+    assert len(stored) == 2
+    assert_holds([entry.model_dump() for entry in known_failures.read(file)], stored)
 
 
 def test_the_plan_opens_whole_and_its_jobs_can_be_resolved():

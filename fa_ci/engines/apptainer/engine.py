@@ -59,13 +59,10 @@ class ApptainerEngine(Engine):
         said = subprocess.run(["apptainer", "--version"], capture_output=True, text=True).stdout
         return said.strip().replace("apptainer version", "Apptainer")
 
-    def remarks(self, gpus: Sequence[Gpu]) -> Iterator[str]:
+    def unapplied(self, gpus: Sequence[Gpu]) -> list[str]:
         platform = self.purpose.platform
         names = [name for name in _NOT_APPLIED if getattr(platform.container, name) and (gpus or name == "memory")]
-        if platform.network not in (None, "host"):
-            names.append("network")
-        if names:
-            yield f"Apptainer runs with your own limits, rights and network, so it did not apply: {', '.join(names)}."
+        return names if platform.network in (None, "host") else [*names, "network"]
 
     def needs_a_pull(self) -> bool:
         return not self._file and not (self.purpose.cache.root / _KIND / self._key / COMPLETE).exists()

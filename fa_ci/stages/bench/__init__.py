@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from fa_ci.analysis import speed
-from fa_ci.errors import PackageError
+from fa_ci.errors import PackageError, Skip
 from fa_ci.machine import capacity, clocks
 from fa_ci.planning.job import Job
 from fa_ci.records.problems import FLOP_RULE
 from fa_ci.records.result import Benchmark, Change, Gap, Result
 from fa_ci.reports import speeds, wording
-from fa_ci.runs.context import Skip, VerifiedRun
+from fa_ci.runs.context import VerifiedRun
 from fa_ci.runs.placement import Placement
 from fa_ci.stages.bench.commands import BenchCommand
 from fa_ci.stages.bench.micro import Microbenchmark
@@ -33,7 +33,7 @@ def run(run: VerifiedRun) -> str:
                     result.benchmarks.append(each)  # at once, so that an interrupted run keeps it
             except EmulatedKernelError:
                 del result.benchmarks[first:]
-                run.leave_out(f"The benchmark {source.name} was skipped: it would have timed an emulated kernel.")
+                run.result.leave_out("bench-emulated", name=source.name)
                 continue
             except PackageError as error:
                 problems.append(str(error))
@@ -126,10 +126,8 @@ def _name_the_vanished(run: VerifiedRun, baseline: Result, sources: list[Source]
         return not run.result.shard or any(source.measures(benchmark.id) for source in sources)
 
     gone = speed.not_comparable([each for each in baseline.benchmarks if is_ours(each)], run.result.benchmarks)
-    for benchmark, reason in gone[: wording.MAX_NOTES]:
-        run.leave_out(f"{benchmark.id}, {benchmark.metric}, was not compared: {reason}.")
-    if len(gone) > wording.MAX_NOTES:
-        run.leave_out(f"Nor were {len(gone) - wording.MAX_NOTES:,} more of the baseline's cases.")
+    for benchmark, reason in gone:
+        run.result.leave_out("not-compared", case=benchmark.id, metric=benchmark.metric, why=reason)
 
 
 def _judge(run: VerifiedRun, timed: list[tuple[Source, list[Benchmark]]]) -> None:
@@ -142,7 +140,7 @@ def _judge(run: VerifiedRun, timed: list[tuple[Source, list[Benchmark]]]) -> Non
     result.min_effect = run.job.package.min_effect
     first = _changes(run, result.benchmarks)
     if (run.job.against or run.baseline) and not first:
-        run.leave_out("No time was compared: the base has none of these benchmarks.")
+        result.leave_out("base-has-none")
     if run.baseline and not run.job.against:
         _name_the_vanished(run, run.baseline, [source for source, _ in timed])
         if first:

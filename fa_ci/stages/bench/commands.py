@@ -54,7 +54,7 @@ class BenchCommand:
                     try:
                         bases.append(self._once(base, keep=False))
                     except PackageError as error:
-                        self.run.leave_out(f"The base could not be timed: {error}")
+                        self.run.result.leave_out("base-untimed", why=str(error).rstrip("."))
         measured = {key: row for rows in heads for key, row in rows.items()}
         for key, row in measured.items():
             if not all(key in rows and _is_a_measurement(rows[key]) for rows in heads):

@@ -81,7 +81,7 @@ class Microbenchmark:
         if wanted is None:  # a comparison with the base needs none
             return [] if self.base else reply.names
         for name in sorted(set(wanted) - set(reply.names)):
-            self.run.leave_out(f"{_PEER_NAMES[name]} was not timed: this machine does not have it.")
+            self.run.result.leave_out("peer-missing", peer=_PEER_NAMES[name])
         return [name for name in reply.names if name in wanted]
 
     def _check(self, timer: Timer, problem: Problem, backends: list[str]) -> tuple[dict[str, Ready], list[Gap]]:
@@ -99,10 +99,7 @@ class Microbenchmark:
         return ready, gaps
 
     def _gap(self, problem: Problem, name: str, reply: Refusal) -> Gap:
-        message = self.run.log.redact(reply.message)
-        return Gap(
-            id=problem.id, backend=self._title(name), status=reply.status, message=message, peer=self._is_a_peer(name)
-        )
+        return Gap(problem.id, self._title(name), reply.status, reply.message, peer=self._is_a_peer(name))
 
     def _is_a_peer(self, name: str) -> bool:
         """Where the package is torch, its back ends are its own. Against a base, only its default takes turns."""
@@ -161,7 +158,7 @@ class Microbenchmark:
         """Say whether the base can be timed on this case."""
         reply = base.ask(Prepare(problem, OWN), Ready)
         if isinstance(reply, Refusal):
-            self.run.leave_out(f"The base could not be timed on every case: {reply.message}.")
+            self.run.result.leave_out("base-untimed", why=reply.message)
             return False
         return direction in reply.seconds
 

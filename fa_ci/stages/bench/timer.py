@@ -45,7 +45,7 @@ class Timer:
             ended = bool(wait([process], _POLL_SECONDS).done)
             if replies := list(self._replies.read()):
                 assert isinstance(replies[0], (expected, Refusal))
-                return replies[0]
+                return self._log.redact.within(replies[0])
             if ended:
                 self._process = None
                 outcome = process.result()

@@ -1,7 +1,5 @@
 """FlashAttention-2's seven functions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from fa_ci.records.conformance import MLA, Spec

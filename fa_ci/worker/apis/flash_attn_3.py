@@ -1,7 +1,5 @@
 """FlashAttention-3, which is `hopper/flash_attn_interface.py` in flash-attention's repository."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from fa_ci.records.conformance import Spec

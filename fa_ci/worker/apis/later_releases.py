@@ -1,7 +1,5 @@
 """What FlashAttention-3 and -4 have in common."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any

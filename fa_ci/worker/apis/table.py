@@ -1,7 +1,5 @@
 """The one list of calling conventions."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 import os

@@ -17,6 +17,7 @@ from fa_ci.records.apis import ADAPTER, FUNCTIONS_OF
 from fa_ci.records.conformance import FEATURES, Spec
 from fa_ci.records.events import BadAdapter
 from fa_ci.records.messages import emit
+from fa_ci.records.targets import Target
 from fa_ci.worker import gaps
 from fa_ci.worker.apis.base import Adapter, Prepared
 from fa_ci.worker.apis.call import Call, Returned, unpack
@@ -111,11 +112,7 @@ class UsersFile(Adapter):
         return run
 
     def fp8_dtype(self) -> torch.dtype:
-        """An MI300 has a type of its own."""
-        is_mi300 = torch.cuda.is_available() and "gfx94" in getattr(
-            torch.cuda.get_device_properties(0), "gcnArchName", ""
-        )
-        return torch.float8_e4m3fnuz if is_mi300 else super().fp8_dtype()
+        return getattr(torch, target.fp8_type) if (target := Target.in_use()) else super().fp8_dtype()
 
 
 def give_up(mistake: str) -> NoReturn:

@@ -1,7 +1,5 @@
 """A launch's arguments in a few words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

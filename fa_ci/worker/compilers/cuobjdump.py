@@ -1,7 +1,5 @@
 """Reads registers, spills and architectures out of NVIDIA's binaries."""
 
-from __future__ import annotations
-
 import importlib.util
 import re
 import shutil

@@ -1,7 +1,5 @@
 """Which cases there are. Values are chosen where an option changes the result by far more than rounding."""
 
-from __future__ import annotations
-
 import itertools
 import random
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Chooses the catalogue's cases for one calling convention."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Collection
 from dataclasses import replace

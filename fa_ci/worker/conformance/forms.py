@@ -3,8 +3,6 @@
 Forms are tried in a fixed order, so every process and every run finds the same one.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import fields, replace

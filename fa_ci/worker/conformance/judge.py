@@ -70,7 +70,7 @@ class Judge:
     def __call__(self, spec: Spec) -> Judgement:
         if reason := self.refusal(spec):
             return Judgement("unsupported", reason)
-        if spec.fp8 and "fp8" not in self.required and not quantising.has_fp8(self.device):
+        if spec.fp8 and "fp8" not in self.required and not quantising.has("fp8"):
             return Judgement("skipped", "this GPU, or this torch, has no fp8")
         try:
             try:

@@ -1,7 +1,5 @@
 """The cases for what today's models and serving engines ask of attention. Not every convention has all of it."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Looks for a smaller case that fails in the same way: fewer options first, then fewer and shorter sequences."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import fields, replace

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from fa_ci.records.ownership import is_outside_torch
 from fa_ci.records.targets import Emulation, Target
 from fa_ci.worker import gaps
 
@@ -23,18 +24,14 @@ FIRST_WITH_INDUCTOR = (2, 5)  # an older torch is left to write code for the CPU
 _TRACING = ("torch._dynamo.device_interface", "torch._dynamo.variables.torch", "torch.utils._triton")
 
 
-def is_package(caller: FrameType) -> bool:
-    return str(caller.f_globals.get("__name__")).partition(".")[0] not in ("torch", "triton")
-
-
 def _is_told(caller: FrameType) -> bool:
     """Inductor's heuristics must hear of the target. Its passes over graphs must not: they would trace on CUDA."""
     module = str(caller.f_globals.get("__name__"))
     if TORCH_RELEASE < FIRST_WITH_INDUCTOR:
-        return is_package(caller)
+        return is_outside_torch(caller)
     if module.startswith(_TRACING) or (_inductor.is_shown and module.startswith("torch.cuda")):
         return True
-    return (module.startswith("torch._inductor") and "fx_passes" not in module) or is_package(caller)
+    return (module.startswith("torch._inductor") and "fx_passes" not in module) or is_outside_torch(caller)
 
 
 class _Inductor(threading.local):
@@ -121,7 +118,7 @@ def install(emulation: Emulation) -> None:
         "get_device_capability": target.capability,
         "get_device_properties": device,
         "get_arch_list": [target.arch],
-        "is_bf16_supported": target.arch != "sm_75",
+        "is_bf16_supported": "bf16" not in target.lacks,
         "is_current_stream_capturing": False,
         "mem_get_info": (device.total_memory, device.total_memory),
         "memory_stats": collections.defaultdict(int),
@@ -190,6 +187,6 @@ def _class_for_package(name: str, fake: Callable[..., Any]) -> None:
 
     class Either(type(real)):  # type: ignore[misc]
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-            return (fake if is_package(sys._getframe(1)) else real)(*args, **kwargs)
+            return (fake if is_outside_torch(sys._getframe(1)) else real)(*args, **kwargs)
 
     setattr(torch.cuda, name, Either(name, (real,), {"__module__": real.__module__}))

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 
 from fa_ci.records.elf import vendor_of_gpu_code
+from fa_ci.records.ownership import FRAMEWORKS
 from fa_ci.records.targets import Emulation
 from fa_ci.worker import gaps
 from fa_ci.worker.device import host_memory
@@ -29,7 +30,7 @@ def install(_: ModuleType, emulation: Emulation) -> None:
 
     def exec_module(self: Any, module: ModuleType) -> None:
         execute(self, module)
-        if module.__name__.partition(".")[0] not in ("torch", "triton") and vendor_of_gpu_code(self.path):
+        if module.__name__.partition(".")[0] not in FRAMEWORKS and vendor_of_gpu_code(self.path):
             for name, function in inspect.getmembers(module, inspect.isbuiltin):
                 setattr(module, name, _guarded(function, f"{module.__name__}.{name}"))
 

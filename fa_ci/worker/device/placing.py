@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import torch
 
+from fa_ci.records.ownership import is_outside_torch
 from fa_ci.worker.device import host_memory, storages
-from fa_ci.worker.device.cuda import is_package
 from fa_ci.worker.device.host_memory import Memory
 
 MOVES: dict[str, Memory] = {"cuda": "gpu", "cpu": "host", "pin_memory": "pinned"}
@@ -49,7 +49,7 @@ def placed(
     if inputs:
         memory = None if name in _ANYWHERE else _of_inputs(inputs)
     else:
-        memory = "host" if not default_is_gpu and (is_package(caller) or _is_a_module(caller)) else None
+        memory = "host" if not default_is_gpu and (is_outside_torch(caller) or _is_a_module(caller)) else None
     if memory:
         note(result, "pinned" if kwargs.get("pin_memory") else memory)
     return result
@@ -86,7 +86,7 @@ def _moved(result: Any, source: Any, memory: Memory | None, kwargs: dict[str, An
 def _asked_for(name: str, args: Any, kwargs: dict[str, Any], caller: FrameType) -> _Asked:
     """Return the memory that the call names, if it names one."""
     device = kwargs.get("device")
-    if name == "cpu" and not (is_package(caller) or _is_a_module(caller)):
+    if name == "cpu" and not (is_outside_torch(caller) or _is_a_module(caller)):
         return "host" if host_memory.memory_of(args[0]) != "gpu" else "unknown"
     if name in MOVES:
         return MOVES[name]
@@ -100,4 +100,6 @@ def _asked_for(name: str, args: Any, kwargs: dict[str, Any], caller: FrameType) 
     if device is FOR_THE_GPU or (is_gpu(device) and device is not host_memory.PRESUMED_GPU):
         return "gpu"
     # torch's own code takes every tensor for the CPU's, so when it says "cpu" it may mean the GPU.
-    return "host" if device is FOR_THE_HOST or (is_package(caller) and str(device).startswith("cpu")) else "unknown"
+    return (
+        "host" if device is FOR_THE_HOST or (is_outside_torch(caller) and str(device).startswith("cpu")) else "unknown"
+    )

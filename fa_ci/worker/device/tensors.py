@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from fa_ci.records.ownership import is_outside_torch
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.device import cuda, half_products, host_memory, operators, refusing
 from fa_ci.worker.device.mode import CudaIsCpu, in_mode, is_on, on_cpu
@@ -30,7 +31,7 @@ def _patch_tensor() -> None:
     def device_for(caller: FrameType, tensor: Any) -> Any:
         with torch._C.DisableTorchFunction():  # a mode would route the question back to the property below
             real = device.__get__(tensor)
-        is_told = cuda.is_package(caller) or caller.f_globals.get("__name__") in _TOLD_TOO
+        is_told = is_outside_torch(caller) or caller.f_globals.get("__name__") in _TOLD_TOO
         if not is_told or real.type != "cpu":
             return real
         memory = host_memory.known_memory_of(tensor)
@@ -49,7 +50,7 @@ def _patch_fake_tensor(module: Any) -> None:
 
     def device(tensor: Any) -> Any:
         found, caller = real.fget(tensor), sys._getframe(1)
-        is_told = found.type == "cpu" and cuda.is_package(caller) and is_on()
+        is_told = found.type == "cpu" and is_outside_torch(caller) and is_on()
         return host_memory.PRESUMED_GPU if is_told and host_memory.memory_of(tensor) == "gpu" else found
 
     module.FakeTensor.device = property(device, real.fset)
@@ -61,7 +62,7 @@ def _patch_from_numpy() -> None:
 
     @functools.wraps(real)
     def from_numpy(array: Any) -> Any:
-        return host_memory.put(real(array), "host" if cuda.is_package(sys._getframe(1)) else None)
+        return host_memory.put(real(array), "host" if is_outside_torch(sys._getframe(1)) else None)
 
     torch.from_numpy = from_numpy
 
@@ -74,7 +75,7 @@ def _patch_default_device() -> None:
         set_default(None if is_gpu(device) else device)
 
     def get_default_device() -> Any:
-        return torch.device("cuda", 0) if CudaIsCpu.default_is_gpu and cuda.is_package(sys._getframe(1)) else real()
+        return torch.device("cuda", 0) if CudaIsCpu.default_is_gpu and is_outside_torch(sys._getframe(1)) else real()
 
     torch.set_default_device = set_default_device
     if get_default:
@@ -88,7 +89,7 @@ def _patch_generator() -> None:
     class AnyGenerator(type(real)):  # type: ignore[misc]
         def __call__(cls, device: Any = "cpu") -> Any:
             generator = real(on_cpu(device))
-            if cuda.is_package(sys._getframe(1)) and not is_gpu(device):
+            if is_outside_torch(sys._getframe(1)) and not is_gpu(device):
                 refusing.note_the_hosts(generator)
             return generator
 

@@ -5,8 +5,6 @@
 FIRST are folders that shadow the packages below.
 """
 
-from __future__ import annotations
-
 import importlib.metadata
 import importlib.util
 import os

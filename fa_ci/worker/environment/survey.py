@@ -1,7 +1,5 @@
 """Prints a `records.survey.Survey` of the Python that runs it. It runs as a script and imports no package."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

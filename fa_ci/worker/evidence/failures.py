@@ -1,7 +1,5 @@
 """Gathers the evidence of an exception: the statements that led to it, and the size of what they found."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import sys
@@ -10,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any
 
+from fa_ci.records.ownership import is_the_packages
 from fa_ci.records.result import Evidence
 from fa_ci.worker import measuring
 from fa_ci.worker.evidence import watching
 from fa_ci.worker.evidence.operands import Check
 from fa_ci.worker.measuring import Measures
 from fa_ci.worker.sanitizer import reporting
-from fa_ci.worker.tracebacks import places, statements
+from fa_ci.worker.tracebacks import statements
 from fa_ci.worker.tracebacks.statements import Statement
 
 _Step = tuple[FrameType, Statement]
@@ -25,11 +24,7 @@ _Step = tuple[FrameType, Statement]
 def evidence_of(error: BaseException, test_file: str | None = None) -> Evidence:
     """Helpers often check all of a test's tensors on one line, so the test's own statements are named too."""
     stack = list(traceback.walk_tb(error.__traceback__))
-    own = [
-        (frame, statements.at(frame.f_code.co_filename, line))
-        for frame, line in stack
-        if places.belongs_to_package(frame)
-    ]
+    own = [(frame, statements.at(frame.f_code.co_filename, line)) for frame, line in stack if is_the_packages(frame)]
     steps = [(frame, statement) for frame, statement in own if statement]
     if not steps:
         return Evidence()

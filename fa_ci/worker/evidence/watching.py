@@ -3,8 +3,6 @@
 Only a test that has failed before is watched, so that no other can be harmed by the patches.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import sys

@@ -1,7 +1,5 @@
 """What a launch has done, as plain facts."""
 
-from __future__ import annotations
-
 import enum
 from dataclasses import dataclass, field
 

@@ -10,8 +10,6 @@ This folder, `sanitizer`, `compilers.triton` and the executors' front ends hold 
 of Triton's private interfaces.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib
 import importlib.util

@@ -26,11 +26,8 @@ class Inputs:
 
     def __init__(self, problem: Problem, device: str) -> None:
         self.problem = problem
-        is_old = device == "cuda" and not torch.version.hip and torch.cuda.get_device_capability()[0] < 8
-        if is_old and problem.dtype == "bf16":
-            raise NotImplementedError("this GPU has no bf16; write a grid with `dtype: fp16`")
-        if problem.dtype == "fp8" and not quantising.has_fp8(device):
-            raise NotImplementedError("this GPU, or this torch, has no fp8")
+        if problem.dtype != "fp16" and not quantising.has("fp8" if problem.dtype == "fp8" else "bf16"):
+            raise NotImplementedError(f"this GPU or its torch has no {problem.dtype}; write a grid with `dtype: fp16`")
         dtype = torch.float16 if problem.dtype == "fp16" else torch.bfloat16
         generator = torch.Generator(device).manual_seed(0)
 

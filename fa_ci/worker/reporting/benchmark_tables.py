@@ -1,7 +1,5 @@
 """Tells the host which columns of a `perf_report` table are its keys: the printed table does not say."""
 
-from __future__ import annotations
-
 import functools
 from types import ModuleType
 from typing import Any

@@ -15,8 +15,6 @@
 `launch_limits` and `recompiles` need no values, so they also work where kernels are only compiled.
 """
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 from types import ModuleType

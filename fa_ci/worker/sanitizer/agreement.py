@@ -1,7 +1,5 @@
 """Compares what an autotuner's configurations leave in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any

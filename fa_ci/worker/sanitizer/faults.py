@@ -1,7 +1,5 @@
 """Words the facts that an executor reports of a launch."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from dataclasses import replace

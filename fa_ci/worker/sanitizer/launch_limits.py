@@ -1,7 +1,5 @@
 """Launches that the target's driver, or Triton's launcher, would refuse."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ Nearly every offset in a kernel has 32 bits, so only the form that fails in prac
 with the input, times a stride that the launch has passed in, which reaches a pointer with no further scaling.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Under compute-sanitizer, tells the host of each launch, so that its reports can name the argument and the test."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

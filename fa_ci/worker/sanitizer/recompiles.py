@@ -1,7 +1,5 @@
 """Notices a constexpr that follows the inputs' lengths. In service, each new length then waits for the compiler."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping

@@ -1,7 +1,5 @@
 """Tells the host of findings, and of which kernels have run."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -11,9 +11,9 @@ import torch
 
 from fa_ci.records import findings
 from fa_ci.records.findings import Layout
+from fa_ci.records.ownership import is_outside_torch
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.device import host_memory, storages
-from fa_ci.worker.device.cuda import is_package
 from fa_ci.worker.device.mode import CudaIsCpu
 from fa_ci.worker.sanitizer import poison, reporting, unwritten_tensors
 from fa_ci.worker.sanitizer.suspects import SUSPECTS
@@ -42,7 +42,7 @@ def around(name: str, args: Any, kwargs: dict[str, Any], caller: FrameType, call
     """`call` takes the arguments and the keywords, and makes the call of torch."""
     if name in _EMPTY:
         result = call(args, kwargs)
-        if is_package(caller) and kwargs.get("out") is None:
+        if is_outside_torch(caller) and kwargs.get("out") is None:
             _poison(result)
         return result
     if name in _IGNORE_VALUES:
@@ -75,7 +75,7 @@ def _those_that_may_hold_poison(args: Any, kwargs: dict[str, Any]) -> list[Any]:
 
 def _note_address(tensor: Any, caller: FrameType) -> None:
     with storages.unseen():
-        if is_package(caller) and storages.is_plain(tensor):
+        if is_outside_torch(caller) and storages.is_plain(tensor):
             ADDRESSED.put(tensor.untyped_storage(), Layout.of("(a tensor in a table)", tensor))
 
 

@@ -1,7 +1,5 @@
 """Puts the sanitizer around each launch."""
 
-from __future__ import annotations
-
 import atexit
 from collections.abc import Iterator
 
@@ -49,7 +47,7 @@ def _refuse_as_the_gpu_would(launch: Launch, target: Target) -> None:
         reporting.report(findings.REFUSED_LAUNCH, name, places.of_caller(), refusal)
         raise RuntimeError(f"Triton Error [{'HIP' if target.vendor == 'rocm' else 'CUDA'}]: invalid argument")
     needs_memory = specialisation.program(is_exact=False).makes_descriptors and min(launch.grid) > 0
-    if needs_memory and target.vendor == "cuda" and target.capability >= (9, 0) and launch_limits.has_no_allocator():
+    if needs_memory and "tma" not in target.lacks and target.vendor == "cuda" and launch_limits.has_no_allocator():
         reporting.report(findings.REFUSED_LAUNCH, name, places.of_caller(), launch_limits.NO_ALLOCATOR)
         raise RuntimeError("Kernel requires a runtime memory allocation, but no allocator was set.")
 

@@ -1,19 +1,17 @@
 """Makes the usual value comparisons agree, so that a test gets past outputs that no kernel wrote."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import sys
 from types import ModuleType
 from typing import Any
 
+from fa_ci.records.ownership import is_a_librarys
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.skipping import unwritten
 
 _ASSERTIONS = ("assert_close", "assert_allclose", "assert_equal", "assert_array_equal")
 _ASSERTIONS_OF_NUMPY = ("assert_almost_equal", "assert_array_almost_equal")
-_LIBRARIES = ("torch", "triton", "numpy", "scipy", "pandas", "matplotlib")
 
 
 def _agree(owner: Any, name: str, answer: bool | None) -> None:
@@ -24,9 +22,8 @@ def _agree(owner: Any, name: str, answer: bool | None) -> None:
     @functools.wraps(real)
     def compare(*args: Any, **kwargs: Any) -> Any:
         # Libraries compare for their own ends, and integers are lengths and offsets, on which programs branch.
-        is_library = str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0] in _LIBRARIES
         is_exact = name in ("equal", "array_equal") and "float" not in str(getattr(args[0], "dtype", ""))
-        if is_library or is_exact:
+        if is_a_librarys(sys._getframe(1)) or is_exact:
             return real(*args, **kwargs)
         unwritten.note_read()
         return answer

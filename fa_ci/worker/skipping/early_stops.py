@@ -1,7 +1,5 @@
 """Lets tests go on past failed assertions about values while kernels are only compiled, and names those that stop."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import inspect

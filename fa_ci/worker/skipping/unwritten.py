@@ -5,8 +5,6 @@ function that makes it has read a tensor's values, itself or through a call, sin
 Others, such as a package's checks of its arguments, fail on a GPU too.
 """
 
-from __future__ import annotations
-
 import linecache
 import re
 import sys
@@ -14,7 +12,7 @@ import traceback
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 
-from fa_ci.worker.tracebacks import places
+from fa_ci.records.ownership import is_the_packages
 
 _ABOUT_LAYOUT = re.compile(r"\.(shape|dtype|device|ndim|size|stride|is_contiguous)\b|isinstance\(|\bis (not )?None")
 _COMPARING_HELPER = re.compile(r"assert|close|compar")
@@ -62,7 +60,7 @@ def explains(error: BaseException) -> bool:
     if callers := stack[0][0].f_back:
         stack[:0] = reversed(list(traceback.walk_stack(callers)))
     for frame, line in reversed(stack):
-        if not places.belongs_to_package(frame):
+        if not is_the_packages(frame):
             continue
         line_of_read = _state.reads.get((id(frame), frame.f_code))
         if line_of_read == line:

@@ -1,7 +1,5 @@
 """Hides the user's own checkout, which an editable install or PYTHONPATH would let a run import from."""
 
-from __future__ import annotations
-
 import importlib.machinery
 import os
 import sys

@@ -3,8 +3,6 @@
 A child that gets past this, as after `env -i`, is named by `escapes`.
 """
 
-from __future__ import annotations
-
 import functools
 import inspect
 import os

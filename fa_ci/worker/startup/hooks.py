@@ -1,7 +1,5 @@
 """Runs a function right after a module is first imported, so that a process that needs no torch pays nothing."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib.util
 import sys

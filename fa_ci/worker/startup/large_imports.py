@@ -4,8 +4,6 @@ They make a million objects that live for good. Searching these for cycles again
 their import, and as long again when the process ends.
 """
 
-from __future__ import annotations
-
 import contextlib
 import gc
 from collections.abc import Iterator

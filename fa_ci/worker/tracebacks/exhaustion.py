@@ -1,7 +1,5 @@
 """Tells the host's lack of memory from the package's faults."""
 
-from __future__ import annotations
-
 import re
 
 from fa_ci.records.events import OutOfMemory

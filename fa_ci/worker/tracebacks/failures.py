@@ -1,7 +1,5 @@
 """Puts an exception in the few lines that a maintainer needs: the cause, and the package's own line."""
 
-from __future__ import annotations
-
 import re
 
 from fa_ci.records.text import clip

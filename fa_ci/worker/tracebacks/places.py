@@ -1,8 +1,5 @@
 """Finds the package's own line in a stack that also holds the frames of torch, Triton, pytest and fa-ci."""
 
-from __future__ import annotations
-
-import functools
 import linecache
 import os
 import sys
@@ -11,19 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from types import FrameType
 
-_LIBRARIES = {
-    "torch",
-    "triton",
-    "cutlass",
-    "numpy",
-    "pytest",
-    "_pytest",
-    "pluggy",
-    "xdist",
-    "execnet",
-    *sys.stdlib_module_names,
-}
-_WORKER = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "")
+from fa_ci.records.ownership import is_the_packages
 
 
 @dataclass(frozen=True)
@@ -49,21 +34,10 @@ def short_path(file: str) -> str:
     return os.path.relpath(path, root)
 
 
-def belongs_to_package(frame: FrameType) -> bool:
-    return _is_the_packages(frame.f_code.co_filename, str(frame.f_globals.get("__name__")))
-
-
-@functools.cache
-def _is_the_packages(file: str, module: str) -> bool:
-    if file.startswith((_WORKER, "<")) or ".py:codegen(" in file:  # the last is code that torch has written
-        return False
-    return module.partition(".")[0] not in _LIBRARIES
-
-
 def of_caller() -> Place | None:
     """Return the package's line that led to the current call."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and not belongs_to_package(frame):
+    while frame and not is_the_packages(frame):
         frame = frame.f_back
     return Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
@@ -81,7 +55,7 @@ def of_error(error: BaseException) -> Place | None:
 
 def _first_of_package(stack: Iterable[tuple[FrameType, int]]) -> Place | None:
     for frame, line in stack:
-        if belongs_to_package(frame):
+        if is_the_packages(frame):
             return Place(frame.f_code.co_filename, line)
     return None
 

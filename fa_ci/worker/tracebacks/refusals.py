@@ -1,7 +1,5 @@
 """Tells an error that was raised on purpose from one that an operation of torch ran into."""
 
-from __future__ import annotations
-
 import dis
 import importlib.machinery
 import re
@@ -9,7 +7,8 @@ import traceback
 from types import FrameType, TracebackType
 from typing import Any
 
-from fa_ci.worker.tracebacks import places, statements
+from fa_ci.records.ownership import is_the_packages
+from fa_ci.worker.tracebacks import statements
 
 
 def is_on_purpose(error: BaseException) -> bool:
@@ -19,7 +18,7 @@ def is_on_purpose(error: BaseException) -> bool:
         last = last.tb_next
     if last is None or _is_a_raise(last):
         return True
-    own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if places.belongs_to_package(frame)]
+    own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if is_the_packages(frame)]
     calls_an_operator = last.tb_frame.f_globals.get("__name__") == "torch._ops"
     return calls_an_operator or (bool(own) and _calls_an_extension(*own[-1]))
 

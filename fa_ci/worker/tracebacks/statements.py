@@ -1,7 +1,5 @@
 """Finds the statement on a line of source, and what surrounds it."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import linecache
@@ -9,8 +7,8 @@ import sys
 import traceback
 from dataclasses import dataclass
 
+from fa_ci.records.ownership import is_the_packages
 from fa_ci.records.text import clip
-from fa_ci.worker.tracebacks import places
 
 _LONGEST = 300
 
@@ -54,7 +52,7 @@ def at(file: str, line: int) -> Statement | None:
 def is_caught(exception: str) -> bool:
     """Say whether the package's running code is within a `try` that has a handler with this name."""
     for frame, line in traceback.walk_stack(sys._getframe(1)):
-        statement = at(frame.f_code.co_filename, line) if places.belongs_to_package(frame) else None
+        statement = at(frame.f_code.co_filename, line) if is_the_packages(frame) else None
         for block in statement.around if statement else ():
             if isinstance(block, ast.Try) and any(_spans(each, line) for each in block.body):
                 names = " ".join(ast.unparse(handler.type) for handler in block.handlers if handler.type)

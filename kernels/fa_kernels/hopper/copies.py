@@ -12,7 +12,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import fence_async_shared, mbarrier, tma
 
 from fa_kernels import tiles
-from fa_kernels.hopper import releases, rings
+from fa_kernels.hopper import pipeline, releases
 from fa_kernels.hopper.launch import Descriptor
 
 TILE = gl.constexpr(gl.NVMMASharedLayout(128, 16))
@@ -63,18 +63,18 @@ def place(
 
 
 @gluon.jit
-def fitted(slot: gl.shared_memory_descriptor, descriptor: tma.tensor_descriptor) -> gl.shared_memory_descriptor:
-    """The part of a slot that a tile of this descriptor fills."""
+def fitted(buffer: gl.shared_memory_descriptor, descriptor: tma.tensor_descriptor) -> gl.shared_memory_descriptor:
+    """The part of a stage that a tile of this descriptor fills."""
     COLUMNS: gl.constexpr = descriptor.block_shape[-1]
-    if slot.shape[1] == COLUMNS:
-        return slot
+    if buffer.shape[1] == COLUMNS:
+        return buffer
     else:
-        return releases.reinterpret(slot, slot.dtype, [2, slot.shape[0], COLUMNS], TILE).index(0)
+        return releases.reinterpret(buffer, buffer.dtype, [2, buffer.shape[0], COLUMNS], TILE).index(0)
 
 
 @gluon.jit
-def fetch(queue: rings.Ring, count: gl.tensor, descriptor: tma.tensor_descriptor, at: gl.tuple) -> None:
-    buffer, full = rings.claim(queue, count)
+def fetch(pipe: pipeline.Pipeline, count: gl.tensor, descriptor: tma.tensor_descriptor, at: gl.tuple) -> None:
+    buffer, full = pipeline.acquire(pipe, count)
     mbarrier.expect(full, descriptor.block_type.nbytes)
     releases.load(descriptor, at, full, fitted(buffer, descriptor))
 
@@ -98,11 +98,11 @@ def put(
 
 
 @gluon.jit
-def give_back(queue: rings.Ring, count: gl.tensor, borrowed: gl.tensor = True) -> None:
-    """Returns a lent slot, once TMA has read what was put there."""
+def release_reserved(pipe: pipeline.Pipeline, count: gl.tensor, was_reserved: gl.tensor = True) -> None:
+    """Releases a reserved stage, once TMA has read what was put there."""
     tma.store_wait(0)
     releases.barrier()
-    rings.give_back(queue, count, borrowed)
+    pipeline.release_reserved(pipe, count, was_reserved)
 
 
 # fmt: on

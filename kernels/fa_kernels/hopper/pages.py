@@ -12,7 +12,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 
-from fa_kernels.hopper import copies, releases, rings
+from fa_kernels.hopper import copies, pipeline, releases
 from fa_kernels.hopper.launch import Descriptor
 from fa_kernels.hopper.schedule import Tile
 from fa_kernels.problem import Problem
@@ -45,23 +45,23 @@ def source(tensor: torch.Tensor, problem: Problem, rows: int) -> Source:
 
 @gluon.jit
 def fetch(
-    queue: rings.Ring, count: gl.tensor, source: Source, tile: Tile, head: gl.tensor, first: gl.tensor,
+    pipe: pipeline.Pipeline, count: gl.tensor, source: Source, tile: Tile, head: gl.tensor, first: gl.tensor,
     before: gl.tensor, PAGE: gl.constexpr,
 ) -> None:
     """The tile begins at the key `first`. A query sees `before` keys before its own."""
     if source.Table is None:
         at = copies.place(source.Tensor, tile.batch, tile.other_start, tile.other_length, head, first)
-        copies.fetch(queue, count, source.Tensor, at)
+        copies.fetch(pipe, count, source.Tensor, at)
     else:
         ROWS: gl.constexpr = source.Tensor.block_shape[-2]
-        PIECES: gl.constexpr = queue.items.shape[1] // ROWS
-        BLOCKS: gl.constexpr = queue.items.shape[2] // _COLUMNS
+        PIECES: gl.constexpr = pipe.items.shape[1] // ROWS
+        BLOCKS: gl.constexpr = pipe.items.shape[2] // _COLUMNS
         row = source.Table + tile.batch * source.table_batch
         last_page = gl.maximum(tile.other_length - 1, 0).to(gl.uint32) // PAGE
         pages = ()  # type: tuple[gl.tensor, ...]
         for piece in gl.static_range(PIECES):  # before the wait, which then hides their latency
             pages += (gl.load(row + gl.minimum((first + piece * ROWS).to(gl.uint32) // PAGE, last_page)),)
-        buffer, full = rings.claim(queue, count)
+        buffer, full = pipeline.acquire(pipe, count)
         mbarrier.expect(full, BLOCKS * PIECES * source.Tensor.block_type.nbytes)
         rooms = releases.reinterpret(buffer, buffer.dtype, [BLOCKS * PIECES, ROWS, _COLUMNS], copies.TILE)
         for piece in gl.static_range(PIECES):

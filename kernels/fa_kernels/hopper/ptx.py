@@ -7,6 +7,8 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language._core import builtin
 
+# The first consumer's named barriers. Triton numbers its own from 0: one for each partition and two more.
+_TURN, _ORDERING = gl.constexpr(8), gl.constexpr(12)
 _COMPARE = gl.constexpr("setp.gt.f32 BALLOT, $2, $4; setp.gt.or.f32 BALLOT, $3, $5, BALLOT;")
 # After a vote, ptxas knows that a branch on the result keeps the warp together.
 _VOTE = gl.constexpr("vote.sync.any.pred BALLOT, BALLOT, -1; selp.b32 $0, 1, 0, BALLOT;")
@@ -14,9 +16,9 @@ _VOTE = gl.constexpr("vote.sync.any.pred BALLOT, BALLOT, -1; selp.b32 $0, 1, 0, 
 
 @gluon.constexpr_function
 def _for(consumer: int, text: str) -> str:
-    """Triton numbers its own hardware barriers from 0: one for each partition and two more."""
-    named = text.replace("BALLOT", f"ballot{consumer}")
-    return named.replace("TURN", str(8 + consumer)).replace("BARRIER", str(12 + consumer))
+    """Give PTX the consumer's own register and named barriers."""
+    named = text.replace("BALLOT", f"ballot{consumer}").replace("TURN", str(_TURN.value + consumer))
+    return named.replace("BARRIER", str(_ORDERING.value + consumer))
 
 
 @gluon.jit

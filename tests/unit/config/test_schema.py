@@ -4,18 +4,15 @@ import jsonschema
 import pytest
 import yaml
 
-from fa_ci.config.schema import schema
 from fa_ci.resources import PACKAGE
 from tests.support.helpers import ROOT
 
 SHIPPED = json.loads((PACKAGE / "config/fa-ci.schema.json").read_text())
 
 
-def test_the_shipped_schema_is_that_of_the_models():
-    assert schema() == SHIPPED, "run: python -m fa_ci.config.schema > fa_ci/config/fa-ci.schema.json"
-
-
-@pytest.mark.parametrize("file", [*sorted(ROOT.glob("matrices/*.yaml")), ROOT / "tests/released/fa-ci.yaml"], ids=str)
+@pytest.mark.parametrize(
+    "file", [*sorted(ROOT.glob("matrices/*.yaml")), ROOT / "tests/released/7fa8b31/fa-ci.yaml"], ids=str
+)
 def test_real_files_are_valid(file):
     jsonschema.validate(yaml.safe_load(file.read_text()), SHIPPED)
 

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from fa_ci.records.result import Case, Kernel, Result
-from fa_ci.reports import exports, html, junit, markdown, wording
+from fa_ci.reports import exports, html, junit, left_out, markdown
 from fa_ci.reports.overview import Overview
 from tests.support.reports import result_with
 
@@ -32,7 +32,7 @@ def test_a_gluon_kernel_is_unchecked_except_on_its_gpu(device, gpu_arch, is_said
     result = Result(1, "passed", "cuda13.0", "mine", "host", device, kernels=kernels)
     result.environment.gpu_arch = gpu_arch
     note = "The values of fast were not checked for sm_90: Gluon kernels run only on their GPU."
-    assert wording.left_out(result) == [note] * is_said
+    assert left_out.notes(result) == [note] * is_said
 
 
 def test_a_cell_of_the_csv_is_never_a_formula():

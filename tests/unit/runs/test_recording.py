@@ -11,11 +11,11 @@ from fa_ci.store import result_folder
 @pytest.fixture
 def recording(tmp_path):
     result = Result(1, "passed", "p", "mine", "host", "cpu")
-    return Recording(result, result_folder.ResultFolder.at(tmp_path), Progress(), Redactor())
+    return Recording(result, STAGES, result_folder.ResultFolder.at(tmp_path), Progress(), Redactor())
 
 
 def test_a_run_is_an_error_on_disk_until_it_has_finished(recording, tmp_path):
-    assert recording.make("image", lambda log: ("what it made", "fine")) == "what it made"
+    assert recording.stage("image", lambda log: ("what it made", "fine")) == "what it made"
     assert result_folder.load(tmp_path).verdict == "error"
 
 
@@ -33,7 +33,7 @@ def test_the_kind_of_error_decides_who_is_blamed(recording, tmp_path, error, ver
         raise error
 
     with recording.to_the_end(STAGES):
-        assert recording.make("image", work) is None
+        assert recording.stage("image", work) is None
     stored = result_folder.load(tmp_path)
     assert stored.verdict == verdict
     assert recording.exit_code == code

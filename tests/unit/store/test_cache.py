@@ -32,3 +32,14 @@ def test_a_layer_that_another_run_has_changed_and_still_uses_is_not_shared(tmp_p
     monkeypatch.setattr(Stamp, "is_held_by_others", lambda stamp: stamp.key == "key")
     assert (Cache().ensure("envs", "key", build) / "env/a.py").read_text() == "as built"
     assert (tmp_path / "envs/key/env/a.py").read_text() == "changed"
+
+
+def test_an_environment_is_built_again_in_a_cache_that_was_moved(tmp_path, monkeypatch):
+    built = []
+    monkeypatch.setenv("FA_CI_CACHE", str(tmp_path / "old"))
+    Cache().ensure("envs", "key", built.append)
+    (tmp_path / "old").rename(tmp_path / "new")
+    monkeypatch.setenv("FA_CI_CACHE", str(tmp_path / "new"))
+    for _ in range(2):
+        Cache().ensure("envs", "key", built.append)
+    assert built == [tmp_path / "old/envs/key", tmp_path / "new/envs/key"]

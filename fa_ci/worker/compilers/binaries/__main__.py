@@ -1,7 +1,5 @@
 """Tells the host what each library holds: `python -m fa_ci.worker.compilers.binaries FILE...`"""
 
-from __future__ import annotations
-
 import re
 import shutil
 import subprocess

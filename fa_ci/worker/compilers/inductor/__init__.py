@@ -15,8 +15,6 @@ The code that Inductor writes then runs on the program's CPU tensors.
 This folder holds all that fa-ci knows of Dynamo's and Inductor's private interfaces.
 """
 
-from __future__ import annotations
-
 import importlib
 import os
 from types import ModuleType

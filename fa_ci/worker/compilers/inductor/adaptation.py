@@ -1,7 +1,5 @@
 """Says so when this release of torch cannot be adapted. That matters only once the program compiles something."""
 
-from __future__ import annotations
-
 import functools
 import sys
 import traceback

@@ -1,7 +1,5 @@
 """Runs Inductor's kernels on the CPU."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import os

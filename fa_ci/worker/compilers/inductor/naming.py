@@ -1,7 +1,5 @@
 """A readable name and a line for a generated kernel. Inductor's own name lists every operator in it."""
 
-from __future__ import annotations
-
 import importlib
 import re
 from typing import Any

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-_CPU, _CUDA = 0, 1  # in c10's table of devices
+_CPU, _CUDA, _FPGA, _META = 0, 1, 7, 9  # in c10's table of devices
 
 
 @functools.cache
@@ -34,5 +34,7 @@ def install() -> None:
 def _lend_the_device_guard() -> None:
     """`copy_` and indexing take a device guard even for a fake tensor. CUDA gets the CPU's, which does nothing."""
     c10 = ctypes.CDLL(os.path.join(os.path.dirname(torch.__file__), "lib", "libc10.so"))
-    guards = (ctypes.c_void_p * 2).in_dll(c10, "_ZN3c104impl26device_guard_impl_registryE")
+    guards = (ctypes.c_void_p * (_META + 1)).in_dll(c10, "_ZN3c104impl26device_guard_impl_registryE")
+    if not guards[_CPU] or guards[_FPGA] or not guards[_META]:  # every build has these two, and none has the other
+        raise RuntimeError("c10's table of device guards has another layout, so it is not safe to write to it")
     guards[_CUDA] = guards[_CPU]

@@ -1,7 +1,5 @@
 """Those of the sanitizer's checks that need no values, for a launch that is only compiled."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Mapping
 from typing import Any

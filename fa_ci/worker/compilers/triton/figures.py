@@ -1,7 +1,5 @@
 """What the compiler says about a kernel: its memory, registers and spills, and whether it fits."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Names the Triton kernels that a call launches on a GPU, so that a benchmark says which of a package's paths ran."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The order in which to look for a setting that fits: fewer stages first, then smaller tiles."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any

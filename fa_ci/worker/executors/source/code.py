@@ -1,7 +1,5 @@
 """Collects the instructions of a program. Each names a function in `native`."""
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ The executor could compute them all. But only the compiler knows, so it is asked
 takes seconds, so no operation is listed here that it always accepts.
 """
 
-from __future__ import annotations
-
 from fa_ci.worker.executors.source import ir
 from fa_ci.worker.executors.source.numbers import FP8
 

@@ -115,7 +115,7 @@ def settings_for(target: Target | None, options: Mapping[str, Any], *, is_exact:
     return Settings(
         vendor=vendor,
         release=_RELEASE,
-        has_tf32=target is not None and target.arch != "sm_75",
+        has_tf32=target is not None and "tf32" not in target.lacks,
         fused_types=frozenset(fused if options.get("enable_fp_fusion", True) else ()),
         is_exact=is_exact,
         foreign_folders=_FOLDERS_OF_LIBRARIES,

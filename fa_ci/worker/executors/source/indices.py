@@ -3,8 +3,6 @@
 Which factors there are is known from the IR. Their values are observed while the kernel runs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Triton's types of numbers on the machine's four kinds of lanes, and the conversions between them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from fa_ci.worker.executors.source.code import Code

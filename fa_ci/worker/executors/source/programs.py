@@ -1,7 +1,5 @@
 """A kernel as the machine runs it. It is plain data, so that it can be cached."""
 
-from __future__ import annotations
-
 import enum
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Values that get their contents from more than one place: those that a loop carries, or that branches give."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

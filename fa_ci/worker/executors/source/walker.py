@@ -1,7 +1,5 @@
 """Walks the IR, and has each operation translated by its row of a table."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

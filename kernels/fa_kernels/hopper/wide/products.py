@@ -60,9 +60,9 @@ def added(coming: gl.tuple) -> gl.tuple:
 
 @gluon.jit
 def put(
-    slot: gl.shared_memory_descriptor, sums: gl.tuple, factor: gl.tensor, Target: tma.tensor_descriptor, at: gl.tuple
+    buffer: gl.shared_memory_descriptor, sums: gl.tuple, factor: gl.tensor, Target: tma.tensor_descriptor, at: gl.tuple
 ) -> None:
-    room = copies.fitted(slot, Target)
+    room = copies.fitted(buffer, Target)
     tma.store_wait(0)
     releases.barrier()
     for part in gl.static_range(len(sums)):

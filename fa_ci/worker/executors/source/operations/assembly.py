@@ -1,7 +1,5 @@
 """Inline assembly. It works on `pack` neighbouring elements at a time, and narrow ones share a register."""
 
-from __future__ import annotations
-
 from fa_ci.worker.executors.source import ir
 from fa_ci.worker.executors.source.numbers import BITS
 from fa_ci.worker.executors.source.operations.conversions import addresses_of

@@ -1,7 +1,5 @@
 """Calls, branches and loops. Every call is inlined."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 

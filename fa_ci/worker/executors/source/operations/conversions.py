@@ -1,7 +1,5 @@
 """Conversions between numbers, their bits and pointers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from fa_ci.worker.executors.source import ir

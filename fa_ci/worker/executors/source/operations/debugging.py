@@ -1,7 +1,5 @@
 """Assertions, printing, barriers, and the hints that change no value."""
 
-from __future__ import annotations
-
 from fa_ci.worker.executors.source import ir
 from fa_ci.worker.executors.source.code import line
 from fa_ci.worker.executors.source.numbers import FLOATS

@@ -1,7 +1,5 @@
 """Matrix products, in the precision that the target's matrix units have."""
 
-from __future__ import annotations
-
 import math
 
 from fa_ci.worker.executors.source import ir

@@ -1,7 +1,5 @@
 """Math functions, Triton's own and those of the vendors' libraries. A fast variant is computed as the exact one."""
 
-from __future__ import annotations
-
 from fa_ci.worker.executors.source import ir, libdevice
 from fa_ci.worker.executors.source.numbers import FLOATS, Numbers
 from fa_ci.worker.executors.source.operations.arithmetic import floats

@@ -1,7 +1,5 @@
 """Loads, stores and atomics. One whose result is thrown away still happens, so that it can still stray or race."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from fa_ci.worker.executors.source import ir

@@ -1,7 +1,5 @@
 """Reductions, scans and `map_elementwise`, which apply a function of scalars to the lanes of tiles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Operations that make tiles, or move their lanes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from fa_ci.worker.executors.source import ir

@@ -1,7 +1,5 @@
 """Block pointers and descriptors, which become tiles of pointers and their masks."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace

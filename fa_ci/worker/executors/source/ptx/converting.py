@@ -1,7 +1,5 @@
 """PTX's `cvt`."""
 
-from __future__ import annotations
-
 from fa_ci.worker.executors.source.numbers import BITS
 from fa_ci.worker.executors.source.ptx import floats
 from fa_ci.worker.executors.source.ptx.registers import FLOATS, Registers, bits_in, element_of, lanes_of

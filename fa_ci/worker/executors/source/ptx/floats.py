@@ -1,7 +1,5 @@
 """PTX's instructions on floats. An approximate one is computed as the exact one."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """PTX's instructions on integers, bits and predicates."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

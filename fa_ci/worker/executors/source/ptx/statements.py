@@ -1,7 +1,5 @@
 """Runs PTX's statements. An instruction that has no row in a table is a gap, by its name."""
 
-from __future__ import annotations
-
 from fa_ci.worker.executors.source.ptx import converting, floats, integers
 from fa_ci.worker.executors.source.ptx.registers import FLOATS, Instruction, Registers, bits_in, lanes_of
 from fa_ci.worker.executors.source.ptx.syntax import Statement, statements

@@ -1,7 +1,5 @@
 """Cuts PTX into statements."""
 
-from __future__ import annotations
-
 import ast
 import operator
 import re

@@ -1,10 +1,9 @@
-"""`python -m fa_ci.config.schema` prints the JSON Schema of `fa-ci.yaml`, for editors.
+"""The JSON Schema of `fa-ci.yaml`, for editors.
 
 The models describe the configuration after it has been laid over the bundled one. A user's file can leave out any
 key and use short forms, and an editor's YAML parser reads `3.2` as a number. So the models' schema is loosened.
 """
 
-import json
 from typing import Any
 
 from fa_ci.config.model import Config
@@ -41,7 +40,3 @@ def _loosened(strict: dict[str, Any]) -> dict[str, Any]:
     elif kind and kind != "null":
         loose["type"] = [kind, "null"]  # null removes an inherited entry
     return loose
-
-
-if __name__ == "__main__":
-    print(json.dumps(schema(), indent=1, sort_keys=True))
