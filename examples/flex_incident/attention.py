@@ -2,7 +2,8 @@
 
     fa-ci check --arch gfx942 --triton 3.1.0 --triton 3.2.0 -- python attention.py [--one-stage]
 
-It needs torch 2.5.1, and no GPU. docs/torch-compile.md tells the story.
+It needs torch 2.5.1, and no GPU. FlexAttention's template asked for three stages. Triton 3.1 ignored that on AMD, and
+3.2 gave each stage a buffer: https://github.com/pytorch/pytorch/issues/139882. PyTorch's fix was one stage on ROCm.
 """
 
 import sys

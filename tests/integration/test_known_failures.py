@@ -101,4 +101,4 @@ def test_a_published_package_with_old_faults_gates_on_a_new_one(project):
     package["install"] = f"{plant} && pip install --no-build-isolation --no-deps ."
     project.write({"fa-ci.yaml": yaml.safe_dump({"packages": {name: package}})})
     planted = project.run(f"--package {name}", "rocm6.4")
-    assert planted.stage("test")["status"] == "failed"
+    assert (planted.code, planted.stage("test")["status"]) == (1, "failed")

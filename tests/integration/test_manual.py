@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.helpers import ROOT, Project
+from tests.support.helpers import ROOT, Project, assert_prints, example
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -25,9 +25,20 @@ def test_the_tutorials_commands_print_what_it_shows(tmp_path):
         done = subprocess.run(command, shell=True, cwd=project.root, env=env, capture_output=True, text=True)
         fails = any(line.startswith("FAILED") for line in shown)
         assert done.returncode == (1 if fails else 0), done.stdout + done.stderr
-        for line in shown:
-            pattern = ".*".join(re.escape(part.strip()) for part in line.split("..."))
-            assert re.search(pattern, done.stdout), f"`{command}` does not print `{line}`:\n{done.stdout}"
+        assert_prints(done.stdout, shown)
+
+
+def test_the_readmes_stray_read_of_flash_attn(project):
+    line, shown = example("README.md", "run")
+    done = project.fa_ci(line)
+    assert done.code == 1, done.output
+    assert_prints(done.stdout, shown)
+
+
+def test_the_manual_stays_short():
+    pages = [*PAGES, ROOT / "CHANGELOG.md"]
+    assert len(pages) <= 16
+    assert sum(len(page.read_text().split()) for page in pages) <= 15_000
 
 
 def anchors(page):

@@ -54,7 +54,6 @@ def test_a_package_can_turn_it_off_and_the_report_says_so(stray):
     assert any("sanitize: false" in note for note in done.result["left_out"])
 
 
-@pytest.mark.slow
 def test_an_accepted_finding_survives_a_move_of_its_line_and_hides_no_other(stray):
     project = stray(known_failures="known.yaml")
     project.fa_ci(f"accept {project.run().folder}")
@@ -80,7 +79,6 @@ def test_a_baseline_excuses_only_the_findings_that_it_has(stray):
     assert "writes OUT[70]" in compared.stdout
 
 
-@pytest.mark.slow
 def test_shards_add_up_their_counts(stray):
     project = stray()
     folders = [str(project.run(f"--shard {index}/2").folder) for index in (1, 2)]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support.check import check, rows
-from tests.support.helpers import ROOT, Project
+from tests.support.helpers import ROOT, Project, assert_prints, example
 
 H100 = json.loads((ROOT / "tests/outputs/flex-h100.json").read_text())["cases"]
 FLEX = """
@@ -147,20 +147,22 @@ def test_attn_gym_compiles_for_three_gpus_and_agrees_with_eager(project):
         assert len(flex_kernels(done)) >= 24
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(
     not shutil.which("micromamba") and not shutil.which("conda"), reason="torch 2.5.1 needs conda-forge"
 )
-def test_the_overflow_of_flex_attention_on_triton_3_2(tmp_path):
+@pytest.mark.parametrize(
+    ("option", "needed"), [("", 81920), pytest.param("--one-stage", 16384, marks=pytest.mark.slow)]
+)
+@pytest.mark.xdist_group("torch 2.5.1")
+def test_the_readmes_overflow_of_flex_attention(tmp_path, option, needed):
     subprocess.run(["make", "--quiet", ".cache/torch-2.5.1/.installed"], cwd=ROOT, check=True)
-    example = Project(shutil.copytree(ROOT / "examples/flex_incident", tmp_path / "example"))
-    line = "check --arch gfx942 --triton 3.1.0 --triton 3.2.0 --out {out} -- python attention.py"
+    project = Project(shutil.copytree(ROOT / "examples/flex_incident", tmp_path / "example"))
+    line, shown = example("README.md", "check")
     python = str(ROOT / ".cache/torch-2.5.1/bin/python")
-    before, after = (example.fa_ci(f"{line} {option}", FA_CI_PYTHON=python) for option in ("", "--one-stage"))
-    assert before.code == 1
-    assert [kernel["shared_bytes"] for kernel in flex_kernels(before)] == [16384, 81920]
-    assert after.code == 0
-    assert [kernel["shared_bytes"] for kernel in flex_kernels(after)] == [16384, 16384]
+    done = project.fa_ci(f"{line.replace('check', 'check --out {out}')} {option}", FA_CI_PYTHON=python)
+    assert done.code == (0 if option else 1), done.output
+    assert [kernel["shared_bytes"] for kernel in flex_kernels(done)] == [16384, needed]
+    assert_prints(done.stdout, [] if option else shown)
 
 
 @pytest.mark.parametrize(("switch", "code"), [("0", 0), ("1", 1)])

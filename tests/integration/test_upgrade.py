@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from tests.support.helpers import Project, make_wheel, tiny_triton, wait_for
+from tests.support.helpers import Project, assert_prints, example, make_wheel, tiny_triton, wait_for
 
 
 @pytest.fixture
@@ -31,7 +31,6 @@ def test_upgrade_fails_when_the_pin_moves_onto_an_overflow(three_stages):
     assert three_stages.fa_ci(f"compare {done.folder}/current {done.folder}/new --format markdown").code == 1
 
 
-@pytest.mark.slow
 def test_bisect_finds_the_release_and_checks_both_ends(three_stages):
     done = three_stages.fa_ci("bisect --platform mine --good 3.1 --bad 3.2")
     assert done.code == 0
@@ -86,8 +85,6 @@ def test_latest_is_the_newest_release_that_pip_sees(project, tmp_path):
 def test_the_published_flash_attn_overflows_from_triton_3_2(project):
     job = "--platform rocm6.0 --package flash-attn-2.7.2"
     assert project.fa_ci(f"run {job}").code == 0
-    assert (
-        "_bwd_kernel on gfx90a with Triton 3.2.0 needs 98,304 of 65,536"
-        in project.fa_ci(f"upgrade {job} --triton 3.2").stdout
-    )
+    line, shown = example("docs/compiling.md", "upgrade")
+    assert_prints(project.fa_ci(line).stdout, shown)
     assert project.fa_ci(f"bisect {job} --good 3.0.0 --bad 3.2.0").last_line.endswith("is 3.2.0")

@@ -107,7 +107,6 @@ def users_repository(tmp_path, this_repository):
     return project
 
 
-@pytest.mark.slow
 def test_a_repository_that_init_set_up_passes_in_two_shards(users_repository, github):
     done = act(users_repository, github, "fa-ci.yml", platform="rocm6.0")
     assert done.jobs.get("verdict") == "success", done.log

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -139,3 +140,19 @@ def wait_for(condition, seconds=600):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
     return value
+
+
+def assert_prints(output, shown):
+    """Each of the manual's lines must be in the output. `...` stands for anything."""
+    for line in shown:
+        pattern = ".*".join(re.escape(part.strip()) for part in line.split("..."))
+        assert re.search(pattern, output), f"`{line}` is not printed:\n{output}"
+
+
+def example(page, start):
+    """Return the arguments of the one command that a page shows with this start, and the lines below it."""
+    (found,) = re.findall(
+        rf"^\$ fa-ci ({re.escape(start)}.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL
+    )
+    arguments, *shown = found.splitlines()
+    return arguments, shown
