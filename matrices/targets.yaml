@@ -1,5 +1,7 @@
 # GPU architectures. Each can be named by itself or by one of its products.
 #   shared_bytes   the most shared memory (LDS on AMD) that Triton may give one block
+#   warp_size      the threads of a warp or a wave
+#   tensor_memory_columns   where the GPU has tensor memory
 #   first_triton   the first release that knows the architecture; older ones abort or guess
 #   last_triton    the last one that does, where it has been dropped
 #   lacks          of tf32 and bf16 matrix products, fp8, and NVIDIA's tma; by default it has all four

@@ -33,7 +33,10 @@ def table(heading: str, rows: Iterable[tuple[str, str]]) -> str:
 def options() -> Iterator[tuple[str, str]]:
     for each in declared():
         choices = "\\|".join(each.choices)
-        yield f"{each.option.flag} {choices}".strip(), each.option.help.removesuffix(".")
+        yield (
+            f"{each.option.flag} {choices}".strip(),
+            each.option.help + " Repeatable" if each.is_many else each.option.help.removesuffix("."),
+        )
 
 
 def keys(model: type[BaseModel]) -> Iterator[tuple[str, str]]:

@@ -47,7 +47,7 @@ def cli() -> None:
 
     \b
     Exit codes: 0 passed, 1 the package failed, 2 wrong usage or configuration,
-    3 infrastructure, 130 and 143 interrupted.
+    3 infrastructure, 129, 130 and 143 interrupted.
     """
 
 

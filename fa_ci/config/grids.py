@@ -29,10 +29,10 @@ class GridRow(Model):
     heads: Many[Heads] = ()  # `QUERY/KV` heads
     hidden: Size | None = None  # Heads times dim, in place of `heads`
     dtype: Many[Literal["bf16", "fp16", "fp8"]] = Field(default=("bf16",), min_length=1)  # fp8 is forward only
-    scores: Scores = "unit"  # `peaked` is six times as wide
+    scores: Scores = "unit"  # `peaked` scores have six times the spread
     page: Many[Size] = ()  # The keys in a page. Pages lie in random order
     new_tokens: Many[Size] = Field(default=(1,), min_length=1)  # The queries of each sequence, in paged decoding
-    lengths: Literal["equal", "varied"] = "equal"  # There, `varied` is up to 7/8 away from `length`
+    lengths: Literal["equal", "varied"] = "equal"  # `varied`: in paged decoding, up to 7/8 away from `length`
 
     @model_validator(mode="after")
     def _is_whole(self) -> "GridRow":

@@ -102,7 +102,7 @@ class Suite(_Runnable):
 
 
 class Bench(_Runnable):
-    parser: Literal["triton", "flash-attn", "json"] | None = None  # For `perf_report`, `benchmark_attn.py` or JSON
+    parser: Literal["triton", "flash-attn", "json"] | None = None  # `triton`, `flash-attn` or `json`
     unit: str | None = None  # In place of the output's own label
     higher_is_better: bool | None = None  # For a unit that is no time or rate
     repeat: int = Field(default=1, ge=1, le=1000)  # Samples. A verdict needs three

@@ -35,7 +35,7 @@ class RunnerRule(Model):
     vendor: Vendor | None = None  # Only this vendor's jobs
     arch: str | None = None  # Only jobs with this architecture
     role: Literal["run", "build"] = "run"  # `build` takes the builds of images and wheels
-    engine: EngineChoice = engine_table.AUTO  # As `--engine`, or `job-container`
+    engine: EngineChoice = engine_table.AUTO  # As `--engine`
     device: Literal["gpu", "emulate"] = "gpu"  # `gpu` fails where there is none
     forks: bool = False  # Pull requests from forks may run here
     autoscaled: bool = False  # Runners appear on demand, so their labels are not checked
@@ -77,10 +77,10 @@ class MatrixRow(_WithOptions):
     package: Many[str] = ()  # By default, each of yours
     arch: Many[str] = ()  # A platform takes only its vendor's
     triton: Many[GitRef] = ()  # In place of the platform's pin
-    # Values by build flag, in place of all
+    # Values by build flag. By default, every value is built
     flags: dict[str, Annotated[Many[str], Field(min_length=1)]] = Field(default_factory=dict)
     exclude: tuple[Exclusion, ...] = ()  # Maps of the keys above. A job that agrees with one is left out
-    repository: RepositoryPattern | None = None  # Only there. The rows that name none are then ignored
+    repository: RepositoryPattern | None = None  # Applies only there, and hides the rows that name none
     shards: int = Field(default=1, ge=1, le=MAX_SHARDS)  # The parts of each job
     timeout_minutes: int = Field(default=120, ge=1, le=MAX_MINUTES)  # For one job
 
