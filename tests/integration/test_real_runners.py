@@ -82,10 +82,12 @@ def test_an_image_with_the_other_vendors_torch_is_named_and_no_credential_helper
 
 @in_docker
 @pytest.mark.slow
-def test_an_image_that_lacks_git_gets_it(project, api, small_wheels):
-    base = derive(api, "fa-ci-test-no-git:1", "RUN dpkg --purge git")
-    done = project.configure({"local": LOCAL | {"image": base}}).fa_ci("shell --platform local -- git --version")
+def test_an_image_that_lacks_git_and_a_compiler_gets_them(project, api, small_wheels):
+    base = derive(api, "fa-ci-test-no-git:1", "RUN dpkg --purge git gcc")
+    project.configure({"local": LOCAL | {"image": base}})
+    done = project.fa_ci("shell --platform local -- sh -c 'git --version && cc --version'")
     assert done.stdout.startswith("git version"), done.output
+    assert "Free Software Foundation" in done.stdout
 
 
 @in_docker

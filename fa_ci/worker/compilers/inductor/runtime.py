@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-_CPU, _CUDA, _FPGA, _META = 0, 1, 7, 9  # in c10's table of devices
+_CPU, _CUDA, _FPGA, _META = 0, 1, 7, 14  # in c10's table of devices
 
 
 @functools.cache
