@@ -149,9 +149,11 @@ def test_an_sdpa_that_asserts_equal_dims_fails_only_where_mla_is_required(servin
             assert q.shape[-1] == v.shape[-1]
             return torch.nn.functional.scaled_dot_product_attention(q.float(), k.float(), v.float()).to(q.dtype)
     """
-    line = "conform mine --case sdpa:q=4,k=4 --case sdpa:q=4,k=4,dim=192,v_dim=128 --require all"
-    assert serving.write({"mine.py": module}).fa_ci(line).code == 0
-    assert serving.fa_ci(f"{line} --require mla-prefill").code == 1
+    line = "conform mine --case sdpa:q=4,k=4 --case sdpa:q=4,k=4,dim=192,v_dim=128 --out {out}"
+    done = serving.write({"mine.py": module}).fa_ci(line)
+    assert (done.code, list(done.statuses.values())) == (0, ["passed", "unsupported"])
+    done = serving.fa_ci(f"{line} --require mla-prefill")
+    assert (done.code, list(done.statuses.values())) == (1, ["passed", "failed"])
 
 
 @pytest.mark.parametrize(
@@ -224,8 +226,9 @@ def test_a_shard_has_not_lost_the_forms_that_other_shards_try(project):
     adapter = """
         import torch
         UNSUPPORTED = ["backward", "grouped-heads", "unequal-lengths", "empty", "huge-offsets", "value-dim"]
-        UNSUPPORTED += ["non-causal"]
         def dense(q, k, v, causal):
+            if not causal:
+                raise NotImplementedError
             heads_first = (each.transpose(1, 2).float() for each in (q, k, v))
             out = torch.nn.functional.scaled_dot_product_attention(*heads_first, is_causal=True)
             return out.transpose(1, 2).to(q.dtype)

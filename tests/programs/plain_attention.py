@@ -43,12 +43,15 @@ def _one(q, k, v, at, dropout_p, scale, causal, window, softcap, slopes):
     else:
         k, v = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1)
     if BUG == "group-over-16":
-        v = v * (torch.arange(v.shape[1]) % group < 16)[:, None]
+        v = v * (torch.arange(v.shape[1], device=v.device) % group < 16)[:, None]
     if BUG == "dk-from-one-head":
-        k = Gradient.apply(k, lambda gradient: gradient * (torch.arange(k.shape[1]) % group == 0)[:, None])
+        k = Gradient.apply(
+            k, lambda gradient: gradient * (torch.arange(k.shape[1], device=k.device) % group == 0)[:, None]
+        )
     dim = 1 << (q.shape[-1] - 1).bit_length() if BUG == "scale-of-padded-dim" else q.shape[-1]
     scores = torch.einsum("qhd,khd->hqk", q, k) * (dim**-0.5 if scale is None or BUG == "scale-ignored" else scale)
-    ahead = torch.arange(len_k) - torch.arange(len_q)[:, None] - (0 if BUG == "top-left" else len_k - len_q)
+    keys, queries = (torch.arange(length, device=q.device) for length in (len_k, len_q))
+    ahead = keys - queries[:, None] - (0 if BUG == "top-left" else len_k - len_q)
     bias = 0
     if slopes is not None:
         slopes = slopes[0 if BUG == "first-slopes" else at] if slopes.dim() == 2 else slopes
@@ -60,7 +63,7 @@ def _one(q, k, v, at, dropout_p, scale, causal, window, softcap, slopes):
         scores = scores + (capped - scores).detach() if BUG == "cap-not-in-backward" else capped
     scores = scores + bias
     left, right = window[0], 0 if causal else window[1]
-    seen = torch.ones(len_q, len_k, dtype=torch.bool)
+    seen = torch.ones(len_q, len_k, dtype=torch.bool, device=q.device)
     if BUG == "window-of-one-tile":
         left = min(left, 128)
     if BUG == "window-of-0-is-off" and left == 0:
@@ -70,7 +73,7 @@ def _one(q, k, v, at, dropout_p, scale, causal, window, softcap, slopes):
     if right >= 0:
         seen &= ahead <= right
     if BUG == "last-tile-dropped" and len_k > 128:
-        seen &= torch.arange(len_k) < len_k // 128 * 128
+        seen &= keys < len_k // 128 * 128
     alive = seen.any(-1, keepdim=True) | (BUG == "empty-rows-nan")
     masked = scores.masked_fill(~seen & alive, float("-inf"))
     weights = masked.exp() / masked.exp().sum(-1, keepdim=True) if BUG == "no-maximum" else masked.softmax(-1)
@@ -81,9 +84,11 @@ def _one(q, k, v, at, dropout_p, scale, causal, window, softcap, slopes):
     lse = masked.float().logsumexp(-1) * (1.4426950408889634 if BUG == "lse-base-2" else 1)
     signed = weights
     if dropout_p:
-        generator = torch.Generator().manual_seed(1) if BUG == "dropout-repeats" else None
+        generator = torch.Generator(q.device).manual_seed(1) if BUG == "dropout-repeats" else None
         shape = (1, len_q, len_k) if BUG == "dropout-same-for-heads" else weights.shape
-        keep = torch.rand(shape, generator=generator) >= dropout_p * (0.5 if BUG == "dropout-rate" else 1)
+        keep = torch.rand(shape, generator=generator, device=q.device) >= dropout_p * (
+            0.5 if BUG == "dropout-rate" else 1
+        )
         signed = torch.where(keep | (BUG == "dropout-mask-lies"), 1.0, -1.0).expand_as(weights)
         weights = weights * keep / (1 if BUG == "dropout-unscaled" else 1 - dropout_p)
     return torch.einsum("hqk,khd->qhd", weights, v).to(dtype), lse, signed
@@ -180,7 +185,7 @@ def flash_attn_with_kvcache(
     sequences, new = [], 0 if k is None else k.shape[1]
     for at, queries in enumerate(q):
         filled = k_cache.shape[1] if cache_seqlens is None else int(torch.as_tensor(cache_seqlens).expand(len(q))[at])
-        rows = torch.arange(filled + new)
+        rows = torch.arange(filled + new, device=q.device)
         if block_table is not None:
             places = (block_table[at].long()[rows // k_cache.shape[1]], rows % k_cache.shape[1])
         else:
@@ -192,7 +197,7 @@ def flash_attn_with_kvcache(
                 interleaved = rotary_interleaved or BUG == "always-interleaved"
                 keys = _rotate(keys, rotary_cos, rotary_sin, rows[filled:] * (BUG != "rotary-at-zero"), interleaved)
                 advance = causal or window_size != (-1, -1) or BUG == "queries-always-advance"
-                positions = filled + torch.arange(len(queries)) * advance
+                positions = filled + torch.arange(len(queries), device=q.device) * advance
                 queries = _rotate(queries, rotary_cos, rotary_sin, positions, interleaved)
             written = tuple(each[filled:] for each in places)
             k_cache[written], v_cache[written] = keys, v[at]

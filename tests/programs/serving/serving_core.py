@@ -63,19 +63,19 @@ def _one(q, k, v, at, scale, causal, window, softcap, sinks, descales, splits):
     if BUG == "latent-loses-rotary-part" and q.shape[-1] == 576:
         q, k = q[..., :512], k[..., :512]
     if BUG == "dv-cut-to-key-dim":
-        v = Gradient.apply(v, lambda gradient: gradient * (torch.arange(v.shape[-1]) < q.shape[-1]))
+        v = Gradient.apply(v, lambda gradient: gradient * (torch.arange(v.shape[-1], device=v.device) < q.shape[-1]))
     scores = torch.einsum("qhd,khd->hqk", q, k) * scale
     if softcap:
         scores = softcap * (scores / softcap).tanh()
     shift = 0 if BUG == "prefill-ignores-its-context" and len(q) > 1 and splits is None else len(k) - len(q)
-    ahead = torch.arange(len(k)) - torch.arange(len(q))[:, None] - shift
+    ahead = torch.arange(len(k), device=q.device) - torch.arange(len(q), device=q.device)[:, None] - shift
     left, right = window[0], 0 if causal else window[1]
     seen = (ahead >= -left if left >= 0 else ahead < 1 << 30) & (ahead <= right if right >= 0 else True)
     scores = scores.masked_fill(~seen, float("-inf"))
 
-    top = torch.full(scores.shape[:2], -1e30)
+    top = torch.full(scores.shape[:2], -1e30, device=q.device)
     nothing = 0 * (q.sum() + k.sum() + v.sum())  # so that an empty output has a gradient too
-    total, acc = torch.zeros_like(top), nothing + torch.zeros(*top.shape, v.shape[-1])
+    total, acc = torch.zeros_like(top), nothing + top.new_zeros(*top.shape, v.shape[-1])
     for start in range(0, len(k), TILE):
         tile = scores[..., start : start + TILE]
         new_top = torch.maximum(top, tile.amax(-1)).detach()
@@ -143,7 +143,7 @@ def cached(queries, k_cache, v_cache, lengths, left, table=None, slots=None):
         where = places(k_cache, at, length, table, slots)
         first = max(length - len(queries[at]) - left, 0) if left >= 0 else 0
         first = {"freed-pages-read": 0, "freed-page-in-first-tile": first // TILE * TILE}.get(BUG, first)
-        unread = (torch.arange(length) < first)[:, None, None]
+        unread = (torch.arange(length, device=k_cache.device) < first)[:, None, None]
         for found, cache in ((keys, k_cache), (values, v_cache)):
             readable = cache.float() if cache.element_size() == 1 else cache
             found.append(readable[where].masked_fill(unread, 0))
