@@ -76,12 +76,14 @@ class Installer:
     def ask_pip(self, env: PyEnv, arguments: Sequence[str], constraints: Sequence[str]) -> str | None:
         """Return what pip prints, or None if it fails or misses an index. It gives up soon, since there is a cache."""
         variables = _PIP | env.variables | dict(self.variables) | {"PIP_CONSTRAINT": self.constrain(constraints)}
-        variables |= {"PIP_RETRIES": "1", "PIP_QUIET": "0"}  # only a retry shows that an index could not be reached
+        details = self.scratch / "pip.log"  # only this shows an index that answers with an error
+        details.unlink(missing_ok=True)
+        variables |= {"PIP_RETRIES": "1", "PIP_QUIET": "0", "PIP_LOG": str(details)}
         argv, chunks = [env.python, "-m", "pip", *arguments], list[str]()
         outcome = self.session.run(Command(argv, self.scratch, variables), chunks.append)
         printed = "".join(chunks)
         self.log.line(f"$ {shlex.join(argv)}\n{printed}")
-        return None if outcome.code or failures.has_missed_an_index(printed) else printed
+        return None if outcome.code or failures.has_missed_an_index(details.read_text(errors="replace")) else printed
 
     def survey(self, python: str, variables: Mapping[str, str]) -> Survey | None:
         """Inspect a Python. Return None if it does not start or is too old for the worker."""

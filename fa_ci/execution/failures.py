@@ -61,8 +61,9 @@ def _last_error_lines(text: str) -> list[str]:
     return found or lines[-1:]
 
 
-def has_missed_an_index(printed: str) -> bool:
-    return bool(_FROM_PIP.search(printed))
+def has_missed_an_index(pips_log: str) -> bool:
+    """An index that lacks a project answers with 404, or if it is a bucket with 403."""
+    return bool(re.search(r"Could not fetch URL \S+ (?!40[34])", pips_log))
 
 
 def is_network_fault(text: str) -> bool:

@@ -220,9 +220,9 @@ def test_a_full_shared_memory_fits_with_nothing_to_spare_and_spills_are_compared
 def test_a_program_that_catches_an_overflow_goes_on_to_its_smaller_tiles(project, own_python):
     program = """
         import small_kernels, triton
-        for stages in (4, 1):
+        for stages in (3, 1):
             try:
-                small_kernels.attend(dim=128, BLOCK_M=64, BLOCK_N=64, num_warps=4, num_stages=stages)
+                small_kernels.attend(BLOCK_M=128, BLOCK_N=64, num_warps=8, num_stages=stages)
                 break
             except triton.runtime.errors.OutOfResources:
                 continue

@@ -73,7 +73,7 @@ def test_a_rerun_by_a_plugin_is_flaky(project):
 
 
 def test_an_excuse_in_one_call_of_pytest_does_not_cover_another(project):
-    test = "import os\ndef test_it(): assert os.environ['MODE'] not in %r\n"
+    test = "import os\ndef test_it():\n    if os.environ['MODE'] in %r:\n        raise KeyError\n"
     project.configure(tests={"unit": "MODE=a pytest; MODE=b pytest"})
     base = project.write({"test_it.py": test % "a"}).run()
     assert project.run(f"--baseline {base.folder}").code == 0
