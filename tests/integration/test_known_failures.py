@@ -8,7 +8,9 @@ from tests.support.known_failures import FILE
 
 
 def off_by(error):
-    return {"test_a.py": f"{PASSING}def test_old():\n    raise ValueError('off by ' + str({error}))\n"}
+    return {
+        "test_a.py": f"{PASSING}def test_old():\n    error = {error}\n    raise ValueError('off by ' + str(error))\n"
+    }
 
 
 def entries(project):

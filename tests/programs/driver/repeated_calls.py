@@ -173,7 +173,8 @@ CALLS = {
     "varied lengths, deterministic": (
         both_passes(flash_attn_varlen_func, 200, 200, deterministic=True),
         lambda: [*(half(300, 2, 64) for _ in range(4)), whole(0, 100, 300), whole(0, 200, 300)],
-        ["_rank", "_hopper_forward", "_query_gradient", "_rank", "_prepare", "_hopper_backward"],
+        ["_rank", "_hopper_forward", "_spoil", "_query_gradient", "_rank", "_prepare", "_hopper_backward"]
+        + ["_spoil"] * 3,
     ),
     "portable": (
         both_passes(flash_attn_func, 0.1),
