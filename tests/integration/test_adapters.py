@@ -33,10 +33,11 @@ def serving(project, own_python):
     return project.add("plain_attention.py")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "function", "feature"),
     [
-        pytest.param("like_flash_attn_3", "flash_attn_with_kvcache", "fp8", marks=pytest.mark.slow),
+        pytest.param("like_flash_attn_3", "flash_attn_with_kvcache", "fp8"),
         ("like_flash_attn_4", "flash_attn_varlen_func", "sinks"),
     ],
 )
@@ -156,20 +157,14 @@ def test_an_sdpa_that_asserts_equal_dims_fails_only_where_mla_is_required(servin
     assert (done.code, list(done.statuses.values())) == (1, ["passed", "failed"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "api", "bug", "wrong", "timed"),
     [
-        pytest.param("like_flash_attn_4", "flash-attn-4", "", [], 6, marks=pytest.mark.slow),
+        pytest.param("like_flash_attn_4", "flash-attn-4", "", [], 6),
+        pytest.param("like_flash_attn_4", "flash-attn-4", "sink-in-base-2", ["d16-sinks-b1-h4x2-s640"], 5),
         pytest.param(
-            "like_flash_attn_4", "flash-attn-4", "sink-in-base-2", ["d16-sinks-b1-h4x2-s640"], 5, marks=pytest.mark.slow
-        ),
-        pytest.param(
-            "like_flash_attn_3",
-            "flash-attn-3",
-            "fp8-v-scale-ignored",
-            ["mixed-d16-none-b9-h4x2-s640-fp8"],
-            4,
-            marks=pytest.mark.slow,
+            "like_flash_attn_3", "flash-attn-3", "fp8-v-scale-ignored", ["mixed-d16-none-b9-h4x2-s640-fp8"], 4
         ),
         ("serving_core", "paged_adapter.py", "freed-pages-read", ["mixed-d16-freed-pages-b9-h4x2-s640"], 4),
     ],
@@ -222,6 +217,7 @@ def test_an_error_of_torch_is_no_refusal(project, own_python):
     assert list(done.statuses.values()) == ["passed", "unsupported", "failed", "failed"]
 
 
+@pytest.mark.slow
 def test_a_shard_has_not_lost_the_forms_that_other_shards_try(project):
     adapter = """
         import torch

@@ -45,6 +45,7 @@ def test_the_microbenchmark_checks_before_it_times(project, scale, code):
     assert {gap["status"] for gap in done.result["gaps"]} == ({"wrong"} if code else set())
 
 
+@pytest.mark.slow
 def test_stored_runs_are_compared_kept_in_the_history_and_exported(project, tmp_path):
     options = f"--stage bench --history {tmp_path}/history.jsonl"
     base = with_bench(project, 2.0, repeat=5).run(options, "cpu")
@@ -137,6 +138,7 @@ print(len(flash_was_on), any(flash_was_on), forcing.call_count, torch.backends.c
     assert in_torch(torch_python, "-c", script) == b"33 False 3 True\n"
 
 
+@pytest.mark.slow
 def test_the_microbenchmark_takes_turns_with_the_base_and_finds_its_slowdown(project):
     project.configure(tests={}, module="mine", api="sdpa").commit({"mine.py": CLOCKED % 0.010})
     done = project.write({"mine.py": CLOCKED % 0.011}).run("--stage bench --against HEAD", "cpu")

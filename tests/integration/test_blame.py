@@ -75,6 +75,7 @@ def test_an_earlier_result_does_not_survive_a_run_that_stops_at_once(project, mi
     assert project.fa_ci(f"report {green.folder}").code != 0
 
 
+@pytest.mark.slow
 def test_the_repeat_command_repeats_the_run(project):
     base = project.write({"test_it.py": PASSING + "def test_old(): assert 0\n"}).configure().run()
     head = project.run(f"--baseline {base.folder} --durations {base.folder}")

@@ -27,6 +27,7 @@ def test_what_a_suite_installs_lasts_for_that_run(project, engine):
     assert run_in(project, engine).statuses == {"test_it": "failed"}
 
 
+@pytest.mark.slow
 def test_a_suite_that_moves_triton_fails_and_leaves_the_pin(project, engine):
     make_wheel(project.root, "triton", "9.9", {"triton/__init__.py": "__version__ = '9.9'"})
     project.write({"test_it.py": "import triton\ndef test_it(): assert triton.__version__ != '9.9'\n"})
@@ -37,6 +38,7 @@ def test_a_suite_that_moves_triton_fails_and_leaves_the_pin(project, engine):
     assert run_in(project.configure({"local": LOCAL}), engine).code == 0
 
 
+@pytest.mark.slow
 def test_a_test_that_writes_into_the_installed_package_does_not_reach_the_next_run(project, engine):
     test = """
         import pathlib, mine
@@ -49,6 +51,7 @@ def test_a_test_that_writes_into_the_installed_package_does_not_reach_the_next_r
     assert [run_in(project, engine).statuses for _ in range(2)] == [{"test_answer": "passed"}] * 2
 
 
+@pytest.mark.slow
 def test_a_variable_that_the_build_reads_is_part_of_its_key(project):
     writes = "import os; open('mine.py', 'w').write('ANSWER = ' + os.environ['MY_ANSWER'])\n"
     files = buildable()
@@ -59,6 +62,7 @@ def test_a_variable_that_the_build_reads_is_part_of_its_key(project):
     assert "cached" in project.run(MY_ANSWER="42", UNRELATED="1").stage("install")["reason"]
 
 
+@pytest.mark.slow
 def test_a_run_sees_the_pythonpath_that_it_was_started_with(project, tmp_path):
     right, wrong = tmp_path / "right", tmp_path / "wrong"
     project.write({"test_it.py": EXPECTS_42})
@@ -72,6 +76,7 @@ def test_a_run_sees_the_pythonpath_that_it_was_started_with(project, tmp_path):
     assert "No module named" in project.run().result["tests"][0]["message"]
 
 
+@pytest.mark.slow
 def test_a_tag_is_part_of_the_key(project):
     writes = "import os; os.system('git describe --tags --always > described.txt')\n"
     files = buildable()

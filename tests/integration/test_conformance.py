@@ -42,6 +42,7 @@ def test_a_failure_comes_with_a_smaller_case_that_fails_again(project, conform):
     assert project.fa_ci(case["repeat"].removeprefix("fa-ci "), BUG="top-left").code == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("bug", "status"), [("crash", "crashed"), ("hang", "timeout")])
 def test_a_crash_or_a_hang_costs_one_case(conform, bug, status):
     cases = ["dense:q=1,k=1", "dense:q=1,k=1,dim=59", "dense:q=2,k=2"]

@@ -15,6 +15,7 @@ flash_attn_func(q, q, q)
 """
 
 
+@pytest.mark.slow
 def test_an_overflow_hides_no_later_launch_and_values_are_unsupported(project):
     test = "def test_it():\n    import cute_kernels\n"
     project.add("compilers/cute_kernels.py").write({"test_a.py": test})

@@ -13,6 +13,7 @@ def test_unmodified_gpu_code_runs_for_amd(project, options):
     assert run_checks(project, "rocm6.0", options, "hip gfx90a") == {"passed"}
 
 
+@pytest.mark.slow
 def test_unmodified_gpu_code_runs_for_an_mi300(project):
     assert run_checks(project, "rocm7.2", "", "hip gfx942") == {"passed"}
 
@@ -34,6 +35,7 @@ def test_the_bundled_kernels_pass(project):
     assert done.result["benchmarks"] == []
 
 
+@pytest.mark.slow
 def test_the_bundled_kernels_serve(project):
     done = project.run("--package fa-kernels-serving --stage test")
     assert done.code == 0, done.output

@@ -82,6 +82,7 @@ def test_a_failure_excuses_no_other_part_of_its_test_and_may_move(project):
     assert project.fa_ci(f"compare {red.folder} {against_the_base.folder}").code == 1
 
 
+@pytest.mark.slow
 def test_an_entry_of_the_last_release_still_excuses_says_so_and_is_completed(project):
     statement = "assert torch.allclose(out, ref)"
     test = f"""
@@ -125,6 +126,7 @@ def test_it():
 """
 
 
+@pytest.mark.slow
 def test_a_finding_is_excused_only_in_its_function_and_at_its_distance(project):
     project.write({"test_a.py": STRAY}).configure(known_failures=FILE)
     accepted(project, platform="rocm7.2", AT="8, 2")

@@ -96,6 +96,7 @@ def test_a_triton_that_has_changed_is_not_trusted(project, own_python, tmp_path,
     assert words in done.output
 
 
+@pytest.mark.slow
 def test_a_cached_program_is_never_stale(project, own_python):
     kernels = """
         import torch, triton, triton.language as tl, settings
@@ -164,6 +165,7 @@ def test_the_checks_pass_under_the_address_sanitizer(project, own_python, under_
     check_twins(done)
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("address-sanitizer")
 def test_the_operations_pass_under_the_address_sanitizer(project, under_the_address_sanitizer):
     comparing = f"python {PROGRAMS}/operations/compare.py {ROOT}/tests/outputs/operations/h100-3.6.0.json.xz"

@@ -24,6 +24,7 @@ def test_a_git_source_with_a_submodule_at_a_pull_requests_commit(project, tmp_pa
     assert project.run("--ref no-such-branch").code == 2
 
 
+@pytest.mark.slow
 def test_a_published_wheel(project, tmp_path):
     make_wheel(tmp_path, "fa-ci-test-wheel", "1.0", {"mine.py": "ANSWER = 42\n", "test_a.py": ANSWER})
     project.run("--stage image")
@@ -70,6 +71,7 @@ def test_verify_wants_the_module_from_the_source(project, module, message):
     assert message in done.last_line
 
 
+@pytest.mark.slow
 def test_verify_is_repeated_for_a_new_file_only_if_that_could_shadow_a_library(project):
     assert project.write({"test_a.py": PASSING}).configure().run().code == 0
     unchanged = project.write({"test_b.py": PASSING, "notes.txt": ""}).run()
@@ -102,7 +104,8 @@ def test_native_needs_no_network(project, own_python):
     assert "pip install" not in (done.folder / "image.log").read_text()
 
 
-@pytest.mark.parametrize("layout", [pytest.param("python", marks=pytest.mark.slow), "."])
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", [pytest.param("python"), "."])
 def test_a_commit_is_built_once(project, tmp_path, layout):
     triton = Project(tmp_path / "triton")
     commit = triton.commit(tiny_triton(layout, f"MARK = '{uuid.uuid4()}'"))

@@ -13,6 +13,7 @@ from tests.support.helpers import ROOT, Project, assert_prints, example
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+@pytest.mark.slow
 def test_the_tutorials_commands_print_what_it_shows(tmp_path):
     tutorial = (ROOT / "docs/tutorial.md").read_text()
     files = dict(re.findall(r'^```python title="(.+?)"\n(.*?)^```', tutorial, re.MULTILINE | re.DOTALL))

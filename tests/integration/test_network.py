@@ -44,9 +44,8 @@ def gate(address):
         yield f"127.0.0.1:{listener.getsockname()[1]}", is_open
 
 
-@pytest.mark.parametrize(
-    ("failures", "exists", "code"), [pytest.param(2, True, 0, marks=pytest.mark.slow), (99, True, 3), (0, False, 1)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("failures", "exists", "code"), [pytest.param(2, True, 0), (99, True, 3), (0, False, 1)])
 def test_an_index_that_fails_is_asked_again_and_never_blamed_on_the_package(
     project, engine, tmp_path, failures, exists, code
 ):

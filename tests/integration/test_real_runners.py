@@ -107,6 +107,7 @@ def test_nvidias_entry_point_runs_and_its_variable_is_there_from_the_start(api, 
     assert "NVIDIA_DRIVER_CAPABILITIES=all" in "".join(said)
 
 
+@pytest.mark.slow
 @in_docker
 def test_a_runner_in_a_container_finds_the_folder_that_it_shares(image, tmp_path):
     """Its own Python, fa-ci and pip's settings are mounted for reading, and the engine does not see its home."""

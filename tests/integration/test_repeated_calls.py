@@ -9,9 +9,8 @@ from fa_ci.resources import bundled
 from tests.support.helpers import ROOT
 
 
-@pytest.mark.parametrize(
-    "triton", ["3.6.0", *(pytest.param(each, marks=pytest.mark.slow) for each in ("3.7.1", "3.8.0", "3.9.0"))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("triton", ["3.6.0", "3.7.1", "3.8.0", "3.9.0"])
 def test_the_driver_gets_the_same_launches_from_a_repeat(project, triton):
     python = project.fa_ci(f"shell --platform rocm7.2 --triton {triton} -- sh -c 'command -v python'").stdout.strip()
     checks = [python, "-m", "pytest", "--noconftest", ROOT / "tests/programs/driver/repeated_calls.py"]

@@ -86,6 +86,7 @@ def test_shards_add_up_their_counts(stray):
     assert [finding["count"] for finding in merged["findings"]] == [3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("tier", "steps", "checked"), [("quick", 1, 6), ("quick", 40_000, 4), ("full", 40_000, 6)])
 def test_coverage_says_how_far_each_kernel_got(project, tier, steps, checked):
     kernels = """

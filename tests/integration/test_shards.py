@@ -32,6 +32,7 @@ def test_a_sharded_run_covers_every_suite_and_follows_recorded_durations(project
     assert "no result of shard 2/2" in alone.last_line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["files", "configurations"])
 def test_shards_of_different_trees_or_settings_do_not_merge(project, tmp_path, change):
     project.write({"inner/test_a.py": PASSING, "inner/test_b.py": PASSING})
@@ -57,9 +58,8 @@ _COMMANDS = [
 ]
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=() if seed in (1, 4, 6) else pytest.mark.slow) for seed in range(14)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(14))
 def test_a_sharded_run_gives_the_verdict_of_a_whole_one(project, seed):
     chance = random.Random(seed)
     for file in ("test_a.py", "test_b.py"):

@@ -44,6 +44,7 @@ def merged(done):
 SUBMIT = "submit --matrix mine --out {out}"
 
 
+@pytest.mark.slow
 def test_two_shards_pass_and_a_planted_failure_is_red(project):
     done = configure(project, {"partition": "main", "options": ["--comment 'a b'"]}).fa_ci(SUBMIT)
     assert done.code == 0, done.output

@@ -15,6 +15,7 @@ def test_tracked_files_are_copied_from_a_folder_that_looks_like_a_result(project
     assert project.run().statuses == {"test_b": "passed"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "--ref main"])
 def test_a_package_in_a_subfolder_gets_its_history_and_counts_as_clean(project, options):
     inner = Project(project.root / "inner").write(buildable())

@@ -1,9 +1,12 @@
 """The test and bench stages."""
 
+import pytest
+
 from tests.support.helpers import PASSING
 from tests.support.suites import MIXED
 
 
+@pytest.mark.slow
 def test_a_real_failure_shows_the_size_of_the_error_and_the_kernels_own_line(project):
     tests = """
         import pytest, torch, triton, triton.language as tl
@@ -24,6 +27,7 @@ def test_a_real_failure_shows_the_size_of_the_error_and_the_kernels_own_line(pro
     assert "triton/" not in text
 
 
+@pytest.mark.slow
 def test_xdist_workers_report_too(project):
     suite = {"run": "pytest -n 2 -k 'first or fails or crashes or last'"}
     done = project.write({"test_a.py": MIXED}).configure(requires=["pytest-xdist"], tests={"unit": suite}).run()

@@ -20,6 +20,7 @@ def flex_kernels(done):
     return [kernel for kernel in done.result["kernels"] if kernel["name"].startswith("flex_")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", [pytest.param(case, marks=() if case == "float16:64:full" else pytest.mark.slow) for case in H100]
 )
@@ -165,6 +166,7 @@ def test_the_readmes_overflow_of_flex_attention(tmp_path, option, needed):
     assert_prints(done.stdout, [] if option else shown)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("switch", "code"), [("0", 0), ("1", 1)])
 def test_an_eager_reference_is_no_fault_and_a_dynamo_that_is_turned_off_is(project, own_python, switch, code):
     program = """

@@ -18,6 +18,7 @@ def labels(done):
     return {case["id"].rpartition("::")[2]: (case["triage"], case["excused"]) for case in done.result["tests"]}
 
 
+@pytest.mark.slow
 def test_only_a_failure_that_the_base_has_in_the_same_way_is_excused(project):
     base = project.write({"test_a.py": PASSING + OLD + "def test_changed(): assert 1 == 2"}).configure().run()
     changed = "def test_changed(): raise KeyError\ndef test_new(): assert False\n"
