@@ -21,9 +21,7 @@ def flex_kernels(done):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=() if case == "float16:64:full" else pytest.mark.slow) for case in H100]
-)
+@pytest.mark.parametrize("case", H100)
 def test_flex_attention_has_the_figures_of_an_h100(project, own_python, case):
     done = project.add("compilers/flex_cases.py").fa_ci(
         f"check --arch h100 --out {{out}} -- python flex_cases.py {case}"
