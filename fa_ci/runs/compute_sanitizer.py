@@ -63,5 +63,5 @@ def run(launcher: Launcher, tool: str, argv: Sequence[str], tracker: Tracker, or
     for finding in parser.parse(log, launches):
         file, _, line = finding.source.rpartition(":")
         statement = linecache.getline(str(launcher.cwd / file), int(line)).strip() if file else ""
-        tell(Found(replace(finding, statement=statement)))
+        tell(tracker.log.redact.within(Found(replace(finding, statement=statement))))
     return outcome

@@ -63,7 +63,7 @@ class Recording:
         made = None
         stage = Stage(name, "error", reason="the stage did not finish")
         self.result.stages.append(stage)
-        self._save()
+        self.folder.save(self._masked())
         log = Log(self.folder.log(name), self._redact, self._progress.echo)
         start = time.monotonic()
         try:
@@ -136,7 +136,7 @@ class Recording:
                 start = time.monotonic()
                 if (now := progress()) != saved:
                     with suppress(OSError, RuntimeError):  # the disk is full, or the result changed meanwhile
-                        self._save()
+                        self.folder.save(self._masked())
                         saved = now
                 pause = max(_CHECKPOINT_SECONDS, 20 * (time.monotonic() - start))
 
@@ -151,10 +151,10 @@ class Recording:
     def skip(self, name: StageName, reason: str) -> None:
         self.result.stages.append(Stage(name, "skipped", reason=reason))
 
-    def _save(self) -> None:
+    def _masked(self) -> Result:
         for omission in self.result.omissions:
             self._redact.within(omission)
-        self.folder.save(self.result)
+        return self.result
 
     def _finish(self) -> None:
         result = self.result
@@ -164,8 +164,7 @@ class Recording:
             result.verdict, result.reason = "error", self._redact(str(self.stopped_by))
         self.exit_code = self.stopped_by.exit_code if self.stopped_by else EXIT_CODES[result.verdict]
         self._reserve.close()
-        result.omissions = list({repr(each): each for each in map(self._redact.within, result.omissions)}.values())
-        self.folder.finish(result)
+        self.folder.finish(self._masked())
 
 
 def _reserve(folder: Path) -> IO[bytes]:

@@ -252,11 +252,13 @@ def test_a_runner_that_is_a_container_with_no_venv(users_repository, github, ima
     dockerfile = io.BytesIO(f"FROM {BASE}\nRUN rm -r /usr/lib/python3*/venv /usr/lib/python3*/ensurepip".encode())
     list(api.build(fileobj=dockerfile, tag="fa-ci-test-runner:1", network_mode="none", rm=True))
     caller = users_repository.root / ".github/workflows/fa-ci.yml"
-    caller.write_text(caller.read_text().replace("matrix: pr", f"matrix: pr\n      cache: {tmp_path}/work/cache"))
+    caller.write_text(caller.read_text().replace("matrix: pr", f"matrix: pr\n      cache: {tmp_path}/common/cache"))
     rules = [{"labels": ["dgx"], "engine": "docker", "device": "emulate"}]
     with_rules(users_repository, rules, LOCAL | {"image": image, "triton": "image"})
-    (tmp_path / "work").mkdir()
-    done = act(users_repository, github, "fa-ci.yml", runners={"dgx": "fa-ci-test-runner:1"}, shared=tmp_path / "work")
+    (tmp_path / "common").mkdir()
+    done = act(
+        users_repository, github, "fa-ci.yml", runners={"dgx": "fa-ci-test-runner:1"}, shared=tmp_path / "common"
+    )
     assert done.jobs.get("verdict") == "success", done.log
     assert done.merged()[0]["engine"] == "docker"
-    assert (tmp_path / "work/cache/images").is_dir()
+    assert (tmp_path / "common/cache/images").is_dir()

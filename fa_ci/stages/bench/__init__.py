@@ -9,7 +9,7 @@ from fa_ci.errors import PackageError, Skip
 from fa_ci.machine import capacity, clocks
 from fa_ci.planning.job import Job
 from fa_ci.records.problems import FLOP_RULE
-from fa_ci.records.result import Benchmark, Change, Gap, Result
+from fa_ci.records.result import Benchmark, Change, Gap, Omission, Result
 from fa_ci.reports import speeds, wording
 from fa_ci.runs.context import VerifiedRun
 from fa_ci.runs.placement import Placement
@@ -126,8 +126,9 @@ def _name_the_vanished(run: VerifiedRun, baseline: Result, sources: list[Source]
         return not run.result.shard or any(source.measures(benchmark.id) for source in sources)
 
     gone = speed.not_comparable([each for each in baseline.benchmarks if is_ours(each)], run.result.benchmarks)
-    for benchmark, reason in gone:
-        run.result.leave_out("not-compared", case=benchmark.id, metric=benchmark.metric, why=reason)
+    run.result.omissions += [
+        Omission("not-compared", {"case": each.id, "metric": each.metric, "why": reason}) for each, reason in gone
+    ]
 
 
 def _judge(run: VerifiedRun, timed: list[tuple[Source, list[Benchmark]]]) -> None:
