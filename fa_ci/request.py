@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin, get_type_hints
 
 from fa_ci import engine_table
+from fa_ci.durations import Duration
 from fa_ci.records.problems import Peer
 from fa_ci.records.result import StageName
 from fa_ci.records.shards import Shard
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 else:
     EngineChoice = Literal[tuple(engine_table.choices())]
 
+MAX_JOBS = 1024
 _ALL = ("run", "shell", "build", "upgrade", "bisect")
 _ON_ONE_TRITON = ("run", "shell", "build")
 _WITH_STAGES = ("run", "upgrade", "bisect")
@@ -61,6 +63,21 @@ class Request:
         (), "--stage", "Only this stage, and those that it needs.", *_WITH_STAGES, is_a_row_key=True
     )
     shard: Shard | None = option(None, "--shard I/N", "Only the I-th of N even parts of the work.")
+    changed: str | None = option(None, "--changed REF", "Only what the changes since this revision can reach.")
+    budget: Duration | None = option(
+        None,
+        "--budget DURATION",
+        "The time for compiling and testing, such as 90s or 10m, or none. The default is the package's.",
+        *_WITH_STAGES,
+        is_a_row_key=True,
+    )
+    jobs: int | None = option(
+        None,
+        "--jobs N",
+        "Worker processes. The default is all cores that memory allows.",
+        *_WITH_STAGES,
+        is_a_row_key=True,
+    )
     grids: tuple[str, ...] = option((), "--grid NAME", "The microbenchmark's cases.", *_WITH_STAGES, is_a_row_key=True)
     peers: tuple[PeerOrNone, ...] = option((), "--peer", "Time only this back end beside the package.", *_WITH_STAGES)
     against: str | None = option(None, "--against REF", "Also build this revision, and time the two in turns.")
@@ -68,13 +85,17 @@ class Request:
         None, "--baseline DIR", "The base's results. A failure that is no worse than there is excused.", path="results"
     )
     durations: Path | None = option(
-        None, "--durations DIR", "Earlier results to balance shards by. The default is the baseline.", path="results"
+        None,
+        "--durations DIR",
+        "Earlier results, for their tests' times and reach. The default is the baseline.",
+        path="results",
     )
     history: Path | None = option(
         None, "--history FILE", "The history file to add benchmarks to.", path="file", is_repeated=False
     )
     image: str | None = option(None, "--image NAME", "An image that `fa-ci build --push` made.", *_ON_ONE_TRITON)
     wheels: Path | None = option(None, "--wheels DIR", "Install what `fa-ci build --out` left here.")
+    kernels: Path | None = option(None, "--kernels DIR", "Load what `fa-ci build --out --with-kernels` left here.")
     engine: EngineChoice = option(
         engine_table.AUTO, "--engine", "Where commands run. auto takes Docker if the GPU or the image is here.", *_ALL
     )
@@ -85,6 +106,7 @@ class Request:
     # fa-ci sets these itself.
     baseline_excuses: bool = True  # not if it is only some earlier run of the branch
     keep_wheels: Path | None = None  # for `fa-ci build`
+    keep_kernels: Path | None = None
 
     def command(self, name: Literal["run", "shell"] = "run") -> str:
         """Return the command line that makes this request, or opens its environment."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fa_ci.analysis import excuses, known
 from fa_ci.config.known_failures import KnownFailure
@@ -40,7 +40,7 @@ def changes(entries: Sequence[KnownFailure], results: Sequence[Result], reason: 
             by_part = defaultdict(list)
             for entry in listed.about(failure):
                 by_part[None if excuses.is_only_words(entry.seen) else entry.seen.part].append(positions[id(entry)])
-                if listed.can_judge(entry) and not (entry.finding and result.shard):
+                if listed.can_judge(entry) and not (entry.finding and (result.shard or result.is_partial)):
                     outdated.add(positions[id(entry)])
             for evidence in known.evidence_of(failure):
                 candidates = by_part[evidence.part] + by_part[None]
@@ -48,7 +48,8 @@ def changes(entries: Sequence[KnownFailure], results: Sequence[Result], reason: 
                 met.append(
                     _Met(evidence, known.entry_for(failure, evidence, result, reason(result)), candidates, changeable)
                 )
-    return _Update(entries, outdated).run(met)
+    found = _Update(entries, outdated).run(met)
+    return replace(found, removed=set()) if all(each.is_partial for each in results) else found
 
 
 class _Update:

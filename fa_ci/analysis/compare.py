@@ -96,6 +96,11 @@ def compare(
     pairs = list(_pair_kernels(base.kernels, head.kernels, archs[0] & archs[1]))
     # What blocks is news even where the other run has nothing to set against it.
     pairs += [KernelChange(None, kernel) for kernel in head.kernels if kernel.arch not in archs[0] and kernel.blocks]
+    pairs = [
+        each
+        for each in pairs
+        if (each.after or not head.is_partial) and (each.before or not base.is_partial or each.is_regression)
+    ]
     by_vendor = _grouped(pairs, lambda pair: vendor_of(pair.kernel.arch))
     stages = {stage.name: stage for stage in base.stages}
     return Comparison(
@@ -172,5 +177,11 @@ def _tests(base: Result, head: Result) -> list[CaseChange]:
     changes = [CaseChange(before.get(key), after.get(key)) for key in {**after, **before}]
     changed = [
         c for c in changes if not c.before or not c.after or c.before.status != c.after.status or c.is_regression
+    ]
+    # What a partial run has left out is neither new nor gone.
+    changed = [
+        each
+        for each in changed
+        if (each.after or not head.is_partial) and (each.before or not base.is_partial or each.is_regression)
     ]
     return [change for change in changed if (before and after) or change.is_regression]

@@ -1,6 +1,7 @@
 """Known signatures in logs, each with its cause and the next step. The first that matches wins."""
 
 import re
+from collections.abc import Iterable
 
 _SIGNATURES = {
     r"out of resource: (shared memory|tensor memory|threads)|OutOfResources": (
@@ -40,3 +41,13 @@ _SIGNATURES = {
 def advice(text: str) -> str:
     """Return the advice for the first signature in `text`, or nothing if it has none."""
     return next((words for pattern, words in _SIGNATURES.items() if re.search(pattern, text)), "")
+
+
+def missing_modules(texts: Iterable[str]) -> list[str]:
+    found = (name for text in texts for name in re.findall(r"ModuleNotFoundError: No module named '([\w.]+)'", text))
+    return list(dict.fromkeys(found))
+
+
+def lack_of_modules(texts: Iterable[str]) -> str:
+    names = missing_modules(texts)[:5]
+    return f"there is no module {' or '.join(names)}. Add what provides it to `requires`" if names else ""

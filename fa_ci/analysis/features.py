@@ -84,10 +84,15 @@ def _blame(cases: Sequence[Case], counts: Counts, uses: Counter[str], ran: set[s
                 counts[name][status] += kinds[used, status]
 
 
-def missing(cases: Sequence[Case], required: Collection[str]) -> list[str]:
-    """Return the required features that are not fully there. One that is required by name must also have run."""
+def missing(cases: Sequence[Case], required: Collection[str], *, is_partial: bool = False) -> list[str]:
+    """Return the required features that are not fully there. One that is required by name must also have run.
+
+    If some cases were left out, only a feature that was refused is known to be missing.
+    """
     tried = [case for case in cases if not case.needs_gpu and not (case.status == "skipped" and "fp8" in case.features)]
     names = [name for name in _lacking(tried) if name in required or "all" in required]
+    if is_partial:
+        return [each.name for each in by_feature(tried) if each.name in names and each.counts["unsupported"]]
     ran = {name for case in cases if case.status in ("passed", *BROKEN) for name in case.features}
     return list(dict.fromkeys(names + [name for name in required if name != "all" and name not in ran]))
 

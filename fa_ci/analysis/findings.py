@@ -1,4 +1,4 @@
-"""Joins the sanitizer's findings and its coverage, so that each fault and each kernel appears once."""
+"""Joins the sanitizer's findings, so that each fault appears once."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fa_ci.analysis import excuses
 from fa_ci.records.findings import KINDS, RECOMPILES
-from fa_ci.records.result import Coverage, Evidence, Finding
+from fa_ci.records.result import Evidence, Finding
 
 
 def identity(finding: Finding) -> Hashable:
@@ -86,28 +86,3 @@ def joined(findings: Iterable[Finding]) -> list[Finding]:
             found[identity(finding)] = deepcopy(finding)
     count_places(found.values())
     return list(found.values())
-
-
-def joined_coverage(parts: Iterable[Coverage]) -> list[Coverage]:
-    """A file's path depends on whether it was read in the source or imported, so only its end is compared."""
-    by_name: dict[str, list[Coverage]] = {}
-    for part in parts:
-        namesakes = by_name.setdefault(part.kernel, [])
-        whole = next((each for each in namesakes if _is_one_file(each.source, part.source)), None)
-        if whole is None:
-            namesakes.append(replace(part))
-            continue
-        whole.compiled |= part.compiled
-        whole.ran |= part.ran
-        if whole.configurations and part.configurations:
-            whole.unchecked = [each for each in whole.unchecked if each in part.unchecked]
-        else:
-            whole.unchecked = whole.unchecked or part.unchecked
-        whole.configurations = max(whole.configurations, part.configurations)
-        whole.checked = sorted({*whole.checked, *part.checked})
-    return [each for namesakes in by_name.values() for each in namesakes]
-
-
-def _is_one_file(first: str, second: str) -> bool:
-    one, other = (f"/{source.rpartition(':')[0]}" for source in (first, second))
-    return one.endswith(other) or other.endswith(one)

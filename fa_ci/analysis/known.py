@@ -65,7 +65,7 @@ def entry_for(failure: Failure, evidence: Evidence, result: Result, reason: str)
 
 def _scope(result: Result) -> dict[str, str | None]:
     return {
-        "package": result.package,
+        "package": result.package if result.command == "run" else None,
         "platform": result.platform,
         "device": result.device,
         "flags": " ".join(f"{name}={value}" for name, value in sorted(result.flags.items())) or None,
@@ -93,6 +93,11 @@ class KnownFailures:
         for entry in self.entries:
             test = _name(entry.stage, entry.test)
             self._by_name[test, entry.kernel, entry.finding, entry.settings].append(entry)
+
+    @property
+    def names(self) -> list[str]:
+        """Return the tests and the kernels that have an entry."""
+        return list(dict.fromkeys(filter(None, (entry.test or entry.kernel for entry in self.entries))))
 
     def about(self, failure: Failure) -> list[KnownFailure]:
         """Return the entries for this test or configuration, however they say that it fails."""
@@ -127,6 +132,8 @@ class KnownFailures:
     def now_passing(self) -> list[KnownFailure]:
         """Return the entries that this run proves to be out of date. One that it did not try is not among them."""
         result = self._result
+        if result.is_partial:
+            return []
         passed = {id(entry) for case in result.tests if case.status == "passed" for entry in self.about(case)}
         failing = {id(entry) for failure in failures(result) for entry in self.about(failure)}
         tried = _Tried(result)

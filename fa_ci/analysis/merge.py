@@ -5,9 +5,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
-from fa_ci.analysis import checks, features, findings
+from fa_ci.analysis import checks, coverage, features, findings, reach
 from fa_ci.analysis.verdict import judge
 from fa_ci.errors import UsageError
+from fa_ci.records.conformance import SUITE
 from fa_ci.records.result import BROKEN, CHECK_STAGES, IN_TURNS, SAME_IN_ALL_SHARDS, STAGES, Case, Result, Stage
 from fa_ci.records.shards import Shard
 
@@ -47,7 +48,9 @@ def _join(shards: list[Result]) -> Result:
         lost=list(dict.fromkeys(first.lost)),
         not_emulated=list(dict.fromkeys(first.not_emulated)),
         findings=findings.joined(first.findings),
-        coverage=findings.joined_coverage(first.coverage),
+        coverage=coverage.joined(first.coverage),
+        reach=reach.joined(first.reach),
+        gpu_seconds=sum(each.gpu_seconds for each in shards),
         tests=_tests(first.tests),
     )
     whole.stages = [_stage(name, shards, whole) for name in STAGES if any(s.name == name for s in first.stages)]
@@ -108,17 +111,24 @@ def _gaps(whole: Result, shards: list[Result]) -> Iterator[str]:
 def _unproven(whole: Result, shards: list[Result]) -> Iterator[str]:
     """Yield what no shard can judge alone."""
     accounted_for = {case.suite for case in whole.tests if case.was_checked or case.needs_gpu}
+    accounted_for |= {each.where for each in whole.cuts}
     for suite in dict.fromkeys(name for each in shards for name in each.splits):
         if len({tuple(each.splits.get(suite, ())) for each in shards}) > 1:
             yield f"{suite}: the shards split it differently. Give all the same durations, and the tests stable ids"
         elif suite not in accounted_for:
             yield f"{suite}: no test ran in any shard"
-    if whole.tests and (nothing := checks.nothing_checked(whole)):
+    if (whole.tests or (whole.splits and whole.cuts)) and (nothing := checks.nothing_checked(whole)):
         yield nothing
+    if cut_off := checks.cut_off(whole):
+        yield cut_off
     if any(each.compared_with.endswith(IN_TURNS) for each in shards) and not whole.changes:
         yield "no time was compared with the base's"
     has_timed_a_case = any(each.labels and not each.peer for each in whole.benchmarks)  # of the microbenchmark
     if any(not gap.peer for gap in whole.gaps) and not has_timed_a_case:
         yield "microbenchmark: the package supports none of its cases"
-    if lacking := features.missing([case for case in whole.tests if case.features], whole.required):
+    if lacking := features.missing(
+        [case for case in whole.tests if case.features],
+        whole.required,
+        is_partial=any(each.where == SUITE for each in whole.cuts),
+    ):
         yield f"required, but unsupported or never run: {', '.join(lacking)}"

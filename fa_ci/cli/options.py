@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from fa_ci.request import Declared, Request, declared
+from fa_ci.request import MAX_JOBS, Declared, Request, declared
 
 if TYPE_CHECKING:
     from fa_ci.config.model import Config
@@ -36,6 +37,9 @@ remember_config = click.option(
 )
 out = click.option("--out", type=FOLDER, help="Where to leave the results.  [default: a new folder in the cache]")
 verbose = click.option("-v", "--verbose", is_flag=True, help="Show the commands' output as it comes.")
+jobs = click.option(
+    "--jobs", type=click.IntRange(1, MAX_JOBS), metavar="N", help="Worker processes.  [default: all that memory allows]"
+)
 
 _PATHS = {
     "folder": EXISTING_FOLDER,
@@ -111,6 +115,15 @@ def workflow_inputs(function: F) -> F:
 def given(inputs: Mapping[str, str | None]) -> dict[str, str]:
     """Leave out the empty inputs. A workflow passes an input that nobody set as empty text."""
     return {name: value.strip() for name, value in inputs.items() if value and value.strip()}
+
+
+def to_repeat(command: str, **options: str | tuple[str, ...] | None) -> str:
+    """Return the start of a command line, with those of the options that are set."""
+    words = ["fa-ci", command]
+    for name, values in {"config": named_config() and str(named_config()), **options}.items():
+        for value in [values] if isinstance(values, str) else values or ():
+            words += [f"--{name}", value]
+    return shlex.join(words)
 
 
 def named_config() -> Path | None:

@@ -31,6 +31,7 @@ DEFAULT_ARCH = "sm_90"
 )
 @click.option("--triton", metavar="REF", help="A release or commit.  [default: yours]")
 @options.named("tier")
+@options.jobs
 @options.out
 @options.remember_config
 @options.verbose
@@ -41,6 +42,7 @@ def sanitize(
     tools: tuple[str, ...],
     triton: str | None,
     tier: str,
+    jobs: int | None,
     out: Path | None,
     verbose: bool,
     command: tuple[str, ...],
@@ -64,6 +66,15 @@ def sanitize(
         tier=tier,
         tools=tuple(dict.fromkeys(tools)),
         repeat=shlex.join(["fa-ci", *sys.argv[1:]]),
+        jobs=jobs,
+        options=options.to_repeat(
+            "sanitize",
+            arch=arch,
+            device=device if device != "emulate" else None,
+            tool=tools,
+            triton=triton,
+            tier=tier if tier != "quick" else None,
+        ),
     )
     progress = output.progress(verbose)
     output.conclude(progress, flow.sanitize(request, out, progress))

@@ -14,7 +14,8 @@ from fa_ci.cli import options
 def shell(command: tuple[str, ...], verbose: bool, **request: Any) -> None:
     """Open a shell, or run COMMAND, in the environment of a run's tests.
 
-    It starts in a copy of the source, which is removed afterwards. The exit code is the command's.
+    It starts in a copy of the source, which is removed afterwards. The exit code is the command's,
+    or 1 if the sanitizer has found an error.
     """
     from fa_ci.flows.shell import open_shell
     from fa_ci.reports.progress import Progress

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 from pydantic import Field
@@ -46,6 +47,11 @@ class Config(Model):
     def own_packages(self) -> tuple[str, ...]:
         """Return the user's packages, or else the bundled kernels."""
         return self._own_packages or (BUNDLED_KERNELS,)
+
+    def known_failures_of_exploring(self) -> Path:
+        """`fa-ci explore` names no package. It shares the file of the user's first one that has any."""
+        files = (self.packages[name].known_failures for name in self.own_packages())
+        return next(filter(None, files), Path("known-failures.yaml"))
 
     def default_package(self) -> str:
         if len(self._own_packages) > 1:

@@ -25,6 +25,7 @@ from fa_ci.config.fields import (
     switch_or_text,
 )
 from fa_ci.config.timeouts import Timeouts
+from fa_ci.durations import Duration
 from fa_ci.errors import UsageError, suggest
 from fa_ci.records import apis
 from fa_ci.records.conformance import FEATURES, SUITE
@@ -97,6 +98,7 @@ class _Runnable(Model):
 
 class Suite(_Runnable):
     emulate: CommandOrOff = None  # A smaller command for emulation, or `false` for none
+    ignore: Many[str] = ()  # Files and folders that pytest is not to collect
     junit: str | None = None  # The JUnit file that a runner other than pytest writes
     timeout: Seconds = 600  # Seconds for one test
 
@@ -153,6 +155,8 @@ class Package(Model):
     timeouts: Timeouts = Field(default_factory=Timeouts)  # Seconds for each stage, and for the `queue` for a GPU
     compile: Many[Command] = ()  # Commands whose launches are compiled. `tests` stands for the suites
     tests: dict[Name, Suite] = Field(default_factory=dict)  # Suites by name: a command, or a map
+    budget: Duration | None = None  # The time for compiling and testing, such as `5m`
+    explore: bool = False  # `true` also runs the tests on inputs that they do not list
     flaky: Literal["block", "allow"] = "block"  # `allow` excuses a test that passes its second try
     sanitize: bool = True  # `false` turns the sanitizer off
     known_failures: Path | None = None  # The file of accepted failures

@@ -44,7 +44,7 @@ def setting(root: Path, table: str, key: str) -> Any:
 
 def requirements(root: Path, table: str, key: str) -> list[str]:
     """Return a list of `pyproject.toml`, without what the platform provides."""
-    return beside_the_platform(_parsed(setting(root, table, key)))
+    return beside_the_platform(parsed(setting(root, table, key)))
 
 
 def beside_the_platform(wanted: Iterable[Requirement]) -> list[str]:
@@ -54,17 +54,32 @@ def beside_the_platform(wanted: Iterable[Requirement]) -> list[str]:
 def dependencies(root: Path) -> list[Requirement]:
     """Return what the project needs to run, from the first file that says. None of its code is run."""
     if declared := setting(root, "project", "dependencies"):
-        return _parsed(declared)
+        return parsed(declared)
     for read in (_from_setup_py, _from_setup_cfg, _from_requirements_txt):
         with suppress(OSError, ValueError, SyntaxError, KeyError, configparser.Error):
-            if found := _parsed(read(root)):
+            if found := parsed(read(root)):
                 return found
     return []
 
 
 def extra(root: Path, name: str) -> list[Requirement]:
     extras = setting(root, "project", "optional-dependencies")
-    return _parsed(extras.get(name)) if isinstance(extras, dict) else []
+    return parsed(extras.get(name)) if isinstance(extras, dict) else []
+
+
+def groups(root: Path) -> dict[str, list[Requirement]]:
+    """Return the optional requirements by the name of their extra, their group or their file."""
+    tables = [
+        setting(root, "project", "optional-dependencies"),
+        read_toml(root / "pyproject.toml").get("dependency-groups"),
+    ]
+    found = {name: parsed(texts) for table in tables if isinstance(table, dict) for name, texts in table.items()}
+    for file in sorted(
+        [*root.glob("*requirements*.txt"), *root.glob("requirements/*.txt"), *root.glob("test*/requirements*.txt")]
+    ):
+        with suppress(OSError, ValueError):
+            found[file.relative_to(root).as_posix()] = parsed(_lines_of(file))
+    return found
 
 
 def _from_setup_py(root: Path) -> list[str]:
@@ -81,11 +96,15 @@ def _from_setup_cfg(root: Path) -> list[str]:
 
 
 def _from_requirements_txt(root: Path) -> list[str]:
-    data = (root / "requirements.txt").read_bytes()
+    return _lines_of(root / "requirements.txt")
+
+
+def _lines_of(file: Path) -> list[str]:
+    data = file.read_bytes()
     return [re.sub(r"(^|\s)#.*", "", line) for line in data.decode(json.detect_encoding(data)).splitlines()]
 
 
-def _parsed(texts: object) -> list[Requirement]:
+def parsed(texts: object) -> list[Requirement]:
     """Pass over what is no requirement, such as one of pip's options."""
     found = []
     for text in texts if isinstance(texts, list) else ():

@@ -24,6 +24,16 @@ def chooses_its_tests(root: Path) -> bool:
     )
 
 
+def ignored_by_the_makefile(root: Path) -> list[str]:
+    """Return what the Makefile's `test` tells pytest to leave out."""
+    file = root / "Makefile"
+    text = file.read_text("utf-8-sig", "replace").replace("\\\n", " ") if file.is_file() else ""
+    recipe = re.search(r"^tests?:.*\n((?:\t.*\n?)+)", text, re.MULTILINE)
+    calls = [line for line in recipe[1].splitlines() if "pytest" in line] if recipe else []
+    named = re.findall(r"--ignore[= ]\s*([\w./-]+)", calls[0]) if len(calls) == 1 else []
+    return [each.rstrip("/") for each in named if (root / each).exists()]
+
+
 def _section(file: Path, name: str) -> dict[str, str]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:

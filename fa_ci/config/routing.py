@@ -82,6 +82,7 @@ class MatrixRow(_WithOptions):
     exclude: tuple[Exclusion, ...] = ()  # Maps of the keys above. A job that agrees with one is left out
     repository: RepositoryPattern | None = None  # Applies only there, and hides the rows that name none
     shards: int = Field(default=1, ge=1, le=MAX_SHARDS)  # The parts of each job
+    compile_ahead: bool = False  # A job with no GPU compiles the kernels first, and hands them on
     timeout_minutes: int = Field(default=120, ge=1, le=MAX_MINUTES)  # For one job
 
     @property

@@ -11,9 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from fa_ci.execution import cgroups
 from fa_ci.execution.commands import Command, Outcome
-from fa_ci.records import variables
+from fa_ci.records import cgroups, variables
 
 _REAPER = Path(__file__).with_name("process_reaper.py")
 _NOT_INHERITED = {

@@ -9,7 +9,7 @@ from fa_ci.config import known_failures
 from fa_ci.config.model import Config
 from fa_ci.errors import UsageError
 from fa_ci.records.result import SETUP_STAGES, Result
-from fa_ci.reports import wording
+from fa_ci.reports import phrases, wording
 from fa_ci.store import earlier_runs, known_failures_file
 
 
@@ -42,7 +42,7 @@ def _what_will_still_block(result: Result) -> list[str]:
     if any(stage.name == "bench" and stage.status == "failed" for stage in result.stages):
         lines.append("  Its bench stage failed too, which no entry can accept.")
     if unrun := sum(case.status == "not-run" for case in result.tests):
-        lines.append(f"  {wording.plural(unrun, 'test')} did not run, so the next run may show more failures.")
+        lines.append(f"  {phrases.plural(unrun, 'test')} did not run, so the next run may show more failures.")
     elif result.tests and not any(case.status == "passed" or case.has_failed_a_check for case in result.tests):
         lines.append("  None of its tests checked a value. A run stays red until one does.")
     return lines
@@ -50,11 +50,13 @@ def _what_will_still_block(result: Result) -> list[str]:
 
 def _file_of(config: Config, result: Result) -> Path:
     title = wording.title(result)
-    if result.command != "run":
-        raise UsageError(f"{title} comes from `fa-ci {result.command}`. Only a package's `fa-ci run` can be accepted.")
+    if result.command not in ("run", "explore"):
+        raise UsageError(f"{title} comes from `fa-ci {result.command}`. Only `run` and `explore` can be accepted.")
     has_failed_early = any(stage.name in SETUP_STAGES and stage.status == "failed" for stage in result.stages)
     if result.verdict == "error" or has_failed_early:
         raise UsageError(f"{title} cannot be accepted, because it did not finish its checks: {result.reason}")
+    if result.command == "explore":
+        return config.known_failures_of_exploring()
     if path := config.package(result.package).known_failures:
         return path
     raise UsageError(

@@ -1,7 +1,7 @@
 """`fa-ci bisect`: finds the first Triton release or commit on which a package fails."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from fa_ci.analysis.bisect import Finding, first_bad
@@ -28,6 +28,7 @@ class Step:
     reason: str
     failed_stages: list[StageName]
     results: str
+    tests: list[str] = field(default_factory=list)  # those that showed a fault, if the run had no time for all
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Bisection:
         self._log = Log(None, redactor(job), progress.echo)
         self._stages = job.request.stages or ("compile", "test")
         self._steps: dict[str, Step] = {}
+        self._only: tuple[str, ...] | None = None
         self._notes = Path()
         self._good = ""  # what benchmarks are timed against
         self.subject = wording.subject(blank_result(job, place(config, job)))
@@ -108,6 +110,7 @@ class Bisection:
                 raise UsageError(f"there is nothing to bisect: {step.reason}")
             if option == "bad":
                 self._stages = tuple(step.failed_stages)  # the others cost time, and could fail for other reasons
+                self._only = tuple(step.tests) or None  # else a later run might not get to them
 
     def _judge(self, ref: str) -> Finding:
         remembered = ref in self._steps
@@ -121,7 +124,7 @@ class Bisection:
         return step.finding
 
     def _try(self, ref: str) -> Step:
-        job = replace(self._on(ref), against=self._on(self._good) if ref != self._good else None)
+        job = replace(self._on(ref), only=self._only, against=self._on(self._good) if ref != self._good else None)
         run = run_flow.execute(self._config, job, self._out and self._out / ref[:12], self._progress)
         if run.stopped_by and not isinstance(run.stopped_by, UnusableTritonError):
             raise run.stopped_by
@@ -131,7 +134,15 @@ class Bisection:
             finding = "bad"
         elif run.stopped_by:
             finding = "skip"
-        return Step(finding=finding, reason=run.result.reason, failed_stages=failed, results=str(run.folder.path))
+        result = run.result
+        tests = [each.id for each in result.tests if each.blocks] + [
+            each.what for each in result.incomplete if each.blocks
+        ]
+        tests += [each.test for each in result.kernels if each.blocks]
+        tests += [each.test for each in result.findings if each.blocks]
+        return Step(
+            finding, result.reason, failed, str(run.folder.path), tests if result.is_partial and all(tests) else []
+        )
 
     def _on(self, ref: str) -> Job:
         job = resolve(self._config, replace(self._job.request, triton=ref, stages=self._stages))

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from fa_ci.config.platforms import TritonPin
 from fa_ci.environments.python_env import PlatformEnv
+from fa_ci.machine import capacity
 from fa_ci.records.targets import Target
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import programs, standalone
 from fa_ci.runs.pipeline import Frame
 from fa_ci.runs.recording import Recording
 from fa_ci.stages import compilation
+from fa_ci.stages.compiling import Compilation, Program
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +60,7 @@ def _prepare(
 
 
 def _compile(argv: Sequence[str], targets: Sequence[Target], run: _Prepared) -> str:
-    work = compilation.Compilation(run.result, run.log, run.progress)
+    work = Compilation(run.result, run.log, run.progress, jobs=capacity.workers(None))
     for version, base in run.bases:
-        work.run(standalone.launcher(run, base), version, targets, [argv])
+        work.run(standalone.launcher(run, base), version, targets, [Program(argv)])
     return work.conclude()

@@ -8,12 +8,15 @@ from pathlib import Path
 
 from fa_ci.config import project, pytest_settings
 from fa_ci.config.load import load
-from fa_ci.errors import UsageError
+from fa_ci.errors import FaCiError, UsageError
+from fa_ci.flows import collecting
+from fa_ci.flows.collecting import Findings
 from fa_ci.github import caller
 from fa_ci.github.caller import Origin
 from fa_ci.planning import suiting
 from fa_ci.planning.suiting import Choice
-from fa_ci.reports import wording
+from fa_ci.reports import phrases
+from fa_ci.reports.progress import Progress
 from fa_ci.sources import git, trees
 
 _NOT_THE_PACKAGE = re.compile(r"tests?(_.*)?|.*_test|bench.*|docs?|examples?|scripts?|setup|conftest|noxfile")
@@ -30,10 +33,11 @@ packages:
     # env: {{MY_BACKEND: TRUE}}
     compile: tests  # or commands: compiles the Triton kernels that they launch, for each architecture
     known_failures: known-failures.yaml  # `fa-ci accept` writes it
+    budget: 5m  # for compiling and testing. What has changed goes first
+    explore: true  # also runs the tests on inputs that they do not list
     tests:
       unit:
-        run: {tests}
-        # emulate: {tests} -k small  # a smaller selection, for runs with no GPU
+        run: {tests}{ignored}
     # benches:
     #   kernels: {{run: python bench.py, parser: triton}}
 
@@ -43,14 +47,17 @@ packages:
 """
 
 
-def set_up(config_file: Path, origin_text: str | None) -> list[str]:
-    """Write the files that are not there yet, and says what it did."""
+def set_up(config_file: Path, origin_text: str | None, progress: Progress | None) -> list[str]:
+    """Write the files that are not there yet, and say what was done. With no `progress`, no test is collected."""
     origin = Origin.parse(origin_text) if origin_text else Origin.of_this_install()
     here = Path.cwd()
     root = Path(git.ask(here, "rev-parse", "--show-toplevel") or here)
     project.read_toml(config_file.resolve().parent / "pyproject.toml")  # all that follows would pass over a broken one
     choices = _choose_platforms(config_file.resolve().parent)
-    files = {config_file: starter(config_file.resolve().parent, choices)}
+    folder = config_file.resolve().parent
+    ignored = dict.fromkeys(pytest_settings.ignored_by_the_makefile(folder), "The Makefile's `test` leaves it out")
+    found = Findings(project.beside_the_platform(project.dependencies(folder)), ignored)
+    files = {config_file: starter(folder, choices, found)}
     if origin and not (root / caller.WORKFLOWS / caller.CALLER).exists():
         remote_head = git.ask(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
         branch = remote_head.removeprefix("origin/") or git.ask(root, "symbolic-ref", "--short", "HEAD") or "main"
@@ -70,8 +77,27 @@ def set_up(config_file: Path, origin_text: str | None) -> list[str]:
     elif origin.url.startswith("file:") and len(files) > 1:
         lines.append(f"The workflow installs fa-ci from {origin.url}, which only this machine has. See --from.")
     lines += [choice.warning for choice in choices if choice.warning]
-    lines += _tests_left_out(config_file.resolve().parent) if config_file in new else []
+    if config_file in new and progress:
+        lines += _collect(config_file, choices, found, progress)
+    lines += _tests_left_out(folder) if config_file in new else []
     return [*lines, f"Look it over, then try: fa-ci run --platform {choices[0].platforms[0]}"]
+
+
+def _collect(config_file: Path, choices: Sequence[Choice], found: Findings, progress: Progress) -> list[str]:
+    """Complete the configuration with what collecting the tests shows. If that cannot be done, it stays as it is."""
+    config, folder, lines = load(config_file), config_file.resolve().parent, []
+    for platform in (choice.platforms[0] for choice in choices):
+        try:
+            collecting.collect(config, platform, folder, found, progress)
+        except FaCiError as error:
+            lines.append(f"The tests were not collected for {platform}, so `requires` may be incomplete: {error}")
+    config_file.write_text(starter(folder, choices, found), encoding="utf-8")
+    lines += [
+        f"Collected {phrases.plural(count, 'test')} for {platform}." for platform, count in found.tests.items() if count
+    ]
+    if found.ignored:
+        lines.append(f"The suite ignores {phrases.some(list(found.ignored))}. {config_file} says why.")
+    return lines + found.problems
 
 
 def _choose_platforms(root: Path) -> list[Choice]:
@@ -90,18 +116,20 @@ def _platforms(choices: Sequence[Choice]) -> str:
         "# The platforms whose Triton and torch meet the project's requirements. Pull requests get the newest.",
         "matrices:",
         f"  pr: [{{platform: [{newest}]}}]",
-        f"  nightly: [{{platform: [{every}], tier: full, timeout_minutes: 360}}]",
+        f"  nightly: [{{platform: [{every}], tier: full, budget: 5h, timeout_minutes: 360}}]",
     ]
     return "\n".join(lines) + "\n\n"
 
 
-def starter(root: Path, choices: Sequence[Choice]) -> str:
+def starter(root: Path, choices: Sequence[Choice], found: Findings) -> str:
+    ignored = [f"\n          - {json.dumps(path)}  # {' '.join(why.split())}" for path, why in found.ignored.items()]
     name = re.sub(r"[^\w.+-]+", "-", str(project.setting(root, "project", "name") or root.name)).strip(".+-")
     module = _module(root, name.replace("-", "_"))
     return _TEMPLATE.format(
         name=name or "my-attention",
         source=_source(root),
-        requires=json.dumps(project.beside_the_platform(project.dependencies(root))),
+        requires=json.dumps(found.requires),
+        ignored="\n        ignore:" + "".join(ignored) if ignored else "",
         platforms=_platforms(choices),
         module=f"module: {module}" if module else "# module: my_attention  # the name to import",
         tests=f"pytest {_folder_of_tests(root)}".strip(),
@@ -118,7 +146,7 @@ def _tests_left_out(root: Path) -> list[str]:
     folder = _folder_of_tests(root)
     others = pytest_settings.test_folders_beside(folder, trees.source_files(root)) if folder else []
     return (
-        [f"The suite runs {folder}/ alone. Add those that it should have too: {wording.some(others)}."]
+        [f"The suite runs {folder}/ alone. Add those that it should have too: {phrases.some(others)}."]
         if others
         else []
     )

@@ -1,7 +1,6 @@
 """`fa-ci run`, the main job: a package through the stages, on one platform."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -11,20 +10,22 @@ from fa_ci.analysis.known import KnownFailures
 from fa_ci.config import known_failures
 from fa_ci.config.known_failures import KnownFailure
 from fa_ci.config.model import Config
-from fa_ci.errors import InfrastructureError, PackageError, UnusableTritonError, UsageError, describe
+from fa_ci.errors import FaCiError, InfrastructureError, PackageError, UsageError, describe
 from fa_ci.execution.log import Log
 from fa_ci.planning.job import Job
 from fa_ci.records.history import FILE as HISTORY
-from fa_ci.records.result import IN_TURNS, STAGES, Result
+from fa_ci.records.result import IN_TURNS, STAGES, Reach, Result
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import readiness
+from fa_ci.runs.budget import Budget
 from fa_ci.runs.context import InstalledRun, PreparedRun, Run, VerifiedRun
+from fa_ci.runs.guide import Guide
 from fa_ci.runs.opening import blank_result, open_run, redactor
 from fa_ci.runs.pipeline import Pipeline
 from fa_ci.runs.placement import Placement, place
 from fa_ci.runs.recording import Recording, results_folder
-from fa_ci.stages import bench, compilation, image, install, test, verify
-from fa_ci.store import earlier_runs, history
+from fa_ci.stages import checking, image, install, verify
+from fa_ci.store import earlier_runs, history, reach_cache
 from fa_ci.store.cache import Cache
 
 
@@ -40,16 +41,17 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
             recording.stage("image", partial(_raise, obstacle))
             return recording
         with open_run(job, placement, result, progress) as run:
-            finished = (
+            turn = readiness.Turn(run)
+            steps = (
                 Pipeline(recording, _informed(run, earlier, config))
                 .set_up("image", _check_and_prepare)
                 .set_up("install", install.run)
-                .set_up("verify", _take_gpus_and_verify)
-                .check("compile", partial(_on_the_pin, compilation.run))
-                .check("test", partial(_on_the_pin, test.run))
-                .check("bench", partial(_on_the_pin, bench.run))
-            ).state
-            result.now_passing = [entry.name for entry in finished.known.now_passing()] if finished else []
+                .set_up("verify", partial(_verify, turn, earlier.reach))
+            )
+            for name, stage in checking.stages(job, placement, turn):
+                steps = steps.check(name, stage)
+            result.now_passing = [entry.name for entry in steps.state.known.now_passing()] if steps.state else []
+        reach_cache.save(cache, result, job.package.source)
         _add_to_history(result, job.request.history or cache.root / HISTORY)
     return recording
 
@@ -76,6 +78,7 @@ class _Earlier:
 
     baseline: Result | None
     durations: dict[str, dict[str, float]]
+    reach: list[Reach]
     known_failures: list[KnownFailure]
 
 
@@ -93,6 +96,7 @@ def _read_earlier(job: Job, result: Result) -> _Earlier:
     return _Earlier(
         baseline=triage.counterpart(result, baselines),
         durations=earlier_runs.durations(result, timed),
+        reach=earlier_runs.reach(result, timed) or reach_cache.load(Cache(), result, job.package.source),
         known_failures=known_failures.read(job.package.known_failures),
     )
 
@@ -107,6 +111,7 @@ def _informed(run: Run, earlier: _Earlier, config: Config) -> Run:
         durations=earlier.durations,
         known=KnownFailures(earlier.known_failures, run.result),
         set_up_against=partial(_set_up_against, config, job.against) if job.against else None,
+        install_base=_BaseInstaller(config) if _can_try_on_a_base(job) else None,
     )
 
 
@@ -115,33 +120,59 @@ def _check_and_prepare(run: Run) -> tuple[PreparedRun, str]:
     return image.run(run)
 
 
-def _take_gpus_and_verify(run: InstalledRun) -> tuple[VerifiedRun, str]:
-    return verify.run(readiness.with_its_gpus(install.with_a_layer_of_its_own(run)))
+def _verify(turn: readiness.Turn, reach: list[Reach], run: InstalledRun) -> tuple[VerifiedRun, str]:
+    """A GPU is taken only now, so that none idles through a build."""
+    verified, summary = verify.run(turn.take(install.with_a_layer_of_its_own(run)))
+    job, installed = run.job, run.installed
+    guide = Guide(
+        root=installed.copy,
+        files=installed.files,
+        module=job.package.module,
+        budget=Budget(job.budget.seconds if job.budget else None),
+        changes=installed.changes,
+        leaves_out_the_rest=job.request.changed is not None and not job.package.replaces_torch,
+        earlier=reach,
+    )
+    return replace(verified, guide=guide), summary
 
 
-def _on_the_pin(stage: Callable[[VerifiedRun], str], run: VerifiedRun) -> str:
-    """Run a stage, and make sure that none of its commands has replaced torch or Triton."""
-    try:
-        summary = stage(run)
-    except (PackageError, UnusableTritonError):
-        verify.check_again(run)  # another Triton would be the real cause
-        raise
-    verify.check_again(run)
-    return summary
+def _can_try_on_a_base(job: Job) -> bool:
+    """Wheels can take hours to build."""
+    return bool(job.base or job.request.changed) and not job.request.strict and not job.package.wheel
+
+
+@dataclass
+class _BaseInstaller:
+    config: Config
+    _made: list[InstalledRun | None] = field(default_factory=list)
+
+    def __call__(self, run: InstalledRun) -> InstalledRun | None:
+        if not self._made:
+            job = run.job.base or run.job.at_revision(run.result.changed_since, "--changed")
+            try:
+                self._made.append(_install_beside(self.config, job, run))
+            except FaCiError as error:
+                run.result.leave_out("base-unusable", base=job.package.source, why=error)
+                self._made.append(None)
+        base = self._made[0]
+        return base and replace(base, log=run.log, placement=replace(base.placement, gpus=run.placement.gpus))
+
+
+def _install_beside(config: Config, job: Job, run: InstalledRun) -> InstalledRun:
+    """Install another revision or Triton, for the GPUs that `run` has taken."""
+    placement = replace(place(config, job), gpus=run.placement.gpus)
+    other = run.resources.enter_context(open_run(job, placement, blank_result(job, placement), run.progress))
+    prepared, _ = image.run(replace(other, log=run.log))
+    return install.with_a_layer_of_its_own(install.run(prepared)[0])
 
 
 def _set_up_against(config: Config, job: Job, run: VerifiedRun) -> VerifiedRun:
-    """Set up the other side of a comparison of speed, on the GPUs that `run` has taken."""
-    placement = replace(place(config, job), gpus=run.placement.gpus)
-    result = blank_result(job, placement)
-    other = run.resources.enter_context(open_run(job, placement, result, run.progress))
+    """Set up the other side of a comparison of speed."""
     try:
-        prepared, _ = image.run(replace(other, log=run.log))
-        installed, _ = install.run(prepared)
-        verified, _ = verify.run(install.with_a_layer_of_its_own(installed))
+        verified, _ = verify.run(_install_beside(config, job, run))
     except PackageError as error:
         raise InfrastructureError(f"the base, {job.package.source}, cannot be timed: {error}") from None
-    found = result.environment
+    found = verified.result.environment
     if job.package.source == run.job.package.source:
         name = f"Triton {found.triton}"
     else:

@@ -1,7 +1,8 @@
 """`fa-ci sanitize`: the checks of memory and launches on any command, in the caller's folder and Python."""
 
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -10,10 +11,10 @@ from fa_ci.config.platforms import TritonPin
 from fa_ci.errors import InfrastructureError, PackageError, Skip, UsageError
 from fa_ci.execution import failures
 from fa_ci.execution.commands import Outcome
-from fa_ci.machine import gpus
+from fa_ci.machine import capacity, gpus
 from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
 from fa_ci.records.targets import Target
-from fa_ci.reports import wording
+from fa_ci.reports import phrases
 from fa_ci.reports.progress import Progress
 from fa_ci.runs import compute_sanitizer, programs, standalone, suites
 from fa_ci.runs.findings import Collector
@@ -34,7 +35,9 @@ class Request:
     pin: TritonPin | None
     tier: str
     tools: Sequence[str]  # of compute-sanitizer
+    jobs: int | None
     repeat: str
+    options: str  # the part of `repeat` before the command
 
 
 def sanitize(request: Request, out: Path | None, progress: Progress) -> Recording:
@@ -71,9 +74,13 @@ def _run(request: Request, run: Prepared) -> str:
     tracker = Tracker("command", result.tests, run.log, run.progress, on_other=collector)
     orders = SuiteOrders(str(run.launcher.cwd), TEST_SECONDS)
     if run.emulation:
+        orders = replace(orders, jobs=capacity.workers(request.jobs), retries=True)
         outcome = suites.supervise(run.launcher, request.argv, run.emulation, tracker, orders)
     else:
         outcome = _under_compute_sanitizer(run, request, tracker, orders)
+    result.cuts += tracker.cuts("test", tracker.suite)
+    for finding in result.findings:
+        finding.repeat = f"{request.options} -- {shlex.join(programs.again(request.argv, tracker, finding))}"
     has_met_a_gap = not tracker.cases and outcome.code and collector.stopped_by_gaps
     problems = [collector.problem(), None if has_met_a_gap else _problem_of_command(tracker, outcome)]
     if any(problems):
@@ -86,7 +93,7 @@ def _run(request: Request, run: Prepared) -> str:
         raise Skip(
             "no Triton kernel ran to its end" if result.not_emulated else "the command launched no Triton kernel"
         )
-    return f"no error in {wording.plural(len(result.coverage), 'kernel')}"
+    return f"no error in {phrases.plural(len(result.coverage), 'kernel')}"
 
 
 def _under_compute_sanitizer(run: Prepared, request: Request, tracker: Tracker, orders: SuiteOrders) -> Outcome:

@@ -28,7 +28,8 @@ def upgrade(config: Config, new: Job, out: Path | None, progress: Progress) -> U
     if before.stopped_by:
         return Upgrade([before], None)
     against = current if before.result.benchmarks else None
-    after = execute(config, replace(new, against=against), out and out / "new", progress)
+    base = current if before.result.is_partial else None  # the second run may get to tests that the first did not
+    after = execute(config, replace(new, against=against, base=base), out and out / "new", progress)
     comparison = None if after.stopped_by else compare(before.result, after.result, times=after.result.changes)
     return Upgrade([before, after], comparison)
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from fa_ci.errors import InfrastructureError
-from fa_ci.execution import cgroups, disks
+from fa_ci.execution import disks
+from fa_ci.records import cgroups
 
-# In cgroups v2 and v1.
-_LIMITS = ("memory.max", "memory.limit_in_bytes")
+_BYTES_PER_WORKER = 3 << 29
 
 
 def cpu_name() -> str:
@@ -22,16 +22,14 @@ def cpu_name() -> str:
     return platform.machine()
 
 
+def workers(asked: int | None) -> int:
+    """Return how many tests to run at once. A pool also watches what they really take."""
+    return asked or jobs(_BYTES_PER_WORKER)
+
+
 def jobs(bytes_per_job: float, limit: int | None = None) -> int:
     """Return how many compilers fit into the memory and onto the cores. `limit` is a container's."""
-    return max(1, min(len(os.sched_getaffinity(0)), int(min(memory(), limit or math.inf) // bytes_per_job)))
-
-
-def memory(root: Path = Path("/")) -> int:
-    """Return what is available, or the tightest limit of this process's cgroups."""
-    limits = [cgroups.figure(group / name, r"^(\d+)$") for group in cgroups.groups(root) for name in _LIMITS]
-    available = (cgroups.figure(root / "proc/meminfo", r"^MemAvailable: +(\d+)") or 0) << 10
-    return min(filter(None, [available, *limits]), default=0)
+    return max(1, min(len(os.sched_getaffinity(0)), int(min(cgroups.memory(), limit or math.inf) // bytes_per_job)))
 
 
 def check_disk(folder: Path) -> int:

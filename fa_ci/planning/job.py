@@ -12,12 +12,13 @@ from fa_ci.config.grids import GridRow, Peak
 from fa_ci.config.model import Config, look_up
 from fa_ci.config.packages import Package, Source
 from fa_ci.config.platforms import Platform, TritonPin
+from fa_ci.durations import Duration
 from fa_ci.errors import UsageError
 from fa_ci.records.problems import Problem
 from fa_ci.records.result import CHECK_STAGES, SETUP_STAGES, STAGES, StageName
 from fa_ci.records.shards import Shard
 from fa_ci.records.targets import Target
-from fa_ci.request import Request, Tier
+from fa_ci.request import MAX_JOBS, Request, Tier
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -36,6 +37,8 @@ class Job:
     grids: Mapping[str, tuple[GridRow, ...]]
     peaks: Mapping[str, Peak]
     against: "Job | None" = None  # the other revision or Triton, with which its benchmarks take turns
+    base: "Job | None" = None  # on which new failures are tried, if that is not the revision of `--changed`
+    only: tuple[str, ...] | None = None  # the tests to run, in place of all
 
     def problems(self, *, on_gpu: bool) -> list[Problem]:
         default = _DEFAULT_GRIDS[self.request.tier] if on_gpu else ("cpu",)
@@ -61,6 +64,15 @@ class Job:
         if adapter := self.package.adapter:
             package["api"] = hashlib.sha256(adapter.read_bytes()).hexdigest() if adapter.is_file() else None
         return hashlib.sha256(json.dumps([platform, package], sort_keys=True).encode()).hexdigest()[:16]
+
+    @property
+    def budget(self) -> Duration | None:
+        asked = self.request.budget or self.package.budget
+        return asked if asked and asked.seconds else None
+
+    def at_revision(self, ref: str, option: str) -> "Job":
+        package = self.package.model_copy(update={"source": _at_revision(self.package.source, ref, option)})
+        return replace(self, package=package, request=replace(self.request, wheels=None, changed=None))
 
     def includes(self, tier: Tier) -> bool:
         return tier == "quick" or self.request.tier == "full"
@@ -99,6 +111,12 @@ def resolve(config: Config, request: Request) -> Job:
         _check_flag(package_name, package, text)
     if request.wheels and not package.wheel:
         raise UsageError(f"--wheels is for a package with `wheel`, and {package_name} has none.")
+    if request.jobs is not None and not 1 <= request.jobs <= MAX_JOBS:
+        raise UsageError(f"--jobs takes a number from 1 to {MAX_JOBS:,}, not {request.jobs}.")
+    if request.changed is not None and (package.source.pypi or not request.changed.strip()):
+        raise UsageError("--changed needs a revision, and a source in git. For a release, pass --source DIR.")
+    if request.kernels and not (request.kernels / "kernels").is_dir():
+        raise UsageError(f"{request.kernels} holds no kernels. `fa-ci build --out DIR --with-kernels` makes them.")
     stages = _stages(request.stages)
     job = Job(
         request=request,
@@ -115,8 +133,7 @@ def resolve(config: Config, request: Request) -> Job:
         return job
     if "bench" not in stages:
         raise UsageError("--against compares benchmarks. Add --stage bench.")
-    base = package.model_copy(update={"source": _at_revision(package.source, request.against, "--against")})
-    return replace(job, against=replace(job, package=base, request=replace(request, wheels=None)))
+    return replace(job, against=job.at_revision(request.against, "--against"))
 
 
 def _check_flag(package_name: str, package: Package, text: str) -> None:

@@ -1,12 +1,13 @@
 """What the worker tells the host while a command runs."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from fa_ci.records.findings import Layout
 from fa_ci.records.messages import Message
-from fa_ci.records.result import CaseStatus, Evidence, Finding, Kernel
+from fa_ci.records.result import CaseStatus, Evidence, Exploration, Finding, Kernel, Why
 
 
 @dataclass
@@ -74,9 +75,18 @@ class PytestEnded(Event):
 
 @dataclass
 class Collected(Event):
-    """These tests are going to run."""
+    """These tests are going to run. Under a budget that is not known beforehand, so they are only counted."""
 
     ids: list[str]
+    candidates: int = 0
+
+
+@dataclass
+class LeftOut(Event):
+    """These tests are not going to run, or have been stopped. That is no failure."""
+
+    ids: list[str]
+    why: Why
 
 
 @dataclass
@@ -115,8 +125,38 @@ class Finished(Event):
 
 
 @dataclass
+class Retried(Event):
+    """A failed test has had its second try, in a fresh process."""
+
+    id: str
+    status: CaseStatus | None  # None: there was no time for one, or there were too many
+    evidence: list[Evidence] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.evidence = _as_evidence(self.evidence)
+
+
+@dataclass
+class Cleared(Event):
+    """A test has failed only because fa-ci ran it out of its order, or beside others. Without that it has passed."""
+
+    id: str
+
+
+@dataclass
+class Explored(Event):
+    """More variations have been tried, or left."""
+
+    more: Exploration
+
+    def __post_init__(self) -> None:
+        if isinstance(self.more, dict):  # as it comes from JSON
+            self.more = Exploration(**self.more)
+
+
+@dataclass
 class Stopped(Event):
-    """A conformance case is no longer running. One that only showed what the package accepts is never `Finished`."""
+    """A test is no longer running. One that was left out or only tried for fa-ci's own ends is never `Finished`."""
 
     id: str
 
@@ -235,8 +275,27 @@ class Found(Event):
 
 
 @dataclass
-class Reached(Event):
-    """A kernel has run. The last three fields are those of `Coverage`."""
+class Launched(Event):
+    """A kernel has been launched. It is told once for each test, and again when it does something new there."""
+
+    test: str
+    kernel: str
+    source: str
+    files: list[str] = field(default_factory=list)  # on the way to the launch
+    has_run: bool = False  # to its end
+    specialisation: str = ""  # a digest
+    unrun_lines: dict[str, list[int]] = field(default_factory=dict)  # as in `Coverage`
+
+    @property
+    def marks(self) -> list[str]:
+        """Name the branches that it took, and its specialisation."""
+        branches = zlib.crc32(repr(sorted(self.unrun_lines.items())).encode())
+        return [f"{self.kernel} b{branches:x}", f"{self.kernel} s{self.specialisation}"] if self.specialisation else []
+
+
+@dataclass
+class Tuned(Event):
+    """An autotuned kernel has run. The last three fields are those of `Coverage`."""
 
     kernel: str
     source: str

@@ -69,6 +69,19 @@ RECOMPILES = Kind(
     title="is compiled anew for each length",
     advice="Make it an ordinary argument, or round it up to a power of two.",
 )
+# Only exploring finds these.
+LAYOUT_DEPENDENT = Kind(
+    name="layout-dependent",
+    severity="error",
+    title="gives a result that depends on how a tensor lies in memory",
+    advice="Pass the kernel all of the tensor's strides, call `.contiguous()` on it first, or refuse it.",
+)
+WRONG_WHEN_VARIED = Kind(
+    name="wrong-when-varied",
+    severity="warning",
+    title="goes wrong on an input that its tests do not list",
+    advice="Mend it, or have the package refuse such an input with a clear error.",
+)
 # Only compute-sanitizer finds these.
 GPU_FAULT = Kind(name="gpu-fault", severity="error", title="faults on the GPU", advice="")
 SHARED_MEMORY_RACE = Kind(

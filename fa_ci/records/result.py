@@ -19,6 +19,9 @@ CaseStatus = Literal["passed", "failed", "crashed", "timeout", "unsupported", "s
 Triage = Literal["new", "flaky", "already-broken"]
 Severity = Literal["error", "warning"]
 KernelStatus = Literal["fits", "overflows", "error"]
+# Why a partial run left something out: the change cannot reach it, the time was up, it took too long or too much
+# memory, or it is a configuration of an autotuner for which there was no time.
+Why = Literal["unchanged", "budget", "slow", "large", "configuration"]
 # `reports.left_out` words each of these. Stored results hold them, so none is ever removed.
 OmissionKind = Literal[
     "image-unused", "settings-unapplied", "stand-in", "other-vendor", "other-arch", "releases-from-cache",
@@ -26,7 +29,7 @@ OmissionKind = Literal[
     "library-lacks-code", "emulated", "suite-in-full-tier", "suite-needs-gpu", "suite-cut-down", "empty-call",
     "exit-code-excused", "not-retried", "process-unseen", "sanitizer-off", "tools-unused", "only-emulation-checks",
     "no-baseline", "thin-baseline", "bench-emulated", "peer-missing", "base-untimed", "base-has-none", "not-compared",
-    "no-history",
+    "no-history", "files-ignored", "disturbed", "base-unusable", "base-unknown", "not-compiled-ahead",
 ]  # fmt: skip
 
 BROKEN: tuple[CaseStatus, ...] = ("failed", "crashed", "timeout")
@@ -115,6 +118,7 @@ class Case:
     errors: dict[str, float] = field(default_factory=dict)
     plain_errors: dict[str, float] = field(default_factory=dict)  # the same of plain PyTorch in the dtype
     evidence: list[Evidence] = field(default_factory=list)  # for each part of it that failed
+    kernels: list[str] = field(default_factory=list)  # that it launched, with the changed ones first
 
     @property
     def blocks(self) -> bool:
@@ -235,6 +239,8 @@ class Kernel:
     compiler: str = "triton"  # or `inductor` or `cute`, or `nvcc` or `hipcc` for an extension
     fix_by: str = ""  # the argument that takes `fix`, such as FlexAttention's `kernel_options`
     retried: bool = False  # it is tolerated because Inductor tries it again with one stage, which fits
+    test: str = ""  # the first that launched it
+    excused: bool = False  # the base of the change has the same fault
 
     @property
     def is_prebuilt(self) -> bool:
@@ -243,7 +249,7 @@ class Kernel:
 
     @property
     def blocks(self) -> bool:
-        return self.status != "fits" and not self.tolerated and not self.known
+        return self.status != "fits" and not self.tolerated and not self.known and not self.excused
 
 
 @dataclass
@@ -259,10 +265,11 @@ class Incomplete:
     known_as: str = ""
     unseen: bool = False  # it did not stop: it is a compiled region or a process whose kernels fa-ci could not see
     is_a_command: bool = False  # a whole command stopped, and not one of its tests
+    excused: bool = False  # it stops in the same way on the base of the change
 
     @property
     def blocks(self) -> bool:
-        return not self.tolerated and not self.known
+        return not self.tolerated and not self.known and not self.excused
 
 
 @dataclass
@@ -282,6 +289,10 @@ class Finding:
     known: str = ""  # as in `Case`
     known_as: str = ""
     evidence: list[Evidence] = field(default_factory=list)  # the worst that any launch has shown
+    repeat: str = ""
+    variation: str = ""  # how its test was varied, in words
+    varied: list[str] = field(default_factory=list)  # the same, as the values of pytest's `--fa-ci-vary`
+    row: str = ""  # what to add to the test, so that it finds this by itself
 
     @property
     def blocks(self) -> bool:
@@ -299,6 +310,49 @@ class Coverage:
     configurations: int = 0  # of its autotuner
     checked: list[int] = field(default_factory=list)  # the positions of those whose values were checked
     unchecked: list[str] = field(default_factory=list)  # the settings of the others
+    changed: bool = False  # itself, or a helper that it calls
+    tests: int = 0  # that launched it, and got as far as a verdict
+    was_cut_off: bool = False  # a test that was left out may reach it
+    is_foreign: bool = False  # it is for another vendor, or cannot be emulated
+    # The lines that no test ran, for itself and for each helper that it came into. A key is `function at file`.
+    unrun_lines: dict[str, list[int]] = field(default_factory=dict)
+    changed_lines: dict[str, list[int]] = field(default_factory=dict)  # by the same keys
+
+
+@dataclass
+class Cut:
+    """A part of the work that a partial run has left out."""
+
+    stage: StageName
+    where: str  # the suite, or the architecture
+    why: Why
+    count: int  # 0 if the whole command was left out, or stopped
+    names: list[str] = field(default_factory=list)  # the first few
+
+
+@dataclass
+class Reach:
+    """What some tests were last seen to reach, in this run or in an earlier one."""
+
+    suite: str
+    seconds: dict[str, float]  # by test
+    turn: int  # counts the runs that have added to the record
+    kernels: list[str]
+    helpers: list[str]
+    files: dict[str, str]  # that led to a launch, each with a digest of all but its kernels' bodies
+    marks: list[str]  # digests of the branches and the specialisations
+    is_complete: bool  # they ran to their end, and their files have not changed since
+
+
+@dataclass
+class Exploration:
+    """How many variations of one kind were tried, and how they ended."""
+
+    kind: Literal["layouts", "parameters"]
+    tried: int = 0
+    refused: int = 0
+    left: int = 0  # for lack of time
+    functions_left: int = 0  # test functions that were not varied at all
 
 
 @dataclass
@@ -355,6 +409,16 @@ class Result:
     too_little_evidence: list[str] = field(default_factory=list)  # the known failures that `accept` has to complete
     not_emulated: list[str] = field(default_factory=list)  # what emulation refused, even if the error was caught
     omissions: list[Omission] = field(default_factory=list)
+    budget: str = ""
+    changed_since: str = ""  # the commit that --changed stood for
+    cuts: list[Cut] = field(default_factory=list)
+    reach: list[Reach] = field(default_factory=list)
+    explorations: list[Exploration] = field(default_factory=list)
+    gpu_seconds: float = 0.0  # for which it held its GPUs
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.cuts)
 
     def leave_out(self, kind: OmissionKind, **facts: object) -> None:
         omission = Omission(kind, {name: str(value) for name, value in facts.items()})

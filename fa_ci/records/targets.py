@@ -13,6 +13,7 @@ from fa_ci.records.variables import EMULATED_VARIABLE, EMULATION_VARIABLE, GPU_V
 # time: a benchmark on the CPU, which must stop rather than time an emulated kernel.
 Mode = Literal["execute", "compile", "time"]
 Ability = Literal["tf32", "bf16", "fp8", "tma"]
+MOST_THREADS = 1024  # of a block, on every GPU
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Emulation:
     sanitize: bool = False
     tier: str = "quick"
     compilers: int = 1  # how many may run at once
+    fills_a_gpus_cache: bool = False  # a real GPU is going to load what is compiled
 
     def variables(self) -> dict[str, str]:
         variables = {EMULATION_VARIABLE: json.dumps(asdict(self)), "CUDA_VISIBLE_DEVICES": ""}

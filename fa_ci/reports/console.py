@@ -10,7 +10,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from fa_ci.records.result import Result
-from fa_ci.reports import failures, left_out, tables, wording
+from fa_ci.reports import failures, left_out, phrases, tables, wording
 from fa_ci.reports.overview import Overview
 from fa_ci.reports.progress import STYLES
 from fa_ci.reports.table import Table
@@ -48,7 +48,7 @@ def _details(console: Console, result: Result) -> None:
         show_table(console, table)
     for output in result.bench_outputs:
         section(console, f"Output of {output.name}, on {wording.gpu(result) or 'the CPU'}", output.text)
-    _failures(console, result)
+    show_failures(console, result)
     show_notes(console, "Known failures", wording.known_failures(result))
     show_notes(console, "Left out", left_out.notes(result))
 
@@ -73,13 +73,13 @@ def show_table(console: Console, table: Table, max_rows: int | None = MAX_ROWS) 
         console.print(f"and {len(table.rows) - len(rows):,} more rows in report.html")
 
 
-def _failures(console: Console, result: Result) -> None:
+def show_failures(console: Console, result: Result) -> None:
     entries = failures.unknown(result)
     for each in entries[:MAX_FAILURES]:
         lines = [each.text, each.advice, each.repeat and f"Repeat: {each.repeat}"]
         section(console, each.title, "\n".join(filter(None, lines)))
     if len(entries) > MAX_FAILURES:
-        console.print(f"\nand {wording.plural(len(entries) - MAX_FAILURES, 'more cause')} in report.html")
+        console.print(f"\nand {phrases.plural(len(entries) - MAX_FAILURES, 'more cause')} in report.html")
     for stage in wording.unexplained(result):
         section(console, f"End of the {stage.name} log", stage.log_tail)
         if stage.advice:

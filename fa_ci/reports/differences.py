@@ -6,7 +6,7 @@ from rich.console import Console
 
 from fa_ci.analysis.compare import FIGURES, Comparison, KernelChange
 from fa_ci.reports import console as console_report
-from fa_ci.reports import findings, kernels, markdown, speeds, wording
+from fa_ci.reports import findings, kernels, markdown, phrases, speeds, wording
 from fa_ci.reports.table import Table
 
 VENDORS = {"rocm": "AMD", "cuda": "NVIDIA"}
@@ -46,7 +46,7 @@ def _summary(comparison: Comparison) -> Iterator[str]:
     if base.device != head.device:
         yield f"Device: {_arrow(base.device, head.device)}"
     for vendor, changes in comparison.kernels.items():
-        total = wording.plural(comparison.compared[vendor], "configuration")
+        total = phrases.plural(comparison.compared[vendor], "configuration")
         broken = sum(change.is_regression for change in changes)
         news = f"{len(changes)} of {total} changed"
         if broken:
@@ -129,7 +129,7 @@ def _arrow(before: str, after: str) -> str:
 
 def outcome(comparisons: Sequence[Comparison]) -> str:
     failures, slowdowns = (sum(getattr(each, name) for each in comparisons) for name in ("regressions", "slowdowns"))
-    first = wording.plural(failures, "new failure") if failures else "no new failure"
-    text = f"{first} and {wording.plural(slowdowns, 'slowdown')}" if slowdowns else first
+    first = phrases.plural(failures, "new failure") if failures else "no new failure"
+    text = f"{first} and {phrases.plural(slowdowns, 'slowdown')}" if slowdowns else first
     is_less_accurate = any(error.is_loss for each in comparisons for error in each.errors)
     return f"{text}; less accurate, within the bounds" if is_less_accurate else text

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from fa_ci.records.result import Benchmark, Result
-from fa_ci.reports import wording
+from fa_ci.reports import phrases, wording
 from fa_ci.reports.overview import Overview
 
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "µs": 1.0, "μs": 1.0, "ns": 1e-3}
@@ -84,7 +84,7 @@ def action_benchmark(overview: Overview, *, higher_is_better: bool) -> str:
             "unit": each.unit,
             "value": statistics.median(each.samples),
             **({"range": f"± {statistics.stdev(each.samples):.3g}"} if len(each.samples) > 1 else {}),
-            "extra": wording.plural(len(each.samples), "sample"),
+            "extra": phrases.plural(len(each.samples), "sample"),
         }
         for result, each in _all(overview)
         if each.higher_is_better == higher_is_better and each.unit

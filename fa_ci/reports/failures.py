@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from fa_ci.analysis import causes
 from fa_ci.records.result import Case, Evidence, Finding, Incomplete, Kernel, Result
-from fa_ci.reports import findings, kernels, wording
+from fa_ci.reports import findings, kernels, phrases, wording
 
 MAX_NAMES = 5
+MAX_KERNELS = 8
 MAX_LINES = 12
 
 
@@ -26,10 +27,13 @@ class Entry:
 
 def of(result: Result, *, brief: bool = False) -> list[Entry]:
     """Return the entries, with those that block first."""
+    changed = {each.kernel for each in result.coverage if each.changed}
     found = [_of_kernels(group) for group in _alike(result.kernels)]
     found += [_of_stops(group) for group in _stopped_alike(result.incomplete)]
     found += _of_findings([each for each in result.findings if each.severity == "error"], brief=brief)
-    found += [_of_tests(group) for group in sorted(causes.group(wording.broken(result)), key=len, reverse=True)]
+    found += [
+        _of_tests(group, changed) for group in sorted(causes.group(wording.broken(result)), key=len, reverse=True)
+    ]
     found += _of_findings([each for each in result.findings if each.severity == "warning"], brief=brief)
     return sorted(found, key=lambda entry: (not entry.blocks, entry.is_known))
 
@@ -42,9 +46,9 @@ def unknown(result: Result) -> list[Entry]:
 def _alike(compiled: Sequence[Kernel]) -> list[list[Kernel]]:
     groups: dict[object, list[Kernel]] = {}
     for kernel in compiled:
-        if kernel.blocks or kernel.known:
+        if kernel.blocks or kernel.known or kernel.excused:
             cause = wording.first_line(kernel.message) if kernel.status == "error" else kernel.status
-            key = (kernel.name, kernel.source, kernel.arch, kernel.triton, cause, kernel.known)
+            key = (kernel.name, kernel.source, kernel.arch, kernel.triton, cause, kernel.known, kernel.excused)
             groups.setdefault(key, []).append(kernel)
     return list(groups.values())
 
@@ -67,6 +71,7 @@ def _of_finding(finding: Finding) -> Entry:
         text="\n".join([findings.details(finding), *_standing(finding)]),
         place=finding.source,
         advice=findings.advice(finding),
+        repeat=finding.repeat,
         blocks=finding.blocks,
         is_known=bool(finding.known),
         is_a_warning=finding.severity == "warning",
@@ -93,7 +98,7 @@ def _stopped_alike(stops: Sequence[Incomplete]) -> list[list[Incomplete]]:
     groups: dict[object, list[Incomplete]] = {}
     for stop in stops:
         if not stop.tolerated:
-            groups.setdefault((causes.headline(stop.message), stop.known), []).append(stop)
+            groups.setdefault((causes.headline(stop.message), stop.known, stop.excused), []).append(stop)
     return list(groups.values())
 
 
@@ -103,16 +108,20 @@ def _of_stops(group: Sequence[Incomplete]) -> Entry:
     names = list(dict.fromkeys(stop.what for stop in group))
     lost = "Its kernels were not seen." if first.unseen else "Launches after this point were not seen."
     lines = [_cause(first.message), *_standing(first), lost, *_listed(names)]
-    several = wording.plural(len(names), "part" if first.unseen else "test")
+    several = phrases.plural(len(names), "part" if first.unseen else "test")
     title = f"incomplete on {archs}: {names[0] if len(names) == 1 else several}"
     return Entry(title, "\n".join(lines), blocks=first.blocks, is_known=bool(first.known))
 
 
-def _of_tests(group: Sequence[Case]) -> Entry:
+def _of_tests(group: Sequence[Case], changed: set[str]) -> Entry:
     first = group[0]
     lines = [_cause(first.message)]
     if first.source and first.source not in lines[0]:
         lines.append(f"at {first.source}")
+    if first.kernels:
+        launched = [f"{name} (changed)" if name in changed else name for name in first.kernels]
+        more = f" and {len(launched) - MAX_KERNELS:,} more" if launched[MAX_KERNELS:] else ""
+        lines.append(f"It launched: {', '.join(launched[:MAX_KERNELS])}{more}")
     lines += [*_standing(first), *_listed([case.id for case in group])]
     file = first.id.partition("::")[0]
     return Entry(
@@ -136,12 +145,14 @@ def _cause(message: str) -> str:
 def _standing(failure: Case | Kernel | Incomplete | Finding) -> list[str]:
     if failure.known:
         return [f"It is a known failure: {failure.known}"]
+    if isinstance(failure, Kernel | Incomplete) and failure.excused:
+        return ["It is excused, because the base of the change has the same fault."]
     lines = [f"It fails differently from its known failure, which is: {failure.known_as}"] if failure.known_as else []
     evidence = failure.evidence if isinstance(failure, Case | Finding) else []
     if new := [each for each in evidence if each.is_new and (each.was or each.part)]:
         return lines + [_what_is_new(each) for each in new[:MAX_NAMES]]
     if later := [each.part for each in evidence[1:]]:
-        lines.append(f"It also fails in: {wording.some(later)}.")
+        lines.append(f"It also fails in: {phrases.some(later)}.")
     return lines
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fa_ci.records.findings import KINDS
 from fa_ci.records.result import Coverage, Finding
+from fa_ci.reports.phrases import ranges
 from fa_ci.reports.table import Table
 
 
@@ -25,23 +26,38 @@ def details(finding: Finding) -> str:
         lines.append(f"Met in {finding.count:,} launches{f', first in {finding.test}' if finding.test else ''}.")
     elif finding.test:
         lines.append(f"Met in {finding.test}.")
+    if finding.variation:
+        lines.append(f"Varied: {finding.variation}.")
+    if finding.row:
+        lines.append(f"Add to the test: {finding.row}")
     return "\n".join(lines)
 
 
-def _status(kernel: Coverage) -> str:
-    if kernel.ran:
-        return "run for values"
-    return "compiled" if kernel.compiled else "never reached"
+def _status(kernel: Coverage, *, is_partial: bool) -> str:
+    if kernel.ran or kernel.compiled:
+        return "run for values" if kernel.ran else "compiled"
+    if kernel.is_foreign:
+        return "not for this platform"
+    return "not reached" if is_partial else "never reached"
 
 
-def coverage_table(coverage: Sequence[Coverage]) -> Table:
+def _unrun_lines(kernel: Coverage) -> str:
+    """A helper's lines are named after it."""
+    by_function = {key.partition(" at ")[0]: ranges(lines) for key, lines in kernel.unrun_lines.items() if lines}
+    return "; ".join(text if name == kernel.kernel else f"{name}: {text}" for name, text in by_function.items()) or "-"
+
+
+def coverage_table(coverage: Sequence[Coverage], *, is_partial: bool) -> Table:
     rows = [
         [
-            each.kernel,
+            f"{each.kernel} (changed)" if each.changed else each.kernel,
             each.source,
-            _status(each),
+            _status(each, is_partial=is_partial),
             f"{len(each.checked)} of {each.configurations}" if each.configurations else "-",
+            _unrun_lines(each),
         ]
-        for each in sorted(coverage, key=lambda each: (not each.ran, not each.compiled))
+        for each in sorted(
+            coverage, key=lambda each: (not each.changed, not each.ran, not each.compiled, each.is_foreign)
+        )
     ]
-    return Table("Coverage", ["kernel", "source", "how far", "configurations checked"], rows)
+    return Table("Coverage", ["kernel", "source", "how far", "configurations checked", "lines that no test ran"], rows)

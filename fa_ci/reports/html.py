@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from fa_ci.records.result import STAGES, Kernel, Result, Trend
-from fa_ci.reports import charts, failures, kernels, left_out, speeds, tables, wording
+from fa_ci.reports import charts, failures, kernels, left_out, phrases, speeds, tables, wording
 from fa_ci.reports.overview import Overview
 
 # Of one run. The list of tests is data that a script filters, so it has no limit.
@@ -30,7 +30,14 @@ def _template() -> jinja2.Template:
     )
     modules = {"charts": charts, "kernels": kernels, "speeds": speeds, "tables": tables, "wording": wording}
     helpers = {"fullest": _fullest, "moved_first": _moved_first, "test_rows": _test_rows, "entries_of": failures.of}
-    environment.globals |= {**modules, **helpers, "left_out": left_out, "limits": LIMITS, "stages": STAGES}
+    environment.globals |= {
+        **modules,
+        **helpers,
+        "left_out": left_out,
+        "phrases": phrases,
+        "limits": LIMITS,
+        "stages": STAGES,
+    }
     return environment.get_template("report.html")
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from fa_ci.records.result import Kernel
-from fa_ci.reports import wording
+from fa_ci.reports import phrases, wording
 
 _ALWAYS_SHOWN = re.compile(r"^num_(warps|stages)$|block|tile", re.IGNORECASE)
 
@@ -58,7 +58,7 @@ def summary(kernels: Sequence[Kernel]) -> str:
 def _summary_of_compiled(kernels: Sequence[Kernel]) -> str:
     fitting = sum(kernel.status == "fits" for kernel in kernels)
     archs = ", ".join(dict.fromkeys(kernel.arch for kernel in kernels))
-    text = f"{wording.plural(fitting, 'configuration')} {'fits' if fitting == 1 else 'fit'} on {archs}"
+    text = f"{phrases.plural(fitting, 'configuration')} {'fits' if fitting == 1 else 'fit'} on {archs}"
     if skipped := sum(kernel.tolerated and not kernel.retried for kernel in kernels):
         text += f"; warning: {skipped} more do not, and an autotuner skips them"
     if retried := sum(kernel.retried for kernel in kernels):

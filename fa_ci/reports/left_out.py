@@ -5,7 +5,9 @@ from collections import Counter, defaultdict
 from fa_ci.analysis import features
 from fa_ci.records.result import Coverage, Omission, OmissionKind, Result
 from fa_ci.records.suites import CANNOT_EMULATE
-from fa_ci.reports.wording import MAX_NOTES, first_line, plural, some
+from fa_ci.reports import partial
+from fa_ci.reports.phrases import plural, some
+from fa_ci.reports.wording import MAX_NOTES, first_line
 
 MAX_CONFIGURATIONS = 12  # of one kernel
 
@@ -30,7 +32,7 @@ SENTENCES: dict[OmissionKind, str] = {
     "empty-call": "In the suite {suite}, call {call} of pytest found no test.",
     "exit-code-excused": "The exit code of the suite {suite} was put down to its tests that are excused or "
     "unsupported.",
-    "not-retried": "Only the first {count} failures of the suite {suite} were retried.",
+    "not-retried": "Only {count} failures of the suite {suite} were tried again.",
     "process-unseen": "No kernel of {what} was run: {why}.",
     "sanitizer-off": "Memory, launches and other autotune configurations were not checked: the package has "
     "`sanitize: false`.",
@@ -45,6 +47,12 @@ SENTENCES: dict[OmissionKind, str] = {
     "base-has-none": "No time was compared: the base has none of these benchmarks.",
     "not-compared": "{case}, {metric}, was not compared: {why}.",
     "no-history": "This run is not in the history: {why}",
+    "files-ignored": "The suite {suite} ignores {files}.",
+    "disturbed": "In the suite {suite}, these failed out of their order or beside others, and count as passed because "
+    "they pass otherwise: {tests}.",
+    "base-unusable": "No failure was tried on the base, {base}, which cannot be installed: {why}",
+    "base-unknown": "The run was not cut down to the change: the checkout lacks its base, {base}.",
+    "not-compiled-ahead": "The job that was to compile the kernels has left none, so they were compiled here.",
 }
 
 
@@ -67,6 +75,7 @@ def notes(result: Result) -> list[str]:
     return (
         others
         + omissions(result)
+        + list(partial.notes(result))
         + _lost(result)
         + _unsupported_features(result)
         + _uncovered(result)
@@ -103,7 +112,8 @@ def _lost(result: Result) -> list[str]:
 def _uncovered(result: Result) -> list[str]:
     if result.shard:
         return []  # other shards run other kernels
-    lines, total = [], plural(len(result.coverage), "kernel")
+    own = [each for each in result.coverage if each.ran or each.compiled or not each.is_foreign]
+    lines, total = [], plural(len(own), "kernel")
     namesakes = Counter(each.kernel for each in result.coverage)
 
     def name(each: Coverage) -> str:
@@ -111,8 +121,9 @@ def _uncovered(result: Result) -> list[str]:
 
     if only_compiled := [name(each) for each in result.coverage if each.compiled and not each.ran]:
         lines.append(f"{len(only_compiled):,} of {total} compiled, and never run for values: {some(only_compiled)}.")
-    if unreached := [name(each) for each in result.coverage if not each.compiled and not each.ran]:
-        lines.append(f"{len(unreached):,} of {total} never reached: {some(unreached)}.")
+    if unreached := [name(each) for each in own if not each.compiled and not each.ran]:
+        how = "not reached by this part of the suite" if result.is_partial else "never reached"
+        lines.append(f"{len(unreached):,} of {total} {how}: {some(unreached)}.")
     checked = sum(len(each.checked) for each in result.coverage)
     if checked < (tuned := sum(each.configurations for each in result.coverage)):
         more = " The full tier tries all that the autotuners keep." if result.tier == "quick" else ""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from fa_ci.records.result import Result
-from fa_ci.reports import failures, left_out, speeds, tables, wording
+from fa_ci.reports import failures, left_out, phrases, speeds, tables, wording
 from fa_ci.reports.overview import Overview
 from fa_ci.reports.table import Table
 
@@ -101,7 +101,7 @@ def _failures(result: Result) -> list[str]:
         lines = [f"### {text(each.title)}", block(each.text), text(each.advice), each.repeat and block(each.repeat)]
         found.append("\n\n".join(filter(None, lines)))
     if len(entries) > MAX_FAILURES:
-        found.append(f"And {wording.plural(len(entries) - MAX_FAILURES, 'more cause')} in report.html.")
+        found.append(f"And {phrases.plural(len(entries) - MAX_FAILURES, 'more cause')} in report.html.")
     for stage in wording.unexplained(result):
         found.append(f"### End of the {stage.name} log\n\n{block(stage.log_tail)}\n\n{text(stage.advice)}".strip())
     return found

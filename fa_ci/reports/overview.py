@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from fa_ci.analysis import coverage
 from fa_ci.records.result import STAGES, Result, Verdict
-from fa_ci.reports import wording
+from fa_ci.reports import partial, phrases, wording
 from fa_ci.reports.table import Table
 
 
@@ -34,7 +35,7 @@ class Overview:
             return wording.subject(self.only)
         words = {"gpu": "on a GPU", "cpu": "on the CPU", "emulated": "emulated (no GPU)"}
         devices = Counter(words[each.device] if each.engine else "missing" for each in self.results)
-        return ", ".join([wording.plural(len(self.results), "run"), *(f"{n} {how}" for how, n in devices.items())])
+        return ", ".join([phrases.plural(len(self.results), "run"), *(f"{n} {how}" for how, n in devices.items())])
 
     @property
     def outcome(self) -> str:
@@ -45,10 +46,17 @@ class Overview:
         bad = [result for result in self.results if result.verdict != "passed"]
         if bad:
             more = f"; and {len(bad) - 1} more" if len(bad) > 1 else ""
-            return f"{wording.title(bad[0])}: {wording.outcome(bad[0])}{more}"
+            return f"{wording.title(bad[0])}: {wording.outcome(bad[0])}{more}{self._unchecked_changes}"
         tests = [case for result in self.results for case in result.tests]
         counted = f"; tests: {wording.counts(Counter(case.status for case in tests))}{wording.excuses(tests)}"
-        return f"all passed{counted if tests else ''}{wording.known_count(self.results)}"
+        left_out = "".join(f"; {each}" for each in partial.in_brief([cut for run in self.results for cut in run.cuts]))
+        details = f"{counted if tests else ''}{left_out}{wording.known_count(self.results)}"
+        return f"all passed{self._unchecked_changes}{details}"
+
+    @property
+    def _unchecked_changes(self) -> str:
+        kernels = coverage.unchecked_by_all(self.results)
+        return f"; changed and NOT checked by any job: {partial.names_of(kernels)}" if kernels else ""
 
     @property
     def grid(self) -> Table:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from fa_ci.records.result import BROKEN, Case, Result, Stage
 from fa_ci.reports import wording
+from fa_ci.reports.phrases import span
 
 STYLES = {"passed": "green", "failed": "red", "error": "red", "skipped": "yellow"}
 _LOG_SECONDS = 10  # between lines of progress where there is no terminal to redraw
@@ -32,6 +33,8 @@ class Progress:
         self._stage = ""
         self._last_line = 0.0
         self._failures = 0
+        self._first_counts: dict[str, tuple[float, int]] = {}  # by suite: when, and how many were done
+        self.ends_at: float | None = None  # of the budget
 
     def heading(self, result: Result) -> None:
         self.console.print(Text(f"fa-ci: {wording.printable(wording.subject(result))}", "bold"))
@@ -52,8 +55,12 @@ class Progress:
             finally:
                 self._status = None
 
-    def update(self, text: str) -> None:
+    def update(self, text: str, seconds_left: float | None = None) -> None:
         line = f"{self._stage:<8} {wording.first_line(text, 100)}"
+        if self.ends_at and (seconds_left is None or time.time() + seconds_left > self.ends_at):
+            line += f", at most {span(self.ends_at - time.time())} left"
+        elif seconds_left is not None:
+            line += f", about {span(seconds_left)} left"
         if self._status:
             self._status.update(Text(line))
         elif time.monotonic() - self._last_line >= _LOG_SECONDS:
@@ -64,7 +71,11 @@ class Progress:
         if latest.status in BROKEN and self._failures < _NAMED_FAILURES:
             self._failures += 1
             self.console.print(Text(f"  {self._stage:<8} {latest.status}: {wording.first_line(latest.id)}", "red"))
-        self.update(f"{suite}: {done:,} of {total:,}")
+        first_at, first_done = self._first_counts.setdefault(suite, (time.monotonic(), done))
+        seconds = (
+            (time.monotonic() - first_at) * (total - done) / (done - first_done) if done > first_done + 4 else None
+        )
+        self.update(f"{suite}: {done:,} of {total:,}", seconds)
 
     def stage_ended(self, stage: Stage) -> None:
         status = (f"{stage.status:<8}", STYLES[stage.status])

@@ -38,7 +38,7 @@ def stages(result: Result) -> list[Table]:
 
 
 def coverage(result: Result) -> list[Table]:
-    return [findings.coverage_table(result.coverage)] if result.coverage else []
+    return [findings.coverage_table(result.coverage, is_partial=result.is_partial)] if result.coverage else []
 
 
 def environment(result: Result) -> list[Table]:

@@ -7,8 +7,9 @@ from typing import Any, get_args
 
 from fa_ci.analysis import features, known
 from fa_ci.records.result import BROKEN, CHECK_STAGES, Case, CaseStatus, Clocks, Result, Stage
+from fa_ci.reports import partial
+from fa_ci.reports.phrases import plural, some
 
-MAX_NAMES = 3  # in one note
 MAX_FEATURES = 8  # that a verdict names
 MAX_NOTES = 20  # of one kind
 
@@ -28,10 +29,6 @@ def first_line(text: str, limit: int = 300) -> str:
 def with_note(text: str, note: str) -> str:
     """Add the note in brackets, if there is one."""
     return f"{text} ({note})" if note else text
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def counts(by_status: Mapping[Any, int]) -> str:
@@ -78,11 +75,6 @@ def known_failures(result: Result) -> list[str]:
     return lines
 
 
-def some(names: Sequence[str]) -> str:
-    shown = ", ".join(names[:MAX_NAMES])
-    return f"{shown} and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else shown
-
-
 def failure(case: Case) -> str:
     """Return a failed test's status, with what triage made of it."""
     if case.known:
@@ -111,14 +103,15 @@ def subject(result: Result) -> str:
 def outcome(result: Result) -> str:
     """Return what follows the verdict and the subject on the last line."""
     if result.verdict != "passed":
-        return first_line(result.reason, 600) + known_count([result])
-    parts = []
+        parts = [first_line(result.reason, 600), *partial.of_the_change(result), *partial.in_brief(result.cuts)]
+        return "; ".join(parts) + known_count([result])
+    parts = partial.of_the_change(result)
     parts += [stage.reason for stage in result.stages if stage.name == "compile" and stage.status == "passed"]
-    if result.command == "sanitize":
+    if result.command in ("sanitize", "explore") or (result.cuts and not result.tests):
         parts += [stage.reason for stage in result.stages if stage.name == "test"]
     if result.tests:
         parts.append(f"tests: {counts(Counter(case.status for case in result.tests))}{excuses(result.tests)}")
-    parts += _features(result)
+    parts += partial.in_brief(result.cuts) + _features(result)
     parts += [f"bench: {stage.reason}" for stage in result.stages if stage.name == "bench" and stage.status == "passed"]
     if warnings := sum(each.severity == "warning" and not each.known for each in result.findings):
         parts.append(plural(warnings, "warning"))
@@ -126,7 +119,7 @@ def outcome(result: Result) -> str:
         parts.append(f"{plural(excused, 'finding')} excused")
     if skipped := [stage.name for stage in result.stages if stage.status == "skipped" and stage.name in CHECK_STAGES]:
         parts.append(f"skipped: {', '.join(skipped)}")
-    return ("; ".join(parts) or "nothing was skipped") + known_count([result])
+    return ("; ".join(dict.fromkeys(parts)) or "nothing was skipped") + known_count([result])
 
 
 def _features(result: Result) -> list[str]:

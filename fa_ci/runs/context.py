@@ -2,22 +2,25 @@
 
 import json
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fa_ci.analysis.findings import count_places, is_among
 from fa_ci.analysis.known import KnownFailures
 from fa_ci.environments.python_env import PlatformEnv, PyEnv
+from fa_ci.machine import capacity
 from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
 from fa_ci.records.events import SelfTested
 from fa_ci.records.result import Finding, Result
 from fa_ci.records.targets import Emulation
 from fa_ci.records.variables import ADAPTER_VARIABLE, HIDDEN_VARIABLE
+from fa_ci.runs.guide import Guide
 from fa_ci.runs.launcher import Launcher, executor_cache, kernel_cache
 from fa_ci.runs.pipeline import Frame
 from fa_ci.runs.placement import Placement
+from fa_ci.sources.changes import Changes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,13 @@ class Run(Frame):
     durations: dict[str, dict[str, float]] = field(default_factory=dict)  # by suite and test
     # Sets up `job.against`, if the job has one, beside the run that it is given.
     set_up_against: "Callable[[VerifiedRun], VerifiedRun] | None" = None
+    # Installs the base of `--changed`, on which a failure can be tried. It gives None if that cannot be done.
+    install_base: "Callable[[InstalledRun], InstalledRun | None] | None" = None
+    findings_on_base: list[Finding] = field(default_factory=list)
+
+    @property
+    def jobs(self) -> int:
+        return capacity.workers(self.job.request.jobs)
 
     @property
     def emulation_of_tests(self) -> Emulation | None:
@@ -38,13 +48,13 @@ class Run(Frame):
         return emulation and replace(emulation, sanitize=self.job.package.sanitize, tier=self.job.request.tier)
 
     def excuse(self, findings: Iterable[Finding]) -> None:
-        """Mark the findings that are known, or that the baseline has too."""
+        """Mark the findings that are known, or that the baseline or the base has too."""
         request = self.job.request
         count_places(self.result.findings)
+        before = self.findings_on_base + (self.baseline.findings if self.baseline and request.baseline_excuses else [])
         for finding in findings:
             self.known.mark(finding)
-            may_be_excused = request.baseline_excuses and not request.strict and not finding.known
-            finding.excused = bool(self.baseline and may_be_excused and is_among(finding, self.baseline.findings))
+            finding.excused = bool(before and not request.strict and not finding.known and is_among(finding, before))
 
     @property
     def variables(self) -> dict[str, str]:
@@ -68,6 +78,8 @@ class Installed:
     env: PyEnv
     copy: Path  # the run's own copy of the source
     own_folders: tuple[Path, ...]  # the package is to be imported from one of these
+    files: Sequence[Path] = ()  # of the source
+    changes: Changes | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,3 +129,4 @@ class VerifiedRun(InstalledRun):
     """After the verify stage."""
 
     self_test: SelfTested  # the known-answer test of emulated kernels
+    guide: Guide = field(default_factory=Guide)

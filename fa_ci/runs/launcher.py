@@ -20,6 +20,7 @@ from fa_ci.records.variables import EVENTS_VARIABLE, EXECUTOR_CACHE_VARIABLE, GP
 from fa_ci.store.cache import Cache, digest
 
 POLL_SECONDS = 0.2
+FOR_GPUS = "runs"  # the part of Triton's cache from which a GPU loads its kernels
 # The command keeps this shell's process, and so its signals and its exit code.
 _BESIDE_A_WATCHER = '("$0" -m fa_ci.worker.startup.escapes $$ </dev/null >/dev/null 2>&1 &); exec "$@"'
 
@@ -65,12 +66,13 @@ class Launcher:
         return [self.env.python, "-m", f"fa_ci.worker.{name}", *arguments]
 
     def command(self, argv: Sequence[str], emulation: Emulation | None, variables: Mapping[str, str] = {}) -> Command:
-        own = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", "TRITON_CACHE_DIR": str(self.compiled / "runs")}
+        own = {"PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg", "TRITON_CACHE_DIR": str(self.compiled / FOR_GPUS)}
         own["TORCHINDUCTOR_CACHE_DIR"] = str(self.compiled / ("inductor-emulated" if emulation else "inductor"))
         own[EXECUTOR_CACHE_VARIABLE] = str(self.executors)
         own[GPU_VARIABLE] = json.dumps(vars(self.gpu)) if self.gpu else ""
         given = own | dict(self.variables) | dict(variables)
-        if emulation and emulation.mode == "compile":  # its AMD kernels are not linked, so no GPU may ever load them
+        if emulation and emulation.mode == "compile" and not emulation.fills_a_gpus_cache:
+            # Its AMD kernels are not linked, so no GPU may ever load them.
             given["TRITON_CACHE_DIR"] = str(self.compiled / "checks")
         if emulation and emulation.target:
             argv = ["/bin/sh", "-c", _BESIDE_A_WATCHER, self.env.python, *argv]

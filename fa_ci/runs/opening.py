@@ -36,6 +36,7 @@ def blank_result(job: Job, placement: Placement | None) -> Result:
         flags=job.flags,
         shard=str(job.shard) if job.shard.count > 1 else "",
         repeat=request.command(),
+        budget=job.budget or "",
         settings_digest=job.settings_digest,
     )
 

@@ -1,17 +1,22 @@
 """The cheap checks that come before a run's work, and its turn on a GPU."""
 
+import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
+from typing import TypeVar
 
 from fa_ci.errors import InfrastructureError
 from fa_ci.execution.log import Log
 from fa_ci.machine import capacity, gpu_locks
 from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
+from fa_ci.records.result import Result
 from fa_ci.reports.progress import Progress
-from fa_ci.runs.context import InstalledRun, Run
+from fa_ci.runs.context import Run
 from fa_ci.runs.placement import Placement
+
+R = TypeVar("R", bound=Run)
 
 
 def check(run: Run) -> None:
@@ -33,13 +38,34 @@ def other_arch(job: Job, placement: Placement) -> str | None:
     return f"the GPU here is {' and '.join(here)}, not {' or '.join(wanted)}"
 
 
-def with_its_gpus(run: InstalledRun) -> InstalledRun:
-    """Wait for the run's turn on a GPU. This comes after the install, so that no GPU idles through a build."""
-    if not run.placement.gpus:
-        return run
-    package = run.job.package
-    turn = claim(run.placement.gpus, package.gpus, package.timeouts.queue, run.log, run.progress)
-    return replace(run, placement=replace(run.placement, gpus=run.resources.enter_context(turn)))
+class Turn:
+    """A run's hold on its GPUs. It lets go of them while it compiles, so that none idles meanwhile."""
+
+    def __init__(self, run: Run) -> None:
+        self._candidates = run.placement.gpus
+        self._locks = run.resources.enter_context(ExitStack())
+        self._taken: tuple[Gpu, ...] = ()
+
+    def take(self, run: R) -> R:
+        """Wait for GPUs, unless the run has them already. A second time they can be others of the same model."""
+        if self._candidates and not self._taken:
+            package = run.job.package
+            turn = claim(self._candidates, package.gpus, package.timeouts.queue, run.log, run.progress)
+            self._taken = self._locks.enter_context(turn)
+            self._locks.callback(self._count, run.result, time.monotonic())
+            self._candidates = tuple(
+                each for each in self._candidates if each.name in {one.name for one in self._taken}
+            )
+            environment = run.result.environment
+            environment.gpu_uuid = environment.gpu_uuid and self._taken[0].uuid
+        return replace(run, placement=replace(run.placement, gpus=self._taken))
+
+    def give_back(self, run: R) -> R:
+        self._locks.close()
+        return replace(run, placement=replace(run.placement, gpus=()))
+
+    def _count(self, result: Result, start: float) -> None:
+        result.gpu_seconds, self._taken = round(result.gpu_seconds + time.monotonic() - start, 2), ()
 
 
 def claim(

@@ -112,8 +112,9 @@ class Recording:
         except (FaCiError, OSError) as error:
             self.stopped_by = self.stopped_by or describe(error)
         reason = self._why_no_more_ran()
-        for name in names[len(self.result.stages) :]:
+        for name in set(names) - {stage.name for stage in self.result.stages}:
             self.skip(name, reason)
+        self.result.stages.sort(key=lambda stage: names.index(stage.name))  # under a budget, tests can go first
         self._finish()
 
     def _why_no_more_ran(self) -> str:
@@ -158,6 +159,8 @@ class Recording:
 
     def _finish(self) -> None:
         result = self.result
+        for finding in result.findings:
+            finding.repeat = self._redact(finding.repeat) or result.repeat
         result.seconds = round(time.monotonic() - self._start, 2)
         result.verdict, result.reason = judge(result.stages, self.asked)
         if self.stopped_by and result.verdict != "error":

@@ -1,6 +1,5 @@
 """Runs one test suite to its end: a test that crashes or hangs costs that test, and the rest still run."""
 
-import re
 import threading
 import time
 from collections import Counter
@@ -9,14 +8,29 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from fa_ci.analysis import diagnose
 from fa_ci.errors import Late, OutOfMemoryError
 from fa_ci.execution import failures
 from fa_ci.execution.commands import Outcome, as_typed
 from fa_ci.execution.log import Log
-from fa_ci.records.events import Collected, Event, Finished, PytestEnded, PytestStarted, Split, Started, Stopped
-from fa_ci.records.ownership import is_the_packages_file
-from fa_ci.records.result import BROKEN, Case, CaseStatus, Evidence
-from fa_ci.records.suites import PYTEST_PLUGIN, SuiteOrders
+from fa_ci.records import crashes
+from fa_ci.records.events import (
+    Cleared,
+    Collected,
+    Event,
+    Finished,
+    Launched,
+    LeftOut,
+    PytestEnded,
+    PytestStarted,
+    Retried,
+    Split,
+    Started,
+    Stopped,
+)
+from fa_ci.records.findings import RECOMPILES
+from fa_ci.records.result import BROKEN, Case, Cut, Evidence, Finding, StageName, Why
+from fa_ci.records.suites import LATER_CALL, PYTEST_PLUGIN, VARY_OPTION, SuiteOrders
 from fa_ci.records.targets import Emulation
 from fa_ci.reports import wording
 from fa_ci.reports.progress import Progress
@@ -24,6 +38,7 @@ from fa_ci.runs.launcher import Launcher
 
 T = TypeVar("T")
 
+MOST_NAMES = 20  # that a result keeps of the tests that were left out for one reason
 # pytest's exit codes.
 TESTS_FAILED = 1
 NO_TESTS_COLLECTED = 5
@@ -48,6 +63,12 @@ class Tracker:
     live: set[str] = field(default_factory=set)  # the tests that a runner reported as they ended
     elsewhere: set[str] = field(default_factory=set)  # the tests of other shards
     calls: dict[int, int | None] = field(default_factory=dict)  # how each pytest of the last attempt ended, if it did
+    left_out: dict[str, Why] = field(default_factory=dict)  # by test. A program that stops has no name
+    launches: dict[str, list[Launched]] = field(default_factory=dict)  # by test
+    seconds: dict[str, float] = field(default_factory=dict)  # of each test that has run, even if it was stopped
+    retried: set[str] = field(default_factory=set)  # the failures whose second try the runner has seen to
+    cleared: list[str] = field(default_factory=list)
+    candidates: dict[int, int] = field(default_factory=dict)  # by call: the tests among which a budget chooses
     lock: threading.Lock = field(default_factory=threading.Lock)  # processes can share all but `running`
 
     def __call__(self, event: Event) -> None:
@@ -65,15 +86,47 @@ class Tracker:
             with self.lock:
                 for name in event.ids:
                     self._case(name)
+                self.candidates[len(self.calls)] = max(event.candidates, self.candidates.get(len(self.calls), 0))
+        elif isinstance(event, LeftOut):
+            self._leave_out(event)
         elif isinstance(event, Started):
             self.running[event.id] = event.time
         elif isinstance(event, Stopped):
-            self.running.pop(event.id, None)
+            started = self.running.pop(event.id, None)
+            self.seconds.setdefault(event.id, time.time() - (started or time.time()))
         elif isinstance(event, Finished):
             self.live.add(event.id)
             self.finish(event)
+        elif isinstance(event, Retried):
+            self.retried.add(event.id)
+            self.cases[event.id].retry = event.status
+            take_missing_measures(self.cases[event.id], event.evidence)
+        elif isinstance(event, Cleared):
+            self._clear(event.id)
         else:
+            if isinstance(event, Launched) and event.test not in self.finished:
+                self.launches.setdefault(event.test, []).append(event)
             self.on_other(event)
+
+    def cuts(self, stage: StageName, where: str) -> list[Cut]:
+        names: dict[Why, list[str]] = {}
+        for name, why in self.left_out.items():
+            names.setdefault(why, []).extend(filter(None, [name]))
+        return [Cut(stage, where, why, len(each), each[:MOST_NAMES]) for why, each in names.items()]
+
+    def _leave_out(self, event: LeftOut) -> None:
+        with self.lock:
+            for name in set(event.ids or [""]) - self.finished:
+                self.left_out[name] = event.why
+            gone = {id(self.cases.pop(name)) for name in event.ids if name in self.cases and name not in self.finished}
+            for position in reversed(range(len(self.sink) if gone else 0)):  # another suite may append meanwhile
+                if id(self.sink[position]) in gone:
+                    del self.sink[position]
+
+    def _clear(self, name: str) -> None:
+        case = self.cases[name]
+        case.status, case.message, case.source, case.evidence = "passed", "", "", []
+        self.cleared.append(name)
 
     def finish(self, event: Finished) -> None:
         self.running.pop(event.id, None)
@@ -87,15 +140,26 @@ class Tracker:
             case.evidence = event.evidence if event.status in BROKEN else []
             if event.passed_on_rerun:
                 case.retry = "passed"
+            case.kernels = list(dict.fromkeys(each.kernel for each in self.launches.get(event.id, ())))
             self.finished.add(event.id)
+            self.left_out.pop(event.id, None)
+            self.seconds[event.id] = event.seconds
             if self.progress:
-                self.progress.count(self.suite, len(self.finished), len(self.cases), case)
+                total = max(len(self.cases), sum(self.candidates.values()))
+                self.progress.count(self.suite, len(self.finished), total, case)
 
     def _case(self, name: str) -> Case:
         if name not in self.cases:
             self.cases[name] = Case(self.log.redact(name), "not-run", self.suite)
             self.sink.append(self.cases[name])
         return self.cases[name]
+
+
+def take_missing_measures(case: Case, of_second_try: Sequence[Evidence]) -> None:
+    """A second try has its comparisons watched, and so can measure more."""
+    measured = {(each.part, each.statement): each.measures for each in of_second_try}
+    for each in case.evidence:
+        each.measures = each.measures or measured.get((each.part, each.statement), {})
 
 
 def supervise(
@@ -134,21 +198,8 @@ def supervise(
             seconds = time.time() - started
             late = seconds >= timeout
             cause = f"no result after {timeout:g} s" if late else f"the process {outcome.ending}"
-            stack = _last_words(outcome)
-            source, function = _own_line(stack, orders.root)
-            evidence = [Evidence(function=function)] if function and not late else []  # a deadline comes anywhere
             tracker.live.add(name)
-            status: CaseStatus = "timeout" if late else "crashed"
-            tracker.finish(
-                Finished(
-                    id=name,
-                    status=status,
-                    seconds=seconds,
-                    message=f"{cause}\n\n{stack}",
-                    source=source,
-                    evidence=evidence,
-                )
-            )
+            tracker.finish(crashes.ending(name, seconds, cause, outcome.tail, orders.root, is_late=late))
 
 
 def in_parallel(threads: int, jobs: Sequence[Callable[[], T]]) -> list[T]:
@@ -159,18 +210,16 @@ def in_parallel(threads: int, jobs: Sequence[Callable[[], T]]) -> list[T]:
         pool.shutdown(wait=False, cancel_futures=True)  # after an error, closing the session ends what still runs
 
 
-def _last_words(outcome: Outcome) -> str:
-    """Return Python's dump of the stack, innermost call first, if there is one."""
-    start = max(outcome.tail.rfind("Fatal Python error"), outcome.tail.rfind("Timeout ("))
-    return outcome.tail[start:][:3000] if start >= 0 else outcome.tail[-1500:]
+def again(tracker: Tracker, test: str, whole: Sequence[str]) -> list[str]:
+    """Return the command that runs one test again. If pytest does not know it by name, that is the whole command."""
+    is_pytests = bool(test) and (test in tracker.live or test in tracker.left_out)
+    return ["pytest", test] if is_pytests and not LATER_CALL.search(test) else [*whole]
 
 
-def _own_line(stack: str, root: str) -> tuple[str, str]:
-    """Find the package's innermost line in Python's dump of the stack, and its function."""
-    for file, line, function in re.findall(r'File "(/[^"]+)", line (\d+)(?: in (\S+))?', stack):
-        if is_the_packages_file(file):
-            return f"{file.rpartition('-packages/')[2].removeprefix(f'{root}/')}:{line}", function
-    return "", ""
+def again_for(tracker: Tracker, finding: Finding, whole: Sequence[str]) -> list[str]:
+    if finding.varied:
+        return ["pytest", LATER_CALL.sub("", finding.test), *(f"{VARY_OPTION}={each}" for each in finding.varied)]
+    return [*whole] if finding.kind == RECOMPILES.name else again(tracker, finding.test, whole)  # that takes many tests
 
 
 def unreported_call(tracker: Tracker) -> str | None:
@@ -189,12 +238,15 @@ def problem(tracker: Tracker, outcome: Outcome) -> str | None:
     counts = Counter(case.status for case in cases if not case.excused)
     has_a_pass = any(case.was_checked for case in cases)
     if bad := [f"{counts[status]} {status}" for status in (*BROKEN, "not-run") if counts[status]]:
-        return ", ".join(bad) + wording.labels(cases)
+        lack = diagnose.lack_of_modules(case.message for case in cases if case.blocks)
+        return ", ".join(bad) + wording.labels(cases) + (f": {lack}" if lack else "")
     if outcome.code not in (0, NO_TESTS_COLLECTED) or (outcome.code and has_a_pass):
-        return f"the command failed: {failures.last_error(outcome)}"
+        return f"the command failed: {diagnose.lack_of_modules([outcome.tail]) or failures.last_error(outcome)}"
     if silent := unreported_call(tracker):
         return silent
     if has_a_pass or (tracker.splits is not None and (cases or tracker.splits)):  # other shards can have the passes
+        return None
+    if tracker.left_out:  # whether the run has checked anything is judged for all its suites together
         return None
     if any(case.needs_gpu for case in cases):  # the reports list the suite as left out
         return None

@@ -82,7 +82,11 @@ class Conformance:
             return Outcome(0) if is_nearly_done else work(0)
 
         named = len(orders.only or self.cases) or MAX_PROCESSES
-        count = self.processes or min(len(os.sched_getaffinity(0)), MAX_PROCESSES, named)
+        count = (
+            min(self.processes, len(orders.only or ()) or self.processes)
+            if self.processes
+            else min(len(os.sched_getaffinity(0)), MAX_PROCESSES, named)
+        )
         first = partial(work_later, beside) if beside else partial(work, 0)
         outcomes = suites.in_parallel(count, [first, *(partial(work, name) for name in range(1, count))])
         self._annotate(tracker, events, repeat)
@@ -94,7 +98,7 @@ class Conformance:
             outcome = Outcome(0)
         # A shard has too few cases to say which feature is lacking, so that is left to the merge.
         required = self.required if tracker.splits is None else [name for name in self.required if name == "all"]
-        lacking = features.missing(list(tracker.cases.values()), required)
+        lacking = features.missing(list(tracker.cases.values()), required, is_partial=bool(tracker.left_out))
         problem = suites.problem(tracker, outcome)
         return problem or (f"required, but unsupported or never run: {', '.join(lacking)}" if lacking else None)
 

@@ -11,7 +11,7 @@ from fa_ci.records.elf import vendor_of_gpu_code
 from fa_ci.records.events import BinaryKernel, Event, LibraryRead, of_kind
 from fa_ci.records.result import Kernel
 from fa_ci.records.targets import Target
-from fa_ci.reports import wording
+from fa_ci.reports import phrases
 from fa_ci.runs.context import VerifiedRun
 
 _COMPILERS = {"cuda": "nvcc", "rocm": "hipcc"}
@@ -76,7 +76,7 @@ def _for_target(run: VerifiedRun, libraries: dict[str, LibraryRead], target: Tar
     if len(lacking) == len(libraries):
         yield _missing(libraries, target)
     elif lacking:
-        run.result.leave_out("library-lacks-code", arch=target.arch, libraries=wording.some(lacking))
+        run.result.leave_out("library-lacks-code", arch=target.arch, libraries=phrases.some(lacking))
 
 
 def _record(library: str, target: Target, kernel: BinaryKernel | None = None) -> Kernel:

@@ -17,7 +17,8 @@ from fa_ci.execution.commands import Outcome, shell
 from fa_ci.planning.job import Job
 from fa_ci.runs.context import Installed, InstalledRun, PreparedRun
 from fa_ci.runs.placement import Placement
-from fa_ci.sources import packages, trees
+from fa_ci.sources import changes, packages, trees
+from fa_ci.sources.changes import Changes
 from fa_ci.sources.packages import SourceChangedError, Tree
 from fa_ci.stages import building, requiring
 from fa_ci.store.cache import digest, remove
@@ -54,17 +55,27 @@ def with_a_layer_of_its_own(run: InstalledRun) -> InstalledRun:
 def _install(run: PreparedRun) -> tuple[InstalledRun, str]:
     package = run.job.package
     tree = None if package.source.pypi else packages.from_folder_or_git(package.source, run.cache, run.log)
+    changed = _changes(run, tree) if tree else None
     env = requiring.environment(run)
     tree = tree or _release(run, env, str(package.source.pypi))
     run.result.environment.package_commit = tree.commit
     run.result.environment.package_edited = tree.edited
     run.result.environment.source_digest = None if package.source.pypi else tree.contents
     installed, state = _build_and_copy(run, env, tree) if package.is_built else _only_copy(run, env, tree)
+    installed = replace(installed, files=tree.files, changes=changed)
     _fence_pytest(installed.copy)
     commit = f", commit {tree.commit[:12]}{' with edits' if tree.edited else ''}" if tree.commit else ""
     summary = f"{state} from {package.source}{commit}"
     run.log.line(summary)
     return InstalledRun(**vars(run), installed=installed), summary
+
+
+def _changes(run: PreparedRun, tree: Tree) -> Changes | None:
+    if run.job.request.changed is None:
+        return None if run.job.package.replaces_torch else changes.uncommitted(tree)
+    found = changes.since(tree, run.job.request.changed)
+    run.result.changed_since = found.base
+    return found
 
 
 def _only_copy(run: PreparedRun, env: PyEnv, tree: Tree) -> tuple[Installed, str]:

@@ -13,7 +13,7 @@ from fa_ci.environments.layers import Installer, layer
 from fa_ci.environments.new_releases import Answer
 from fa_ci.environments.python_env import PyEnv
 from fa_ci.errors import PackageError
-from fa_ci.reports import wording
+from fa_ci.reports import phrases
 from fa_ci.runs.context import PreparedRun
 from fa_ci.store.cache import digest
 
@@ -68,7 +68,7 @@ def _releases(
     with installer_for(run, parent.folders) as installer:
         found = new_releases.resolved(installer, parent, [*options, *wanted], limits)
     if found is None and run.cache.has("envs", digest(key, last and last.releases)):
-        run.result.leave_out("releases-from-cache", names=wording.some(can_move or wanted))
+        run.result.leave_out("releases-from-cache", names=phrases.some(can_move or wanted))
         return last.releases if last else None
     return found
 
@@ -85,7 +85,7 @@ def package_layer(
         folder = run.cache.ensure("packages", last.layer, build)
         now = _newer(run, layer(parent, folder), last.asked_about)
         if now is None:
-            run.result.leave_out("releases-from-cache", names=wording.some(last.asked_about))
+            run.result.leave_out("releases-from-cache", names=phrases.some(last.asked_about))
         if now is None or now == last.releases:
             return folder, True
         own_key = digest(last.layer, now)

@@ -1,29 +1,32 @@
 """The test stage: the package's own suites, with a result per test."""
 
+import itertools
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from fa_ci.analysis import checks, diagnose, features, findings, triage
+from fa_ci.analysis import checks, diagnose, features, reach, triage
 from fa_ci.config.packages import Suite
 from fa_ci.errors import PackageError, Skip
-from fa_ci.execution.commands import Outcome, shell
+from fa_ci.execution.commands import Outcome, has_several_commands, shell
 from fa_ci.planning.job import Job
 from fa_ci.records import shards
 from fa_ci.records.conformance import SUITE
-from fa_ci.records.result import BROKEN, Case, Coverage, Device, Omission
-from fa_ci.records.suites import LATER_CALL, SuiteOrders
-from fa_ci.reports import left_out, wording
-from fa_ci.runs import other_runners, probing, suites
-from fa_ci.runs.context import VerifiedRun
+from fa_ci.records.result import BROKEN, Case, Cut, Device, Omission, Result
+from fa_ci.records.selection import Selection
+from fa_ci.records.suites import SuiteOrders
+from fa_ci.reports import left_out, phrases, wording
+from fa_ci.runs import covering, other_runners, probing, suites
+from fa_ci.runs.context import InstalledRun, VerifiedRun
 from fa_ci.runs.findings import Collector
 from fa_ci.runs.placement import Placement
 from fa_ci.runs.retries import Retries
 from fa_ci.runs.suites import Tracker
-from fa_ci.sources import kernels
 from fa_ci.stages.conformance import Conformance
+
+NOTHING_TO_CHECK = "the changes reach no test"
 
 
 def run(run: VerifiedRun) -> str:
@@ -32,6 +35,10 @@ def run(run: VerifiedRun) -> str:
     result.omissions += omissions
     if not commands and not package.api:
         raise Skip("no suite is meant for this tier and device" if package.tests else "the package has no tests")
+    if run.guide.has_nothing_to_check:
+        result.cuts += [Cut("test", name, "unchanged", 0) for name in [*commands, *[SUITE] * bool(package.api)]]
+        result.reach = run.guide.record
+        return NOTHING_TO_CHECK
     probing.check_self_test(run.self_test, result.environment)
     if run.placement.device == "emulated":
         result.leave_out("emulated", arch=run.placement.targets[0].arch)
@@ -52,32 +59,42 @@ def run(run: VerifiedRun) -> str:
     problems: dict[str, str | None] = {}
     own = dict(trackers)
 
-    def run_own_suites() -> None:
-        for name, tracker in own.items():
-            problems[name] = _run_suite(run, tracker, commands[name], is_whole=name in whole)
+    has_conformance = bool(package.api) and _can_the_change_reach_the_api(run)
+    is_beside = has_conformance and bool(own) and run.placement.device != "gpu"  # a GPU's memory is not shared out
 
-    if package.api:
-        trackers[SUITE] = _tracker(run, SUITE, collector)
-        is_beside = bool(own) and run.placement.device != "gpu"  # a GPU's memory is not shared out
-        if not is_beside:
-            run_own_suites()
-        problems[SUITE] = _run_conformance(run, trackers[SUITE], run_own_suites if is_beside else None)
-        result.tests.sort(key=lambda case: case.suite == SUITE)
-    else:
+    def run_own_suites() -> None:
+        for position, (name, tracker) in enumerate(own.items()):
+            ends_at = run.guide.budget.end_of_one_in(len(own) - position + (has_conformance and not is_beside))
+            orders = _orders(run, name, commands[name], ends_at)
+            # A pytest inside a suite that one shard has whole must not split it again.
+            orders = orders if name in whole else split(run, name, orders)
+            problems[name] = _run_suite(run, tracker, collector, commands[name], orders)
+
+    if not is_beside:
         run_own_suites()
+    if has_conformance:
+        trackers[SUITE] = _tracker(run, SUITE, collector)
+        problems[SUITE] = _run_conformance(run, trackers[SUITE], collector, run_own_suites if is_beside else None)
+        result.tests.sort(key=lambda case: case.suite == SUITE)
+    _note_what_was_reached(run, list(trackers.values()), collector)
     problems["against the baseline"] = _note_lost_tests(run, trackers, of_other_shards=set(whole) - trackers.keys())
     run.excuse(collector.met)
     problems["the sanitizer"] = collector.problem()
-    _complete_coverage(run)
     for case in wording.broken(result):
-        case.advice = diagnose.advice(case.message)
-    if any(problems.values()):
-        raise PackageError("; ".join(f"{name}: {problem}" for name, problem in problems.items() if problem))
-    if result.shard and not features.checked_something(result.tests):  # whether any shard has is for the merge to say
+        case.advice = diagnose.advice(case.message) or _advice_for_company(run, case)
+    return _conclude(result, [f"{name}: {problem}" for name, problem in problems.items() if problem])
+
+
+def _conclude(result: Result, problems: list[str]) -> str:
+    if problems := problems or list(filter(None, [checks.cut_off(result)])):
+        raise PackageError("; ".join(problems))
+    # Whether any shard has checked something is for the merge to say.
+    if result.shard and not features.checked_something(result.tests) and not result.changed_since:
         raise Skip("no test of this shard checked anything")
     if not result.shard and (nothing := checks.nothing_checked(result)):
         raise PackageError(nothing)
-    return wording.counts(Counter(case.status for case in result.tests)) + wording.excuses(result.tests)
+    counts = wording.counts(Counter(case.status for case in result.tests)) + wording.excuses(result.tests)
+    return counts or NOTHING_TO_CHECK
 
 
 def describe(job: Job, placement: Placement) -> Iterator[str]:
@@ -109,47 +126,90 @@ def _splits_itself_or_is_pytest(command: str) -> bool:
     return shards.SHARD_VARIABLE in command or "pytest" in command
 
 
-def _orders(run: VerifiedRun, suite: str, timeout: float) -> SuiteOrders:
+def _can_the_change_reach_the_api(run: VerifiedRun) -> bool:
+    guide, package = run.guide, run.job.package
+    is_limited = guide.focus and guide.focus.leaves_out_the_rest and not package.adapter
+    if is_limited and not guide.impact.is_reached_from(str(package.module)):
+        run.result.cuts.append(Cut("test", SUITE, "unchanged", 0))
+        return False
+    return True
+
+
+def split(run: VerifiedRun, suite: str, orders: SuiteOrders) -> SuiteOrders:
     """Tell the runner how to split a suite.
 
     A suite's split allows for the recorded work of those before it, so that the whole run is even.
     """
-    shard, names = run.job.shard, list(run.result.splits)
+    shard, names = run.job.shard, list(run.job.package.tests) if run.result.shard else []
     loads = [0.0] * shard.count
-    for name in names[: names.index(suite)] if names else ():
-        recorded = run.durations.get(name, {})
-        _, loads = shards.split(recorded or [name], recorded, loads)
-    durations = run.durations.get(suite, {}) if names else {}
-    return replace(_for_all_tests(run, suite, timeout), shard=shard.index - 1, loads=loads, durations=durations)
+    for name in itertools.takewhile(lambda name: name != suite, names):
+        if name in select(run.job, run.placement.device)[0]:
+            recorded = run.durations.get(name, {})
+            _, loads = shards.split(recorded or [name], recorded, loads)
+    durations = run.durations.get(suite, {}) if run.result.shard else {}
+    return replace(orders, shard=shard.index - 1, loads=loads, durations=durations)
 
 
-def _for_all_tests(run: VerifiedRun, suite: str, timeout: float) -> SuiteOrders:
+def _have_failed(run: VerifiedRun, suite: str) -> list[str]:
     on_base = run.baseline.tests if run.baseline else []
-    have_failed = [case.id for case in on_base if case.suite == suite and case.status in BROKEN]
-    have_failed += [entry.test for entry in run.known.entries if entry.test and entry.suite in (None, suite)]
-    return SuiteOrders(str(run.launcher.cwd), timeout, watched=have_failed)
+    names = [case.id for case in on_base if case.suite == suite and case.status in BROKEN]
+    return names + [entry.test for entry in run.known.entries if entry.test and entry.suite in (None, suite)]
+
+
+def _orders(run: VerifiedRun, name: str, command: str, ends_at: float | None) -> SuiteOrders:
+    package, is_emulated = run.job.package, run.placement.device != "gpu"
+    suite, selection = package.tests[name], run.guide.selection(name, command, ends_at, run.guide.record)
+    if suite.ignore:
+        run.result.leave_out("files-ignored", suite=name, files=phrases.some(suite.ignore))
+    return SuiteOrders(
+        str(run.launcher.cwd),
+        suite.timeout,
+        only=run.job.only,
+        watched=_have_failed(run, name),
+        jobs=run.jobs if is_emulated else 0,
+        known=run.known.names,
+        retries=True,
+        ignored=list(suite.ignore),
+        selection=selection and replace(selection, has_a_base=bool(run.install_base)),
+        exploring="too" if package.explore and package.sanitize and is_emulated else "no",
+    )
 
 
 def _tracker(run: VerifiedRun, suite: str, collector: Collector) -> Tracker:
     return Tracker(suite, run.result.tests, run.log, run.progress, collector, splits=run.result.splits.get(suite))
 
 
-def _complete_coverage(run: VerifiedRun) -> None:
-    """Add the kernels that did not run. Only the sanitizer sees which did."""
-    package, result = run.job.package, run.result
-    if run.placement.device == "gpu":
-        return
-    if not package.sanitize:
+def _note_what_was_reached(run: VerifiedRun, trackers: list[Tracker], collector: Collector) -> None:
+    result, record = run.result, run.guide.record
+    turn = reach.next_turn(record)
+    for tracker in trackers:
+        result.cuts += tracker.cuts("test", tracker.suite)
+        for name, case in tracker.cases.items():
+            if case.status == "passed" or case.status in BROKEN:
+                collector.count(tracker.launches.get(name, ()))
+        if tracker.live and run.job.only is None:
+            record = reach.only_of(record, tracker.suite, {*tracker.cases, *tracker.left_out, *tracker.elsewhere})
+        if tracker.suite in run.job.package.tests:
+            seen = reach.of_tests(
+                tracker.suite, tracker.seconds, tracker.cases, tracker.launches, turn, run.guide.digest_of
+            )
+            record = [*record, *seen]
+        if tracker.cleared:
+            result.leave_out("disturbed", suite=tracker.suite, tests=phrases.some(tracker.cleared))
+    result.reach = reach.joined(record)
+    if not run.job.package.sanitize and run.placement.device != "gpu":
         result.leave_out("sanitizer-off")
-        return
-    from_source = [each for each in result.kernels if each.source and not each.is_prebuilt]
-    compiled = [Coverage(each.name, each.source, compiled=True) for each in from_source]
-    defined = kernels.defined_in(run.installed.copy, package.module)
-    result.coverage = findings.joined_coverage([*result.coverage, *compiled, *defined])
+    covering.complete(run)
+    covering.note_what_was_cut_off(run, trackers)
+
+
+def _advice_for_company(run: VerifiedRun, case: Case) -> str:
+    is_pooled = case.triage == "flaky" and run.jobs > 1 and run.placement.device != "gpu"
+    return "If it shares a file or a port with other tests, give them one `xdist_group` mark." if is_pooled else ""
 
 
 def _note_lost_tests(run: VerifiedRun, trackers: dict[str, Tracker], of_other_shards: set[str]) -> str | None:
-    if run.baseline is None or run.baseline.tier != run.result.tier:
+    if run.baseline is None or run.baseline.tier != run.result.tier or run.result.is_partial:
         return None
     origins = defaultdict(list)  # a conformance case in another form runs where the cases that it stands for do
     for case in run.baseline.tests:
@@ -162,11 +222,13 @@ def _note_lost_tests(run: VerifiedRun, trackers: dict[str, Tracker], of_other_sh
 
     run.result.lost = triage.lost(run.baseline, run.result.tests, is_elsewhere)
     if run.result.lost and run.job.request.strict:
-        return f"{wording.plural(len(run.result.lost), 'test')} passed there and did not run now"
+        return f"{phrases.plural(len(run.result.lost), 'test')} passed there and did not run now"
     return None
 
 
-def _run_conformance(run: VerifiedRun, tracker: Tracker, beside: Callable[[], None] | None) -> str | None:
+def _run_conformance(
+    run: VerifiedRun, tracker: Tracker, collector: Collector, beside: Callable[[], None] | None
+) -> str | None:
     package = run.job.package
     run.result.required, run.result.precision = list(package.required), package.precision or ""
     suite = Conformance(
@@ -176,27 +238,37 @@ def _run_conformance(run: VerifiedRun, tracker: Tracker, beside: Callable[[], No
         unsupported=package.unsupported,
         required=package.required,
         precision=package.precision,
+        processes=run.job.request.jobs,
     )
     worker = shlex.join(["python", "-m", "fa_ci.worker.conformance", suite.module, *suite.judging_options()])
     again = f"{run.job.request.command('shell')} -- {worker}"
-    orders = _orders(run, SUITE, suite.timeout)
+    ends_at = run.guide.budget.stage_ends_at
+    orders = SuiteOrders(str(run.launcher.cwd), suite.timeout, watched=_have_failed(run, SUITE))
+    orders = split(run, SUITE, replace(orders, selection=Selection(ends_at) if ends_at else None))
     attempt = partial(suite.run, run.launcher, run.emulation_of_tests, lambda options: f"{again} {options}")
     outcome = attempt(tracker, orders, beside)
-    Retries(run, tracker, orders, attempt).sort_new_failures()
+    Retries(run, tracker, collector, orders, lambda _, own, given: attempt(own, given)).sort_new_failures()
+    for finding in collector.met:
+        if finding.test in tracker.cases:
+            finding.repeat = f"{again} --case {shlex.quote(finding.test)}"
     return suite.problem(tracker, outcome)
 
 
-def _run_suite(run: VerifiedRun, tracker: Tracker, command: str, *, is_whole: bool) -> str | None:
+def _run_suite(
+    run: VerifiedRun, tracker: Tracker, collector: Collector, command: str, orders: SuiteOrders
+) -> str | None:
     name = tracker.suite
     suite = run.job.package.tests[name]
-    # A pytest inside a suite that one shard has whole must not split it again.
-    orders = _for_all_tests(run, name, suite.timeout) if is_whole else _orders(run, name, suite.timeout)
-    attempt = partial(_attempt, run, suite, command)
-    retries = Retries(run, tracker, orders, attempt)
-    outcome = attempt(tracker, orders)
+    attempt = partial(_attempt, suite, command)
+    retries = Retries(run, tracker, collector, orders, attempt)
+    outcome = attempt(run, tracker, orders)
     # An excused failure must hide nothing: not what `-x` or `&&` kept from running, nor another cause to fail.
     while retries.sort_new_failures() and (outcome.code or any(tracker.calls.values())) and tracker.reports_live:
-        outcome = attempt(tracker, orders)
+        if _has_run_all_that_there_was_time_for(tracker, command, outcome):
+            run.result.leave_out("exit-code-excused", suite=name)
+            outcome, tracker.calls = Outcome(0), {}
+        else:
+            outcome = attempt(run, tracker, orders)
     for call, code in tracker.calls.items():
         if code == suites.NO_TESTS_COLLECTED and not outcome.code:
             run.result.leave_out("empty-call", suite=name, call=call)
@@ -205,19 +277,31 @@ def _run_suite(run: VerifiedRun, tracker: Tracker, command: str, *, is_whole: bo
     if has_excuses and not tracker.reports_live and other_runners.failed_only_for_its_tests(command, outcome):
         run.result.leave_out("exit-code-excused", suite=name)
         outcome = Outcome(0)
+    in_its_environment = f"{run.job.request.command('shell')} --"
     for case in cases:
         if case.status in BROKEN:
-            again = (
-                ["pytest", case.id] if case.id in tracker.live and not LATER_CALL.search(case.id) else shell(command)
-            )
-            case.repeat = f"{run.job.request.command('shell')} -- {shlex.join(again)}"
+            case.repeat = f"{in_its_environment} {shlex.join(suites.again(tracker, case.id, shell(command)))}"
+    for finding in (each for each in collector.met if not each.repeat):
+        finding.repeat = f"{in_its_environment} {shlex.join(suites.again_for(tracker, finding, shell(command)))}"
     if tracker.lacks_its_report and not (outcome.code or any(case.blocks for case in cases)):
         return f"the command did not write {suite.junit}"
     return suites.problem(tracker, outcome)
 
 
-def _attempt(run: VerifiedRun, suite: Suite, command: str, tracker: Tracker, orders: SuiteOrders) -> Outcome:
+def _has_run_all_that_there_was_time_for(tracker: Tracker, command: str, outcome: Outcome) -> bool:
+    is_one_call = not has_several_commands(command) and list(tracker.calls.values()) == [outcome.code]
+    has_held_none_back = all(case.status != "not-run" for case in tracker.cases.values())
+    return (
+        is_one_call
+        and outcome.code == suites.TESTS_FAILED
+        and has_held_none_back
+        and "budget" in tracker.left_out.values()
+    )
+
+
+def _attempt(suite: Suite, command: str, run: InstalledRun, tracker: Tracker, orders: SuiteOrders) -> Outcome:
     copy = run.installed.copy
+    orders = replace(orders, root=str(copy))
     report = other_runners.Report(copy / suite.junit, copy) if suite.junit else None
     variables = {shards.SHARD_VARIABLE: str(run.job.shard)}
     outcome = suites.supervise(run.launcher, shell(command), run.emulation_of_tests, tracker, orders, variables)

@@ -3,12 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fa_ci.analysis import triage
 from fa_ci.analysis.merge import merge
 from fa_ci.errors import UsageError
-from fa_ci.records.result import Result
+from fa_ci.records.result import Reach, Result
 from fa_ci.store import result_folder
 
 
@@ -41,7 +42,17 @@ def durations(result: Result, earlier: Sequence[Result]) -> dict[str, dict[str, 
         (run for run in earlier if run.package == result.package), None
     )
     found: dict[str, dict[str, float]] = defaultdict(dict)
+    for each in source.reach if source else ():  # it also has the tests that only runs before that one had time for
+        found[each.suite].update(each.seconds)
     for case in source.tests if source else ():
         if case.status != "not-run":
             found[case.suite][case.id] = case.seconds
     return found
+
+
+def reach(result: Result, earlier: Sequence[Result]) -> list[Reach]:
+    """Return what tests were seen to reach. On another platform they may reach more, so that only guides the order."""
+    if source := triage.counterpart(result, earlier):
+        return source.reach
+    other = next((run for run in earlier if run.package == result.package and run.reach), None)
+    return [replace(each, is_complete=False) for each in other.reach] if other else []

@@ -76,6 +76,8 @@ if os.environ.get(SUITE_VARIABLE):
     _keep_the_pytest_plugin()
 if current := Emulation.current():
     start(current)
+elif os.environ.get(SUITE_VARIABLE):
+    after_import("triton", lambda _: importlib.import_module("fa_ci.worker.launches.on_a_gpu").install())
 if os.environ.get(GPU_LOGS_VARIABLE):
     after_import("triton", lambda _: importlib.import_module("fa_ci.worker.sanitizer.on_a_gpu").install())
 if os.environ.get(TABLES_VARIABLE):

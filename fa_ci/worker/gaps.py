@@ -15,7 +15,7 @@ from fa_ci.records.events import GapMet
 from fa_ci.records.messages import emit
 from fa_ci.records.suites import CANNOT_EMULATE
 from fa_ci.records.targets import Emulation
-from fa_ci.records.variables import AT_THE_START, GAP_LOG_VARIABLE, value_of
+from fa_ci.records.variables import AT_THE_START, EVENTS_VARIABLE, GAP_LOG_VARIABLE, value_of
 from fa_ci.worker.tracebacks import places
 
 # What others raise when they look for the GPU that the package was told about. None of it is said on a real GPU.
@@ -139,7 +139,8 @@ def in_the_way(met: Sequence[Met], error: BaseException | None, *, has_compared_
 
 @contextlib.contextmanager
 def logging() -> Iterator[Log]:
-    with tempfile.NamedTemporaryFile(prefix="fa-ci-gaps-") as file:
+    events = value_of(EVENTS_VARIABLE)  # the run's folder is removed even if this process is killed
+    with tempfile.NamedTemporaryFile(prefix="fa-ci-gaps-", dir=events and os.path.dirname(events)) as file:
         os.environ[GAP_LOG_VARIABLE] = AT_THE_START[GAP_LOG_VARIABLE] = file.name
         try:
             yield Log(Path(file.name))

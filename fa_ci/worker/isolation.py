@@ -112,7 +112,7 @@ def _compile_all(kernel: str, works: Mapping[str, Work]) -> None:
             _outcomes[key] = child.wait()
 
 
-def _hash_triton() -> None:
+def hash_triton() -> None:
     """Let Triton hash its own files, which it does once for each process, so that no child has to."""
     for name in ("triton.compiler.compiler", "triton.runtime.cache"):
         getattr(importlib.import_module(name), "triton_key", str)()
@@ -120,7 +120,7 @@ def _hash_triton() -> None:
 
 class _Child:
     def __init__(self, work: Work) -> None:
-        _hash_triton()
+        hash_triton()
         self._report = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._output = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self.sentinel, held_by_the_child = os.pipe()  # it becomes readable when the child ends

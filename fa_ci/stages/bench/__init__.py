@@ -10,7 +10,7 @@ from fa_ci.machine import capacity, clocks
 from fa_ci.planning.job import Job
 from fa_ci.records.problems import FLOP_RULE
 from fa_ci.records.result import Benchmark, Change, Gap, Omission, Result
-from fa_ci.reports import speeds, wording
+from fa_ci.reports import phrases, speeds
 from fa_ci.runs.context import VerifiedRun
 from fa_ci.runs.placement import Placement
 from fa_ci.stages.bench.commands import BenchCommand
@@ -51,7 +51,7 @@ def run(run: VerifiedRun) -> str:
     if all(each.peer for each in result.benchmarks) and not outputs:
         emulated = "it would time emulated kernels, which says nothing about speed"
         raise Skip("the package supports none of this shard's cases" if timed else emulated)
-    parts = [wording.plural(measured, "measurement")] if measured else []
+    parts = [phrases.plural(measured, "measurement")] if measured else []
     parts += [f"output of {name}" for name in outputs]
     if result.changes:
         parts.append(speeds.tally(result.changes))
@@ -62,7 +62,7 @@ def describe(job: Job, placement: Placement) -> Iterator[str]:
     remark = "skipped under emulation: " if placement.device == "emulated" else ""
     if job.package.api:
         problems = job.shard.deal(job.problems(on_gpu=placement.device != "cpu"))
-        yield f"{remark}the microbenchmark, {wording.plural(len(problems), 'case')}"
+        yield f"{remark}the microbenchmark, {phrases.plural(len(problems), 'case')}"
     if job.against:
         yield f"{remark}in turns with {job.against.package.source}"
     for name, bench in job.package.benches.items():
@@ -150,7 +150,7 @@ def _judge(run: VerifiedRun, timed: list[tuple[Source, list[Benchmark]]]) -> Non
     again: list[Benchmark] = []
     for source, benchmarks in timed:
         if cases := {each.id for each in benchmarks if speed.key(each) in suspects}:
-            run.log.line(f"Measuring {wording.plural(len(cases), 'suspect case')} again")
+            run.log.line(f"Measuring {phrases.plural(len(cases), 'suspect case')} again")
             again += [each for each in _measured(run, source, cases) if each.id in cases]
     fresh = {speed.key(each): each for each in again}
     result.benchmarks = [fresh.get(speed.key(each), each) for each in result.benchmarks]

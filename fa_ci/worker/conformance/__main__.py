@@ -16,7 +16,7 @@ import torch
 
 from fa_ci.records.apis import Precision
 from fa_ci.records.conformance import Spec
-from fa_ci.records.events import Collected, ConventionChosen
+from fa_ci.records.events import Collected, ConventionChosen, LeftOut
 from fa_ci.records.messages import emit
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.worker import gaps
@@ -89,7 +89,9 @@ def main(gap_log: gaps.Log) -> int:
     )
     runner = Runner(judge, orders, listed=specs, tries_other_forms=not named)
     for spec in claimed(specs, arguments.claims, arguments.name):
-        if spec.id in chosen:
+        if spec.id in chosen and orders.selection and orders.selection.is_over:
+            emit(LeftOut([spec.id], "budget"))
+        elif spec.id in chosen:
             runner.run(spec)
     return int(runner.has_failed)
 

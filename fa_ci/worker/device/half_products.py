@@ -8,18 +8,25 @@ and so that a test which records torch's operations sees those that it would see
 from __future__ import annotations
 
 import functools
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from fa_ci.worker.skipping import unwritten
+
 _HALVES = (torch.float16, torch.bfloat16)
+# While kernels are only compiled no value counts, so a product of more multiplications is skipped as a launch is.
+_MOST_WORK_WHILE_COMPILING = 1 << 31
 _libraries: list[Any] = []  # a library's kernels are removed when it is freed
 
 
 class _Product:
     """The CPU's kernels for one of `mm`, `bmm`, `addmm` and `baddbmm`."""
+
+    most_work = math.inf
 
     def __init__(self, name: str) -> None:
         self._name, self._operator = name, getattr(torch.ops.aten, name)
@@ -41,7 +48,11 @@ class _Product:
 
     def _multiply(self, *tensors: Any, out: Any = None, **factors: Any) -> Any:
         with torch._C.DisableTorchFunction():
-            dtype = tensors[-1].dtype
+            dtype, (left, right) = tensors[-1].dtype, tensors[-2:]
+            is_valid = left.dtype == dtype and left.dim() > 1 and right.dim() > 1 and left.shape[-1] == right.shape[-2]
+            if is_valid and out is None and left.numel() * right.shape[-1] > self.most_work:
+                unwritten.note_launch()
+                return left.new_zeros(*left.shape[:-1], right.shape[-1])
             if dtype in _HALVES and all(each.dtype == dtype for each in (*tensors, out) if each is not None):
                 return self._to_a_dtype(*tensors, dtype, out=out, **factors)
             return self._torchs_own(*tensors, **factors, out=tensors[-2].new_empty(0) if out is None else out)
@@ -56,7 +67,8 @@ class _Product:
             return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
 
 
-def install() -> None:
+def install(*, skips_large_ones: bool) -> None:
+    _Product.most_work = _MOST_WORK_WHILE_COMPILING if skips_large_ones else math.inf
     _libraries.append(torch.library.Library("aten", "IMPL"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is overridden

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from fa_ci.worker import pulse
 from fa_ci.worker.device import cpu_fallbacks, extensions, host_memory, placing, refusing
 from fa_ci.worker.device.placing import is_gpu
 from fa_ci.worker.skipping import unwritten
@@ -53,7 +54,8 @@ class CudaIsCpu(TorchFunctionMode):
             return _call(func, name, args, kwargs)
         if isinstance(func, _OPERATORS):
             extensions.refuse_compiled_operator(func, args, kwargs)
-            return _call(func, name, args, kwargs)
+            with pulse.call:
+                return _call(func, name, args, kwargs)
         if name in _DESCRIPTIONS or (
             name == "__get__" and func.__self__.__class__ is _PROPERTY and func.__self__.__name__ in _DESCRIPTIONS
         ):
@@ -62,7 +64,8 @@ class CudaIsCpu(TorchFunctionMode):
             unwritten.note_read()
         caller = sys._getframe(1)
         refusing.check(name, args, kwargs, host_memory.tensors_in([*args, *kwargs.values()]), caller)
-        result = self.around_each_call(name, args, kwargs, caller, functools.partial(_call, func, name))
+        with pulse.call:
+            result = self.around_each_call(name, args, kwargs, caller, functools.partial(_call, func, name))
         if name == "is_pinned":
             return host_memory.memory_of(args[0]) == "pinned"
         if name == "_parse_to":

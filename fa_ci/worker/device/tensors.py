@@ -137,7 +137,7 @@ def _keep_the_mode_on() -> None:
 
 def install(_: ModuleType, emulation: Emulation) -> None:
     cuda.install(emulation)
-    half_products.install()
+    half_products.install(skips_large_ones=emulation.mode == "compile")
     operators.install()
     _patch_tensor()
     after_import("torch._subclasses.fake_tensor", _patch_fake_tensor)

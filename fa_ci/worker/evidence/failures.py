@@ -44,7 +44,7 @@ def _is_a_failed_check(error: BaseException, step: _Step, *, is_innermost: bool)
 
 
 def _measures(error: BaseException, steps: Sequence[_Step], of_libraries: Sequence[FrameType]) -> Measures:
-    found = next(filter(None, map(_of_a_library, of_libraries)), {})
+    found = next(filter(None, map(of_an_assertions_arguments, of_libraries)), {})
     for frame, statement in reversed(steps[-2:]):  # a helper, and the call of it
         if "elements" not in found:
             found = Check(frame, statement).measures() | found
@@ -53,7 +53,7 @@ def _measures(error: BaseException, steps: Sequence[_Step], of_libraries: Sequen
     return found
 
 
-def _of_a_library(frame: FrameType) -> Measures:
+def of_an_assertions_arguments(frame: FrameType) -> Measures:
     """Measure the first two arguments of a function such as `assert_close`."""
     code = frame.f_code
     arguments = [frame.f_locals.get(name) for name in code.co_varnames[: code.co_argcount] if name != "self"][:2]

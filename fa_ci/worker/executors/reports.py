@@ -83,5 +83,6 @@ class Report:
     updated: set[int] = field(default_factory=set)  # by an atomic
     read_since_poisoned: set[int] = field(default_factory=set)
     work: int = 0  # about as many as the lanes that it has computed; unlike its time, the same in every run
+    blocks: tuple[int, ...] = ()  # those of the program that have run
     has_reached_unknown_memory: bool = False
     interruption: Interruption | None = None

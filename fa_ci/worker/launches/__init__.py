@@ -3,6 +3,7 @@
     handlers       the one patch of Triton's launches and autotuner, into which all others are plugged
     driver         stands in for Triton's driver
     on_the_cpu     the handlers that run a launch on the CPU
+    on_a_gpu       the handler that only notes which kernels a real GPU launches
     specialising   stands in for the compiler, and gives a kernel's program
     launch         one launch: its arguments, its memory and how it ends
 

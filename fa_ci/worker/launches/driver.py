@@ -95,8 +95,9 @@ class StandIn:
 
 
 def install(triton: ModuleType, emulation: Emulation) -> None:
-    # Up to 3.4, Triton asks ROCm's ld.lld for its version, and links AMD's kernels with it. Nothing here needs that.
-    os.environ["TRITON_HIP_LLD_PATH"] = shutil.which("true") or "/bin/true"
+    # Up to 3.4, Triton asks ROCm's ld.lld for its version, and links AMD's kernels with it. Only a GPU needs that.
+    if not emulation.fills_a_gpus_cache:
+        os.environ["TRITON_HIP_LLD_PATH"] = shutil.which("true") or "/bin/true"
     if importlib.util.find_spec("triton.runtime") is None:
         return  # nothing can be launched with it, so there is nothing to stand in for
     importlib.import_module("triton.runtime.driver").driver.set_active(StandIn(emulation.target))

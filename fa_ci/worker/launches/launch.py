@@ -9,7 +9,7 @@ import torch
 
 from fa_ci.records.events import WorkerFault
 from fa_ci.records.messages import emit
-from fa_ci.worker import gaps
+from fa_ci.worker import gaps, reach
 from fa_ci.worker.device import host_memory
 from fa_ci.worker.executors.building import BuildError
 from fa_ci.worker.executors.memory import Memory
@@ -64,10 +64,14 @@ class Launch:
     def execute(self, *, sanitizes: bool, is_exact: bool = False) -> Report:
         program = self.specialisation.program(is_exact=is_exact)
         try:
-            return running.run(program, self.grid, self._values, self.memory, sanitizes=sanitizes)
+            report = running.run(program, self.grid, self._values, self.memory, sanitizes=sanitizes)
         except BuildError as error:
             emit(WorkerFault(str(error)))
             raise
+        if report.interruption is None and not is_exact:
+            lines = (program.places[place] for block in report.blocks for place in program.blocks[block])
+            reach.note_a_run(self.kernel, self.specialisation.description, report.blocks, filter(None, lines))
+        return report
 
     def place_of(self, place: places.Place | None) -> places.Place | None:
         """The lines of Inductor's kernels are not the package's, so the line that led to the launch stands for them."""

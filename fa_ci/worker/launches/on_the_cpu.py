@@ -18,8 +18,8 @@ from triton.runtime.jit import JITFunction
 
 from fa_ci.records.events import LaunchedOnTheCpu
 from fa_ci.records.messages import emit
-from fa_ci.records.targets import Emulation, Target
-from fa_ci.worker import gaps
+from fa_ci.records.targets import MOST_THREADS, Emulation, Target
+from fa_ci.worker import gaps, pulse, reach
 from fa_ci.worker.launches import driver, handlers
 from fa_ci.worker.launches.launch import Launch
 from fa_ci.worker.launches.specialising import Specialisation
@@ -62,7 +62,9 @@ def _launch(target: Target | None, kernel: Any, args: tuple[Any, ...], kwargs: d
         kwargs = {
             name: value for name, value in kwargs.items() if name in kernel.arg_names or name in _options_of_an_h100()
         }
-    with _ONE_AT_A_TIME:
+    if grid is not None:
+        reach.note_a_launch(kernel)
+    with _ONE_AT_A_TIME, pulse.call:
         specialisation = _specialise(kernel, args, kwargs)
         if grid is not None and specialisation is not None:
             arguments = _by_name(kernel, args, kwargs)
@@ -92,12 +94,18 @@ def _options_of_an_h100() -> Mapping[str, Any]:
     return vars(make_backend(driver.h100()).parse_options({}))
 
 
+def has_too_many_threads(config: Any) -> bool:
+    """On a GPU, an autotuner skips such a configuration."""
+    target = Target.in_use()
+    return target is not None and config.num_warps * target.warp_size > MOST_THREADS
+
+
 def _take_the_first_configuration() -> None:
     """With no times to choose by, the autotuner takes the first configuration that `tl.static_assert` allows."""
 
     def bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> list[float]:
         is_refused = any(config is each for each in vars(tuner).get("_fa_ci_refused", ()))
-        return [float("inf") if is_refused else 0.0] * 3
+        return [float("inf") if is_refused or has_too_many_threads(config) else 0.0] * 3
 
     def run_the_first(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         tuner.cache_results = False

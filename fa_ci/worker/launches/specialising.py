@@ -13,7 +13,7 @@ import triton
 from fa_ci.records.events import WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.targets import Target
-from fa_ci.worker import gaps, isolation
+from fa_ci.worker import gaps, isolation, reach
 from fa_ci.worker.executors.source import caching, front_end, translation
 from fa_ci.worker.executors.source.programs import Program
 
@@ -27,6 +27,7 @@ class Specialisation:
     def __init__(self, source: Any, target: Target | None, triton_target: Any, options: Mapping[str, Any]) -> None:
         self._source, self._target, self._triton_target, self.options = source, target, triton_target, dict(options)
         self.parameters = front_end.passed_parameters(source)
+        self.description = reach.describe(source)
         self._programs: dict[bool, Program] = {}
         source.fn.cache_key  # noqa: B018  # with this, Triton notes the globals, and refuses a launch after one has changed
         self.program(is_exact=False)

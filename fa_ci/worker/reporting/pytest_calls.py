@@ -10,6 +10,10 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+import pytest
+
+from fa_ci.records.suites import SuiteOrders
+
 
 class Call:
     def __init__(self, folder: Path, number: int) -> None:
@@ -43,3 +47,25 @@ class Call:
 def _names_in(file: Path) -> set[str]:
     lines = file.read_text().splitlines(keepends=True)
     return {name for line in lines if line.endswith("\n") for name in json.loads(line)}
+
+
+class Plugin:
+    """The base of fa-ci's plugins, which all name a test in the same way."""
+
+    def __init__(self, config: pytest.Config, orders: SuiteOrders, call: Call) -> None:
+        self.config = config
+        self.orders = orders
+        self.call = call
+
+    def name(self, nodeid: str) -> str:
+        return self.call.distinct(self.from_the_root(nodeid))
+
+    def from_the_root(self, nodeid: str) -> str:
+        """Return the id as seen from the source's root, wherever pytest put its own."""
+        file, separator, rest = nodeid.partition("::")
+        path = self.config.rootpath / file
+        return (
+            f"{path.relative_to(self.orders.root)}{separator}{rest}"
+            if path.is_relative_to(self.orders.root)
+            else nodeid
+        )

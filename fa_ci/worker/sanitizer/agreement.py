@@ -11,6 +11,7 @@ from fa_ci.worker.sanitizer import poison, reporting
 from fa_ci.worker.sanitizer.judging import Difference, Judge, Output
 from fa_ci.worker.sanitizer.snapshots import Contents
 from fa_ci.worker.sanitizer.suspects import SUSPECTS, Origin
+from fa_ci.worker.tracebacks import places
 
 
 def settings_of(config: Any) -> str:
@@ -104,7 +105,7 @@ class Results:
         """
         for key, sentence, found, elements in self._padding:
             poison.put(reachable[key], elements, self._outputs[key].dtype.itemsize)
-            place = reporting.definition_of(self._kernel)
+            place = places.of_definition(self._kernel)
             origin = Origin(self._kernel.__name__, place, found.argument, sentence, findings.AUTOTUNE_MISMATCH)
             SUSPECTS.add(reachable[key], origin, "They are no padding that the package cuts off.")
 
@@ -115,5 +116,5 @@ class Results:
         )
 
     def _report(self, kind: findings.Kind, argument: str, message: str, **evidence: Any) -> None:
-        place = reporting.definition_of(self._kernel)
+        place = places.of_definition(self._kernel)
         reporting.report(kind, self._kernel.__name__, place, message, argument=argument, **evidence)

@@ -20,6 +20,7 @@ from fa_ci.worker.executors.reports import Report
 from fa_ci.worker.launches import handlers
 from fa_ci.worker.launches.driver import call_once
 from fa_ci.worker.launches.launch import Launch
+from fa_ci.worker.launches.on_the_cpu import has_too_many_threads
 from fa_ci.worker.sanitizer import agreement, offsets, reporting, snapshots
 from fa_ci.worker.sanitizer.judging import Output
 from fa_ci.worker.sanitizer.snapshots import Contents
@@ -104,8 +105,9 @@ def install(*, tries_all: bool) -> None:
     choose, run = handlers.current.time, handlers.current.tune
 
     def bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
-        if _current.tuning and not any(config is each for each in _current.tuning.candidates):
-            _current.tuning.candidates.append(config)
+        tuning = _current.tuning
+        if tuning and not has_too_many_threads(config) and not any(config is each for each in tuning.candidates):
+            tuning.candidates.append(config)
         return choose(tuner, *args, config=config, **kwargs)
 
     def run_and_try_others(tuner: Any, *args: Any, **kwargs: Any) -> Any:
@@ -161,7 +163,7 @@ class _Trials:
         """Configurations that differ only in warps or stages compute the same here, so one stands for all of them."""
         kinds = [self._constexprs(config) for config in checked]
         numbers = [at for at, config in enumerate(self.tuner.configs) if self._constexprs(config) in kinds]
-        reporting.reached(self.kernel, [agreement.settings_of(config) for config in self.tuner.configs], numbers)
+        reporting.tuned(self.kernel, [agreement.settings_of(config) for config in self.tuner.configs], numbers)
 
     def _try(self, config: Any, times: int = 1) -> Contents | None:
         """Return None if `tl.static_assert` refuses the configuration."""

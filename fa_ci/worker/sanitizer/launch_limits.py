@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Sequence
 
-from fa_ci.records.targets import Target
+from fa_ci.records.targets import MOST_THREADS, Target
 
 _CUDA_GRID = (2**31 - 1, 65_535, 65_535)
 _HIP_THREADS = 2**32 - 1  # along one axis
@@ -17,6 +17,11 @@ NO_ALLOCATOR = (
 def refusal_of_grid(target: Target, grid: Sequence[int], num_warps: int) -> str | None:
     if min(grid, default=1) <= 0:
         return None  # Triton skips such a launch
+    if (threads := num_warps * target.warp_size) > MOST_THREADS:
+        return (
+            f"{num_warps} warps of {target.warp_size} lanes are {threads:,} threads, and a block can have "
+            f"{MOST_THREADS:,}. Use num_warps={MOST_THREADS // target.warp_size} or fewer on {target.arch}."
+        )
     for axis, size in enumerate(grid[:3]):
         if target.vendor == "cuda" and size > _CUDA_GRID[axis]:
             advice = "Put the large count on axis 0." if axis else "Give each program more work."

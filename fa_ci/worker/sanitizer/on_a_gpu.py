@@ -8,16 +8,16 @@ from fa_ci.records.findings import Layout
 from fa_ci.records.messages import emit
 from fa_ci.records.variables import GPU_LOGS_VARIABLE, TEST_VARIABLE
 from fa_ci.worker.launches import handlers
-from fa_ci.worker.sanitizer import reporting
 from fa_ci.worker.tracebacks import places
 
 
 def install() -> None:
+    launch = handlers.current.launch
+
     def tell_and_run(kernel: Any, *args: Any, **kwargs: Any) -> Any:
         if not kwargs.get("warmup"):
-            reporting.reached(kernel)
             emit(_describe(kernel, dict(zip(kernel.arg_names, args, strict=False)) | kwargs))
-        return handlers.TRITONS_OWN.launch(kernel, *args, **kwargs)
+        return launch(kernel, *args, **kwargs)
 
     handlers.current.launch = tell_and_run
 

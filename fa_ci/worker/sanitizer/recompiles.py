@@ -7,13 +7,14 @@ from typing import Any
 
 from fa_ci.records import findings
 from fa_ci.worker.sanitizer import reporting
+from fa_ci.worker.tracebacks import places
 
 MANY = 8  # values. A test of every head dim or tile size has fewer that are no powers of two.
 # A model has one of each of these, however many a test suite tries.
 _OF_A_MODEL = re.compile(r"(?i)dim|head|hidden|vocab|group|expert|^(d|dk|dv|k|v|h|hq|hv|hk|g)$")
 _TILES = (1, 16, 32, 64, 128, 256)
 
-_values: dict[tuple[Any, str], set[int]] = defaultdict(set)
+lengths: dict[tuple[Any, str], set[int]] = defaultdict(set)
 
 
 def note(kernel: Any, arguments: Mapping[str, Any]) -> None:
@@ -23,7 +24,7 @@ def note(kernel: Any, arguments: Mapping[str, Any]) -> None:
         value = arguments.get(parameter.name) if parameter.is_constexpr else None
         if type(value) is not int or _OF_A_MODEL.search(parameter.name):
             continue
-        seen = _values[kernel.fn.__code__, parameter.name]
+        seen = lengths[kernel.fn.__code__, parameter.name]
         if value in seen or not (tensor := _followed(value, arguments)):
             continue
         seen.add(value)
@@ -32,7 +33,7 @@ def note(kernel: Any, arguments: Mapping[str, Any]) -> None:
                 f"The constexpr {parameter.name} follows the shape of {tensor}: {len(seen)} lengths, from "
                 f"{min(seen):,} to {max(seen):,}, made {len(seen)} kernels."
             )
-            place = reporting.definition_of(kernel)
+            place = places.of_definition(kernel)
             reporting.report(
                 findings.RECOMPILES, kernel.__name__, place, message, argument=parameter.name, count=len(seen)
             )

@@ -1,4 +1,4 @@
-"""Tells the host of findings, and of which kernels have run."""
+"""Tells the host of findings, and of which autotune configurations have run."""
 
 import os
 import sys
@@ -7,21 +7,21 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from fa_ci.records.events import Found, Reached
+from fa_ci.records.events import Found, Tuned
 from fa_ci.records.findings import Kind
 from fa_ci.records.messages import emit
 from fa_ci.records.result import Evidence, Finding, Severity
 from fa_ci.records.variables import TEST_VARIABLE
-from fa_ci.worker.tracebacks import statements
+from fa_ci.worker.tracebacks import places, statements
 from fa_ci.worker.tracebacks.places import Place
 
 before_a_test_ends: list[Callable[[], None]] = []
 _is_muted = ContextVar("is_muted", default=False)
 _printed: set[object] = set()
-_reached: set[object] = set()
+_tuned: set[object] = set()
 
 
-def report(
+def finding(
     kind: Kind,
     kernel: str,
     place: Place | None,
@@ -32,14 +32,12 @@ def report(
     count: int = 1,
     measures: Mapping[str, float] = {},
     parts: Sequence[str] = ("",),
-) -> None:
+) -> Finding:
     """`parts` are the autotune configurations that have the fault."""
-    if is_muted():
-        return
     statement = statements.at(place.file, place.line) if place else None
     is_in_a_body = statement and statement.around  # else the line is that of the kernel's definition
     function, text = (statement.function, statement.text) if statement and is_in_a_body else (kernel, "")
-    finding = Finding(
+    return Finding(
         kind=kind.name,
         severity=severity or kind.severity,
         kernel=kernel,
@@ -51,10 +49,17 @@ def report(
         statement=place.code if place else "",
         evidence=[Evidence(part=part, function=function, statement=text, measures=dict(measures)) for part in parts],
     )
-    emit(Found(finding))
-    if (kind, kernel, place) not in _printed:  # for the log, and for a shell, where no host is listening
+
+
+def report(kind: Kind, kernel: str, place: Place | None, message: str, **details: Any) -> None:
+    """Tell of a `finding`."""
+    if is_muted():
+        return
+    found = finding(kind, kernel, place, message, **details)
+    emit(Found(found))
+    if (kind, kernel, place) not in _printed:  # for the log
         _printed.add((kind, kernel, place))
-        print(f"fa-ci: {finding.severity}: {kernel} {kind.title}, at {place}. {message}", file=sys.stderr)
+        print(f"fa-ci: {found.severity}: {kernel} {kind.title}, at {place}. {message}", file=sys.stderr)
 
 
 def is_muted() -> bool:
@@ -71,18 +76,13 @@ def muted() -> Iterator[None]:
         _is_muted.reset(token)
 
 
-def definition_of(kernel: Any) -> Place:
-    code = kernel.fn.__code__
-    return getattr(kernel, "fa_ci_place", None) or Place(code.co_filename, code.co_firstlineno)  # Inductor's have one
-
-
-def reached(kernel: Any, settings: Sequence[str] = (), checked: Sequence[int] = ()) -> None:
-    """Say that a kernel has run. An autotuned one also gives its configurations' settings, and says which have."""
+def tuned(kernel: Any, settings: Sequence[str], checked: Sequence[int]) -> None:
+    """Give the settings of an autotuner's configurations, and say which have run."""
     key = (kernel.fn.__code__, len(settings), tuple(checked))
-    if key not in _reached:
-        _reached.add(key)
+    if key not in _tuned:
+        _tuned.add(key)
         unchecked = list(dict.fromkeys(each for at, each in enumerate(settings) if at not in checked))
-        emit(Reached(kernel.__name__, str(definition_of(kernel)), len(settings), list(checked), unchecked))
+        emit(Tuned(kernel.__name__, str(places.of_definition(kernel)), len(settings), list(checked), unchecked))
 
 
 def start_test(name: str) -> None:

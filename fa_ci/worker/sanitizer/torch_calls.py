@@ -103,7 +103,7 @@ def _look_at(tensor: Any) -> None:
         )
         kernel, argument = unwritten.kernel, unwritten.argument
         measures = {"elements": found.size, "unwritten": int(found.sum())}
-        place = reporting.definition_of(kernel)
+        place = places.of_definition(kernel)
         reporting.report(findings.UNINITIALIZED, kernel.__name__, place, message, argument=argument, measures=measures)
     else:
         has_nan = tensor.is_floating_point() and tensor.element_size() > 1 and bool(tensor.isnan().any())

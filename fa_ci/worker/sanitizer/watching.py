@@ -37,7 +37,6 @@ def _perform(launch: Launch, target: Target | None) -> None:
             faults.tell_of(launch, report, origins, autotuning.remark())
     _note_who_wrote(launch, report)
     launch.raise_if_interrupted(report)
-    reporting.reached(launch.kernel)
     autotuning.after(launch, report)
 
 

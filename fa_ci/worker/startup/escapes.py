@@ -14,11 +14,11 @@ import re
 import shlex
 import sys
 import time
-from collections import defaultdict
 from pathlib import Path
 
 from fa_ci.records.events import Unseen
 from fa_ci.records.messages import emit
+from fa_ci.worker import processes
 
 POLL_SECONDS = 0.2  # importing torch takes longer
 _MARK = b"/worker/startup/escapes.py"
@@ -30,18 +30,6 @@ def mark_this_process() -> None:
     with open(__file__, "rb") as file:
         mark = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(mark))  # so that it outlasts Python's shutdown
-
-
-def _family(root: int) -> list[int]:
-    children = defaultdict(list)
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError):  # it has ended meanwhile
-            parent = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1]
-            children[int(parent)].append(int(pid))
-    family = [root]
-    for member in family:
-        family += children[member]
-    return family
 
 
 def _escaped_command(pid: int) -> str | None:
@@ -56,7 +44,7 @@ def _escaped_command(pid: int) -> str | None:
 def watch(root: int) -> None:
     named: set[str] = set()
     while os.path.exists(f"/proc/{root}"):
-        for command in set(filter(None, map(_escaped_command, _family(root)))) - named:
+        for command in set(filter(None, map(_escaped_command, processes.family(root)))) - named:
             named.add(command)
             why = "it ran without the stand-in GPU, which `env -i` and Python's -I, -E and -S can take away"
             emit(Unseen(f"the process `{command}`", why))

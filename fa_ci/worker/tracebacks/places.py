@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
 from types import FrameType
+from typing import Any
 
 from fa_ci.records.ownership import is_the_packages
 
@@ -40,6 +41,11 @@ def of_caller() -> Place | None:
     while frame and not is_the_packages(frame):
         frame = frame.f_back
     return Place(frame.f_code.co_filename, frame.f_lineno) if frame else None
+
+
+def of_definition(kernel: Any) -> Place:
+    code = kernel.fn.__code__
+    return getattr(kernel, "fa_ci_place", None) or Place(code.co_filename, code.co_firstlineno)  # Inductor's have one
 
 
 def note(error: BaseException, place: Place) -> None:

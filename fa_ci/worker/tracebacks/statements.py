@@ -29,7 +29,7 @@ class Statement:
 
 
 @functools.cache
-def _parsed(file: str) -> list[ast.stmt]:
+def parsed(file: str) -> list[ast.stmt]:
     try:
         return ast.parse("".join(linecache.getlines(file))).body
     except (SyntaxError, ValueError):
@@ -40,7 +40,7 @@ def _parsed(file: str) -> list[ast.stmt]:
 def at(file: str, line: int) -> Statement | None:
     """Return the innermost statement. Of several on one line, it takes the last."""
     path: list[ast.stmt] = []
-    candidates = _parsed(file)
+    candidates = parsed(file)
     while spanning := [each for each in candidates if _spans(each, line)]:
         if path and isinstance(path[-1], (ast.FunctionDef, ast.AsyncFunctionDef)):
             del path[:-1]

@@ -22,9 +22,10 @@ from fa_ci.records.events import Compiled, WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.result import Kernel
 from fa_ci.records.targets import Emulation, Target
-from fa_ci.worker import isolation
+from fa_ci.records.variables import TEST_VARIABLE
+from fa_ci.worker import isolation, reach
 from fa_ci.worker.compilers.arguments import describe_tensors
-from fa_ci.worker.compilers.triton import checks, figures, nearest
+from fa_ci.worker.compilers.triton import checks, choosing, figures, nearest
 from fa_ci.worker.skipping import unwritten
 from fa_ci.worker.tracebacks import failures, places, statements
 
@@ -128,9 +129,15 @@ class Compiler:
             finally:
                 self.local.group = outer
 
-        tried = isolation.together(name, [functools.partial(try_one, choice) for choice in choices])
+        tried: list[tuple[T, Any, list[Attempt]]] = []
+
+        def usable() -> list[tuple[T, Any, list[Attempt]]]:
+            return [each for each in tried if not each[2] or any(map(self.fits, each[2]))]
+
+        for batch in choosing.in_batches(name, choices, lambda: bool(usable())):
+            tried += isolation.together(name, [functools.partial(try_one, choice) for choice in batch])
         self.launch(*(attempt for _, _, attempts in tried for attempt in attempts))
-        choice, returned, _ = next((each for each in tried if not each[2] or any(map(self.fits, each[2]))), tried[0])
+        choice, returned, _ = (usable() or tried)[0]
         return choice, returned
 
     def report(self, alternatives: Sequence[Attempt], *, program_has_others: bool = False) -> None:
@@ -169,6 +176,7 @@ class Compiler:
             gluon=getattr(function, "is_gluon", bool)(),
             compiler=attempt.compiler,
             retried=attempt.retried,
+            test=os.environ.get(TEST_VARIABLE, ""),
         )
         if kernel is None:
             is_ours = isinstance(attempt.error, isolation.CompileError)
@@ -207,7 +215,13 @@ def source_of(function: Any) -> str:
 
 def _compiling_a_launch(compiler: Compiler, *, sanitize: bool) -> Callable[..., Any]:
     def run(self: Any, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
+        choosing.stop_a_program_that_is_out_of_time()
+        if not warmup and choosing.is_beyond_the_change(self.__name__):
+            unwritten.note_launch()
+            return choosing.Later(lambda: compiler.attempt(self, args, kwargs).kernel)
+        reach.note_a_launch(self)
         attempt = compiler.attempt(self, args, kwargs)
+        reach.note_a_run(self, str(getattr(attempt.kernel, "hash", ""))[:8], has_run=False)
         if warmup and attempt.kernel:  # not a launch: a program can compile to see what fits
             attempt.kernel.fa_ci_attempt = attempt
         else:
@@ -273,7 +287,7 @@ def install(triton: ModuleType, emulation: Emulation) -> None:
         return
     os.environ.pop("TRITON_ALWAYS_COMPILE", None)
     compiling: Any = importlib.import_module("triton.compiler")
-    cache = os.environ.get("TRITON_CACHE_DIR")
+    cache = None if emulation.fills_a_gpus_cache else os.environ.get("TRITON_CACHE_DIR")
     compile_safely = isolation.isolated(compiling.compile)
 
     @functools.wraps(compiling.compile)

@@ -62,9 +62,11 @@ class Program:
     parameters: list[tuple[int, Kind]]  # the lane of each number that a launch passes
     written: frozenset[int] | None  # the parameters that it may write through, or None if that can be any
     places: list[Place | None]
+    blocks: dict[int, tuple[int, ...]]  # the places of each, by the observation that says whether it has run
     host_calls: list[HostCall]
     index_uses: list[IndexUse]
     observation_count: int
     can_order: bool  # it has an atomic or a volatile load that it could wait on
+    can_loop_forever: bool
     makes_descriptors: bool
     is_doubtful: bool  # the compiler may refuse it

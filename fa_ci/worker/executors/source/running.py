@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fa_ci.worker import pulse
 from fa_ci.worker.executors.memory import NUMBER_SHIFT, Memory
 from fa_ci.worker.executors.reports import Cause, Deed, Fact, FactKind, Interruption, ProgramId, Report
 from fa_ci.worker.executors.source import indices, interface, libdevice
@@ -104,6 +105,7 @@ class _Run:
             origin_count=memory.origin_count,
         )
         self._arguments: Sequence[interface.Argument] = ()
+        self._paused_in = -1  # the number of a program
         self._describe_regions()
 
     def _describe_regions(self) -> None:
@@ -135,9 +137,12 @@ class _Run:
             return self._report(interruption)
         finally:
             native.end_launch(machine)
+            pulse.note_a_pause(is_stuck=False)
 
     def _serve(self, stop: Stop) -> Interruption | None:
         if stop == Stop.PAUSED:
+            pulse.note_a_pause(is_stuck=self._program.can_loop_forever and self._launch.program == self._paused_in)
+            self._paused_in = self._launch.program
             return None
         if stop == Stop.OUT_OF_MEMORY:
             raise MemoryError("the sanitizer has no room for what this launch touches")
@@ -188,6 +193,7 @@ class _Run:
             facts=[self._fact(launch.facts[at]) for at in range(launch.fact_count)],
             scaled_indices=list(indices.scaled_indices(self._program, self._observed[:])),
             work=launch.work,
+            blocks=tuple(each for each in self._program.blocks if self._observed[each]),
             has_reached_unknown_memory=bool(launch.has_reached_unknown_memory),
             interruption=interruption,
         )

@@ -36,10 +36,12 @@ def translate(text: str, settings: Settings) -> Program:
         parameters=[(each.register.lane, each.kind) for each in parameters.tiles],
         written=walker.written.parameters(),
         places=list(walker.places),
+        blocks=walker.blocks,
         host_calls=code.host_calls,
         index_uses=walker.indices.uses,
         observation_count=len(walker.indices.observations),
         can_order=walker.can_order,
+        can_loop_forever=walker.can_loop_forever,
         makes_descriptors=walker.makes_descriptors,
         is_doubtful=walker.is_doubtful,
     )

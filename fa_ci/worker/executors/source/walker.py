@@ -50,12 +50,14 @@ class Walker:
     code: Code = field(default_factory=Code)
     values: dict[ir.Value, Value] = field(default_factory=dict)
     places: dict[Place | None, int] = field(default_factory=lambda: {None: 0})
+    blocks: dict[int, tuple[int, ...]] = field(default_factory=dict)  # as in `Program`
     products: dict[Tile, Product] = field(default_factory=dict)
     levels: dict[Value, int] = field(default_factory=dict)
     loop_depth: int = 0
     written: Source = field(default_factory=Source)
     while_depth: int = 0
     can_order: bool = False
+    can_loop_forever: bool = False
     makes_descriptors: bool = False
     is_doubtful: bool = False
 
@@ -68,11 +70,18 @@ class Walker:
         """Translate a block but for its last operation, and return that one's operands."""
         self.values.update(zip(block.arguments, arguments, strict=True))
         outer_place = self.code.place
+        self._note_visits(block)
         for operation in block.operations[:-1]:
             self.code.place = self.place_of(operation) or outer_place  # in Triton's own functions, it is the caller's
             self._translate(operation)
         self.code.place = outer_place
         return [self.values[each] for each in block.operations[-1].operands]
+
+    def _note_visits(self, block: ir.Block) -> None:
+        if places := {self.place_of(each) for each in block.operations[:-1]} - {0}:
+            observation = len(self.indices.observations)
+            self.indices.observations.append(self.code.emit("visit", options=[observation], has_effect=True))
+            self.blocks[observation] = tuple(places)
 
     def _translate(self, operation: ir.Operation) -> None:
         operands = [self.values[each] for each in operation.operands]

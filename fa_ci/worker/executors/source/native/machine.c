@@ -184,6 +184,12 @@ OPERATION(observe_size) {
     return GO_ON;
 }
 
+/* A program has come into a block of the kernel. */
+OPERATION(visit) {
+    m->launch->observed[i->option[0]] = 1;
+    return GO_ON;
+}
+
 OPERATION(observe_argument) {
     if (is_observed(m->launch)) m->launch->observed[i->option[0]] = number_in(*LANES(u64, FIRST));
     return GO_ON;

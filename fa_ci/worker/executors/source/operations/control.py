@@ -140,6 +140,7 @@ def _while(walker: Walker, operation: ir.Operation, *initial: Value) -> list[Val
     code.emit("start_polling", has_effect=True)
     top = code.put_label(Label())
     walker.while_depth += 1
+    walker.can_loop_forever = True
     condition, *passed = walker.walk(test, carried)
     _branch(walker, operation, condition, done)
     walker.assign(carried, walker.walk(body, passed))

@@ -4,7 +4,28 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-_EVENTS = ("memory.events", "memory.oom_control")  # in cgroups v2 and v1
+# In cgroups v2 and v1.
+_EVENTS = ("memory.events", "memory.oom_control")
+_LIMITS = ("memory.max", "memory.limit_in_bytes")
+
+
+def memory(root: Path = Path("/")) -> int:
+    """Return what is available, or the tightest limit of this process's cgroups."""
+    limits = [figure(group / name, r"^(\d+)$") for group in groups(root) for name in _LIMITS]
+    return min(filter(None, [_available(root), *limits]), default=0)
+
+
+def free_memory(root: Path = Path("/")) -> int:
+    """Return how much more this process can take. Cached files do not count as used."""
+    rooms = [_available(root)]
+    for group in groups(root):
+        used = sum(figure(group / "memory.stat", rf"^{name} (\d+)") or 0 for name in ("(?:anon|total_rss)", "shmem"))
+        rooms += [limit - used for name in _LIMITS if (limit := figure(group / name, r"^(\d+)$"))]
+    return min(rooms)
+
+
+def _available(root: Path) -> int:
+    return (figure(root / "proc/meminfo", r"^MemAvailable: +(\d+)") or 0) << 10
 
 
 def oom_kills() -> int:

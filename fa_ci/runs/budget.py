@@ -1,0 +1,34 @@
+"""The wall time that the compile and the test stage share."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+_SPARE_SHARE = 0.02  # for stopping what runs, and for the reports
+
+
+@dataclass
+class Budget:
+    """All times are None if there is no limit."""
+
+    seconds: float | None = None
+    ends_at: float | None = None  # of the whole, while a stage runs
+    stage_ends_at: float | None = None
+    _used: float = 0.0
+
+    @contextmanager
+    def stage(self, share: float = 1.0) -> Iterator[None]:
+        """Give a stage this share of the time that is left. What it does not use goes to the next."""
+        start = time.time()
+        if self.seconds is not None:
+            left = self.seconds * (1 - _SPARE_SHARE) - self._used
+            self.ends_at, self.stage_ends_at = start + left, start + left * share
+        try:
+            yield
+        finally:
+            self._used += time.time() - start
+
+    def end_of_one_in(self, parts: int) -> float | None:
+        """Return when the next of so many equal parts of the stage has to end."""
+        return self.stage_ends_at and time.time() + (self.stage_ends_at - time.time()) / parts

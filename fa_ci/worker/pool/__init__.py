@@ -1,0 +1,10 @@
+"""Runs pytest's tests in forks of the process that has collected them, so that imports are paid for once.
+
+foreman       hands out the tests, and passes their reports on to pytest
+order         which test is worth running next; `rows` orders those of one parametrised function
+second_tries  runs each failure again, alone, and clears those that the pool itself has caused
+workers       starts, watches and stops the forks
+watch         tells a slow test from a hang
+serving       the life of a fork
+internals     all that this folder knows of pytest's private parts
+"""
