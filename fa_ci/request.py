@@ -69,6 +69,7 @@ class Request:
         "--budget DURATION",
         "The time for compiling and testing, such as 90s or 10m, or none. The default is the package's.",
         *_WITH_STAGES,
+        "build",
         is_a_row_key=True,
     )
     jobs: int | None = option(

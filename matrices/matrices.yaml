@@ -8,6 +8,8 @@ matrices:
       platform: rocm6.4
       triton: 3.3.0  # what its own workflows install
       package: rocm-flash-attention-main
+      budget: 11h
+      shards: 4
       timeout_minutes: 720
 
   nightly:
@@ -17,7 +19,8 @@ matrices:
       triton: 3.3.0
       package: rocm-flash-attention-main
       tier: full
-      shards: 2
+      budget: 11h
+      shards: 4
       timeout_minutes: 720
 
   # PyTorch's daily B200 job: on today's flash-attention, and on the commit that suits its CuTe DSL 4.1.0.

@@ -34,22 +34,19 @@ packages:
       FLASH_ATTENTION_AUTOTUNE: 0
       FLASH_ATTENTION_FORCE_BUILD: TRUE      # else a release wheel is fetched, by version and not by commit
       FLASH_ATTENTION_SKIP_CUDA_BUILD: TRUE  # the Triton back end has no extension, whatever torch is at hand
-    compile: &forward-and-backward |
-      python -c '
-      import torch
-      from flash_attn import flash_attn_func
-      for dim in (64, 128, 256):
-          q, k, v = torch.randn(3, 1, 1024, 4, dim, device="cuda", dtype=torch.float16, requires_grad=True)
-          flash_attn_func(q, k, v, causal=True).backward(torch.randn_like(q))'
+    compile: &forward-and-backward
+      - |
+        python -c '
+        import torch
+        from flash_attn import flash_attn_func
+        for dim in (64, 128, 256):
+            q, k, v = torch.randn(3, 1, 1024, 4, dim, device="cuda", dtype=torch.float16, requires_grad=True)
+            flash_attn_func(q, k, v, causal=True).backward(torch.randn_like(q))'
+      - tests
+    budget: 5m                               # the whole takes hours on a GPU
     tests:
-      api:
-        run: pytest tests/test_flash_attn_triton.py
-        emulate: false                       # hours on a GPU
-      kernels:
-        run: pytest flash_attn/flash_attn_triton_amd/test.py
-        emulate: >-
-          pytest flash_attn/flash_attn_triton_amd/test.py
-          -k "_impl and not thd and (1-1-4-4-16 or 2-2-4-4-16 or 1-1-128-64-16 or 1-1-64-128-32)"
+      api: pytest tests/test_flash_attn_triton.py
+      kernels: pytest flash_attn/flash_attn_triton_amd/test.py
     benches:
       kernels: {run: python flash_attn/flash_attn_triton_amd/bench.py, parser: triton}
 
@@ -62,11 +59,7 @@ packages:
       FLASH_ATTENTION_TRITON_AMD_ENABLE: TRUE
       FLASH_ATTENTION_TRITON_AMD_AUTOTUNE: 0
     tests:
-      api:
-        run: pytest tests/test_flash_attn_triton_amd.py
-        emulate: &small-outputs >-
-          pytest tests/test_flash_attn_triton_amd.py
-          -k "test_flash_attn_output and 113-203-64- and mha-dtype0-False and 0.0-0.0-"
+      api: pytest tests/test_flash_attn_triton_amd.py
       kernels: null                          # in 2.8.3 that file imports fp8 functions which the package lacks
     benches:
       kernels:                               # the script sets these switches itself, and stops if it finds them
@@ -88,6 +81,7 @@ packages:
     description: The conformance suite on flash-attn 2.7.2.post1's Triton back end
     api: flash-attn
     compile: false
+    budget: none
     tests: {kernels: null}
     benches: {kernels: null}
 
@@ -110,10 +104,9 @@ packages:
       AITER_USE_SYSTEM_TRITON: 1             # else installing it replaces the pinned Triton
       AITER_TRITON_ONLY: 1
     compile: *forward-and-backward
+    budget: 5m
     tests:
-      api:
-        run: pytest tests/test_flash_attn_triton_amd.py
-        emulate: *small-outputs
+      api: pytest tests/test_flash_attn_triton_amd.py
     benches:
       mha:                                   # it imports from AITER's root, and `aiter.dtypes`, which the switch hides
         run: >-

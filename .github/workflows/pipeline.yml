@@ -153,7 +153,7 @@ jobs:
         uses: actions/checkout@v7
         with:
           persist-credentials: false
-          fetch-depth: ${{ matrix.job.ref && '0' || '1' }}
+          fetch-depth: ${{ (matrix.job.ref || matrix.job.options.changed) && '0' || '1' }}
           submodules: ${{ matrix.job.submodules && 'recursive' || 'false' }}
       - &own-python
         if: runner.environment == 'github-hosted' && matrix.job.engine != 'job-container'

@@ -12,7 +12,8 @@ from fa_ci.errors import UsageError
 @click.option("--push", is_flag=True, help="Push the image, and print its name by digest.")
 @click.option("--registry", metavar="REPOSITORY", help="Where to push.  [default: the platform's `registry`]")
 @click.option("--out", type=options.FOLDER, help="Build the package's wheels into this folder, for `run --wheels`.")
-def build(push: bool, registry: str | None, out: Path | None, verbose: bool, **asked: Any) -> None:
+@click.option("--with-kernels", is_flag=True, help="With --out, compile the tests' kernels, for `run --kernels`.")
+def build(push: bool, registry: str | None, out: Path | None, with_kernels: bool, verbose: bool, **asked: Any) -> None:
     """Build a platform's Docker image, and print its tag. With --out, build a compiled package; it needs no GPU."""
     from fa_ci.flows import build as flow
     from fa_ci.planning.job import pinned
@@ -24,8 +25,10 @@ def build(push: bool, registry: str | None, out: Path | None, verbose: bool, **a
         if push:
             raise UsageError("Push the image first, and pass the name that it prints to --image.")
         progress = output.progress(verbose)
-        output.conclude(progress, flow.wheels(config, request, out, progress))
+        output.conclude(progress, (flow.kernels if with_kernels else flow.wheels)(config, request, out, progress))
         return
+    if with_kernels:
+        raise UsageError("--with-kernels needs --out, the folder to leave them in.")
     if any(asked[name] for name in ("package", "source", "ref", "flags", "image")):
         raise UsageError("An image holds no package. To build the package's wheels, add --out.")
     chosen = pinned(config.platform(request.platform), request.triton)

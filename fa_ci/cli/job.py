@@ -26,11 +26,15 @@ def job(home: Path, name: str, out: Path | None, verbose: bool) -> None:
     if name in builds:
         image = flow.build(config, builds[name], out or home, progress) if builds[name].registry else None
         progress.note(image or "")
-        if not builds[name].wheels_for:
-            return
-        recording = flow.build_wheels(config, plan, builds[name], image, out or home, progress)
-        console.show(progress.console, recording.result, recording.folder.path)
-        sys.exit(recording.exit_code)
+        if builds[name].wheels_for:
+            recording = flow.build_wheels(config, plan, builds[name], image, out or home, progress)
+            console.show(progress.console, recording.result, recording.folder.path)
+            if recording.exit_code:
+                sys.exit(recording.exit_code)
+        # If this fails, the job compiles them itself, and meets the cause again.
+        for recording in flow.build_kernels(config, plan, builds[name], image, out or home, progress):
+            console.show(progress.console, recording.result, recording.folder.path)
+        return
     if name not in jobs:
         raise UsageError(f"the plan has no job '{name}'. {suggest(name, [*builds, *jobs])}")
     recording = flow.run(config, plan, jobs[name], home, out, progress)

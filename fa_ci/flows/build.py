@@ -52,3 +52,14 @@ def wheels(config: Config, request: Request, out: Path, progress: Progress) -> R
     device: Literal["auto", "emulate"] = "emulate" if job.targets else "auto"
     request = replace(request, stages=("install",), shard=None, grids=(), device=device, keep_wheels=out.absolute())
     return execute(config, resolve(config, request), out, progress)
+
+
+def kernels(config: Config, request: Request, out: Path, progress: Progress) -> Recording:
+    """Compile the kernels of a package's tests with no GPU, and leave them beside the result for one to load."""
+    job = resolve(config, request)
+    if not job.targets:
+        raise UsageError(f"{job.platform_name} names no architecture to compile for. Add one with --arch.")
+    folder = out.absolute()
+    wheels = folder if job.package.wheel and not request.wheels else None
+    request = replace(request, stages=("compile",), shard=None, grids=(), device="emulate")
+    return execute(config, resolve(config, replace(request, keep_kernels=folder, keep_wheels=wheels)), out, progress)

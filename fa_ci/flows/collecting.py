@@ -31,6 +31,7 @@ _MOST_ROUNDS = 6
 
 @dataclass
 class Findings:
+    command: str
     requires: list[str]
     ignored: dict[str, str]  # each file or folder, with the reason
     tests: dict[str, int] = field(default_factory=dict)  # how many were collected, by platform
@@ -78,13 +79,17 @@ def _one_round(
             return list(dict.fromkeys(wanted))
         tracker = suites.Tracker("", [], run.log, None)
         orders = SuiteOrders(str(run.installed.copy), timeout=0, ignored=list(found.ignored))
-        command = shell(f"{job.package.tests['unit'].run} --collect-only --quiet")
+        command = shell(f"{found.command} --collect-only --quiet")
         outcome = suites.supervise(run.launcher, command, run.emulation_of_tests, tracker, orders)
     errors = {name: case.message for name, case in tracker.cases.items() if case.status in BROKEN}
     missing = diagnose.missing_modules([*errors.values(), outcome.tail if outcome.code else ""])
     plugins = declared.plugins_for(outcome.tail) if outcome.code else []
     if wanted := plugins + declared.providing(missing):
         return wanted
+    folders = {file.parts[0].removesuffix(".py") for file in run.installed.files}
+    if found.command.startswith("pytest") and any(name.partition(".")[0] in folders for name in missing):
+        found.command = f"python -m {found.command}"  # which lets the tests import from the source's folder
+        return _one_round(job, config, root, found, refused, progress)
     for name, message in errors.items():
         found.ignored.setdefault(name.partition("::")[0], f"On {job.platform_name}: {wording.first_line(message, 100)}")
     found.tests[job.platform_name] = sum(case.status == "not-run" for case in tracker.sink)

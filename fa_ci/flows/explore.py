@@ -84,7 +84,7 @@ def _run(request: Request, known: KnownFailures, run: Prepared) -> str:
         outcome = suites.supervise(run.launcher, request.argv, run.emulation, tracker, orders)
     result.cuts += tracker.cuts("test", tracker.suite)
     for finding in result.findings:
-        finding.repeat = f"{request.options} -- {shlex.join(programs.again(request.argv, tracker, finding))}"
+        finding.repeat = f"{request.options} -- {shlex.join(suites.again_for(tracker, request.argv, finding))}"
         known.mark(finding)
     for case in (each for each in result.tests if each.status in BROKEN):
         known.mark(case)

@@ -56,7 +56,9 @@ def set_up(config_file: Path, origin_text: str | None, progress: Progress | None
     choices = _choose_platforms(config_file.resolve().parent)
     folder = config_file.resolve().parent
     ignored = dict.fromkeys(pytest_settings.ignored_by_the_makefile(folder), "The Makefile's `test` leaves it out")
-    found = Findings(project.beside_the_platform(project.dependencies(folder)), ignored)
+    found = Findings(
+        f"pytest {_folder_of_tests(folder)}".strip(), project.beside_the_platform(project.dependencies(folder)), ignored
+    )
     files = {config_file: starter(folder, choices, found)}
     if origin and not (root / caller.WORKFLOWS / caller.CALLER).exists():
         remote_head = git.ask(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
@@ -132,7 +134,7 @@ def starter(root: Path, choices: Sequence[Choice], found: Findings) -> str:
         ignored="\n        ignore:" + "".join(ignored) if ignored else "",
         platforms=_platforms(choices),
         module=f"module: {module}" if module else "# module: my_attention  # the name to import",
-        tests=f"pytest {_folder_of_tests(root)}".strip(),
+        tests=found.command,
     )
 
 

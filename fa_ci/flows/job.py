@@ -1,5 +1,6 @@
 """`fa-ci job`: carries out one job of a plan."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +9,13 @@ from fa_ci.errors import InfrastructureError
 from fa_ci.flows import build as build_flow
 from fa_ci.flows.run import execute
 from fa_ci.planning import job as jobs
-from fa_ci.planning import plan_file
+from fa_ci.planning import builds, plan_file
+from fa_ci.records.result import Omission
+from fa_ci.sources import changes
 from fa_ci.planning.plan_file import Plan, PlannedBuild, PlannedJob
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.recording import Recording
-from fa_ci.store import files
+from fa_ci.store import files, kernel_folders
 
 
 def build(config: Config, planned: PlannedBuild, out: Path, progress: Progress) -> str:
@@ -29,8 +32,19 @@ def build_wheels(
 ) -> Recording:
     job = next(each for each in plan.jobs if each.id == planned.wheels_for)
     request = job.request(plan.config_path)
-    request = replace(request, image=image, engine=planned.engine, archs=planned.archs or request.archs)
+    request = replace(request, image=image, engine=planned.engine, archs=planned.archs or request.archs, changed=None)
     return build_flow.wheels(config, request, out / planned.id, progress)
+
+
+def build_kernels(
+    config: Config, plan: Plan, planned: PlannedBuild, image: str | None, out: Path, progress: Progress
+) -> Iterator[Recording]:
+    for job in (each for each in plan.jobs if each.id in planned.kernels_for):
+        wheels = out / planned.id if planned.wheels_for else None
+        request = replace(
+            job.request(plan.config_path), image=image, engine=planned.engine, wheels=wheels, changed=None
+        )
+        yield build_flow.kernels(config, request, out / builds.kernels_folder(job.id), progress)
 
 
 def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path | None, progress: Progress) -> Recording:
@@ -49,7 +63,16 @@ def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path |
                 f"the wheels of {planned.package} were not built. See the log of their build job."
             )
         request = replace(request, wheels=home / planned.build)
-    return execute(config, jobs.resolve(config, request), out, progress)
+    omissions = []
+    if planned.kernels_from and (home / planned.kernels_from / kernel_folders.NAME).is_dir():
+        request = replace(request, kernels=home / planned.kernels_from)
+    elif planned.kernels_from:
+        omissions.append(Omission("not-compiled-ahead"))
+    source = jobs.resolve(config, replace(request, changed=None)).package.source.local
+    if request.changed and not (source and changes.commit_of(source, request.changed)):
+        omissions.append(Omission("base-unknown", {"base": request.changed[:12]}))
+        request = replace(request, changed=None)
+    return execute(config, replace(jobs.resolve(config, request), omissions=tuple(omissions)), out, progress)
 
 
 def is_empty_shard(recording: Recording) -> bool:

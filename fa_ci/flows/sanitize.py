@@ -80,7 +80,7 @@ def _run(request: Request, run: Prepared) -> str:
         outcome = _under_compute_sanitizer(run, request, tracker, orders)
     result.cuts += tracker.cuts("test", tracker.suite)
     for finding in result.findings:
-        finding.repeat = f"{request.options} -- {shlex.join(programs.again(request.argv, tracker, finding))}"
+        finding.repeat = f"{request.options} -- {shlex.join(suites.again_for(tracker, request.argv, finding))}"
     has_met_a_gap = not tracker.cases and outcome.code and collector.stopped_by_gaps
     problems = [collector.problem(), None if has_met_a_gap else _problem_of_command(tracker, outcome)]
     if any(problems):

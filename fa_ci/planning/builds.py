@@ -43,6 +43,39 @@ def add(
     return build
 
 
+def add_kernels(
+    plan: Plan, job: Job, build: PlannedBuild | None, builder: RunnerRule, engine: str, job_id: str, *, submodules: bool
+) -> str:
+    """Have a job's kernels compiled before it, by the build of its image if it has one. Return the folder's name.
+
+    Triton loads only what the very same Triton has compiled, so the build uses the job's own engine.
+    """
+    if build is None:
+        name = f"kernels of {name_of(job)}"
+        build = PlannedBuild(
+            id=slug(f"build-{len(plan.builds) + 1}-{name}"),
+            name=name,
+            labels=list(builder.labels),
+            platform=job.platform_name,
+            triton=job.request.triton,
+            registry="",
+            autoscaled=builder.autoscaled,
+            ref=job.request.ref,
+            engine=engine_table.for_building(builder.engine) if engine == engine_table.AUTO else engine,
+            image=job.platform.image,
+        )
+        plan.builds.append(build)
+    position = plan.builds.index(build)
+    plan.builds[position] = replace(
+        build, kernels_for=(*build.kernels_for, job_id), submodules=build.submodules or submodules
+    )
+    return kernels_folder(job_id)
+
+
+def kernels_folder(job_id: str) -> str:
+    return f"kernels-{job_id}"
+
+
 def _serves(build: PlannedBuild, job: Job, plan: Plan, registry: str | None) -> bool:
     """One set of wheels serves the jobs that differ only in their architectures or in what they run."""
     request = job.request

@@ -15,7 +15,7 @@ from fa_ci.config.platforms import Platform, TritonPin
 from fa_ci.durations import Duration
 from fa_ci.errors import UsageError
 from fa_ci.records.problems import Problem
-from fa_ci.records.result import CHECK_STAGES, SETUP_STAGES, STAGES, StageName
+from fa_ci.records.result import CHECK_STAGES, SETUP_STAGES, STAGES, Omission, StageName
 from fa_ci.records.shards import Shard
 from fa_ci.records.targets import Target
 from fa_ci.request import MAX_JOBS, Request, Tier
@@ -38,6 +38,7 @@ class Job:
     peaks: Mapping[str, Peak]
     against: "Job | None" = None  # the other revision or Triton, with which its benchmarks take turns
     base: "Job | None" = None  # on which new failures are tried, if that is not the revision of `--changed`
+    omissions: tuple[Omission, ...] = ()  # that are known before it starts
     only: tuple[str, ...] | None = None  # the tests to run, in place of all
 
     def problems(self, *, on_gpu: bool) -> list[Problem]:

@@ -50,6 +50,7 @@ class PlannedJob:
     image: str | None = None  # the platform's base image
     container_options: str = ""  # where the workflow starts the job in that image, or in the one that was built
     sbatch: tuple[str, ...] = ()  # the options of its rule, for `fa-ci submit`
+    kernels_from: str | None = None  # the folder beside the plan in which a build leaves its compiled kernels
     options: dict[str, Any] = field(default_factory=dict)  # those of its request that have no field here
 
     @classmethod
@@ -84,6 +85,7 @@ class PlannedBuild:
     archs: tuple[str, ...] = ()  # of all the jobs that use its wheels
     engine: EngineChoice = engine_table.DEFAULT_FOR_IMAGES
     timeout_minutes: int = 360
+    kernels_for: tuple[str, ...] = ()  # the ids of the jobs whose kernels it also compiles
     image: str | None = None  # the platform's base image
 
 

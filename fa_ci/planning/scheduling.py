@@ -102,7 +102,12 @@ class Planner:
             source=Path() if is_checkout else None,
             engine=_engine(job, rule, has_a_build=build is not None),
             device=device,
+            changed=self.trigger.base_commit if is_checkout or (source.local and not source.ref) else None,
         )
+        kernels = None
+        if entry.row.compile_ahead and device == "gpu" and not self.for_slurm:
+            builder = self._rule(job, "build", pushes=engine_table.runs_images(request.engine))
+            kernels = builds.add_kernels(plan, job, build, builder, request.engine, ids[0], submodules=submodules)
         is_started_in_the_image = request.engine == engine_table.STARTED_BY_THE_WORKFLOW
         if is_started_in_the_image and job.platform.has_an_image_file:
             raise UsageError(f"a workflow cannot start {job.platform.image}. Give its rule `engine: apptainer`.")
@@ -119,6 +124,7 @@ class Planner:
                 submodules=submodules,
                 build=build.id if build else None,
                 prebuilt=bool(build and build.wheels_for),
+                kernels_from=kernels,
                 registry=(build and build.registry) or None,
                 autoscaled=rule.autoscaled,
                 image=job.platform.image,

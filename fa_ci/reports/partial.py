@@ -80,7 +80,9 @@ def notes(result: Result) -> Iterator[str]:
             what = "Some autotune configurations" if why == "configuration" else "The launches of some tests"
             archs = ", ".join(dict.fromkeys(each.where for each in cuts))
             yield f"{what} were not compiled for {archs}, because {because}{listed}."
-    yield from map(_of_an_exploration, joined_explorations(result.explorations))
+    yield from (
+        _of_an_exploration(each) for each in joined_explorations(result.explorations) if each != Exploration(each.kind)
+    )
 
 
 def joined_explorations(parts: Sequence[Exploration]) -> list[Exploration]:

@@ -29,7 +29,9 @@ class Guide:
     @cached_property
     def impact(self) -> Impact:
         trees = {file: definitions.parse(self._read(file)) for file in self._python_files}
-        impact = Impact(Uses({file: definitions.of_a_file(file, tree) if tree else None for file, tree in trees.items()}))
+        impact = Impact(
+            Uses({file: definitions.of_a_file(file, tree) if tree else None for file, tree in trees.items()})
+        )
         for file, before in self.changes.files.items() if self.changes else ():
             impact.add(file, before)
         return impact

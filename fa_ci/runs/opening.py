@@ -37,6 +37,7 @@ def blank_result(job: Job, placement: Placement | None) -> Result:
         shard=str(job.shard) if job.shard.count > 1 else "",
         repeat=request.command(),
         budget=job.budget or "",
+        omissions=list(job.omissions),
         settings_digest=job.settings_digest,
     )
 

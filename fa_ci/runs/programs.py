@@ -7,8 +7,6 @@ import shutil
 from collections.abc import Sequence
 
 from fa_ci.errors import UsageError
-from fa_ci.records.result import Finding
-from fa_ci.runs import suites
 
 
 def require(argv: Sequence[str]) -> None:
@@ -30,10 +28,3 @@ def python_of(program: str) -> str | None:
             shebang = re.match(rb"#!\s*(/\S*/python[\d.]*)\s", file.readline(1024))
         return os.fsdecode(shebang[1]) if shebang else None
     return None
-
-
-def again(argv: Sequence[str], tracker: suites.Tracker, finding: Finding) -> list[str]:
-    """Return the command that shows a finding again. It starts pytest as the user did, in the same Python."""
-    start = next((at for at, word in enumerate(argv) if os.path.basename(word) in ("pytest", "py.test")), None)
-    words = suites.again_for(tracker, finding, argv)
-    return words if start is None or words == list(argv) else [*argv[: start + 1], *words[1:]]

@@ -1,5 +1,6 @@
 """Runs one test suite to its end: a test that crashes or hangs costs that test, and the rest still run."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -210,16 +211,25 @@ def in_parallel(threads: int, jobs: Sequence[Callable[[], T]]) -> list[T]:
         pool.shutdown(wait=False, cancel_futures=True)  # after an error, closing the session ends what still runs
 
 
-def again(tracker: Tracker, test: str, whole: Sequence[str]) -> list[str]:
+def again(tracker: Tracker, whole: Sequence[str], test: str, varied: Sequence[str] = ()) -> list[str]:
     """Return the command that runs one test again. If pytest does not know it by name, that is the whole command."""
-    is_pytests = bool(test) and (test in tracker.live or test in tracker.left_out)
-    return ["pytest", test] if is_pytests and not LATER_CALL.search(test) else [*whole]
+    is_pytests = bool(test) and (test in tracker.live or test in tracker.left_out) and not LATER_CALL.search(test)
+    if not (is_pytests or varied):
+        return [*whole]
+    return [*_start_of_pytest(whole), LATER_CALL.sub("", test), *(f"{VARY_OPTION}={each}" for each in varied)]
 
 
-def again_for(tracker: Tracker, finding: Finding, whole: Sequence[str]) -> list[str]:
-    if finding.varied:
-        return ["pytest", LATER_CALL.sub("", finding.test), *(f"{VARY_OPTION}={each}" for each in finding.varied)]
-    return [*whole] if finding.kind == RECOMPILES.name else again(tracker, finding.test, whole)  # that takes many tests
+def again_for(tracker: Tracker, whole: Sequence[str], finding: Finding) -> list[str]:
+    takes_many_tests = finding.kind == RECOMPILES.name
+    return [*whole] if takes_many_tests else again(tracker, whole, finding.test, finding.varied)
+
+
+def _start_of_pytest(whole: Sequence[str]) -> list[str]:
+    """Start it as the command does, so that its variables and its Python are the same."""
+    start = re.match(r"(env )?((\w+=[\w.,:/-]* )*)(\S*python[\d.]* -m |\S*/)?pytest(?!\S)", as_typed(whole).strip())
+    if start is None:
+        return ["pytest"]
+    return ["env"] * bool(start[2] and not start[1]) + start[0].split()
 
 
 def unreported_call(tracker: Tracker) -> str | None:

@@ -280,9 +280,9 @@ def _run_suite(
     in_its_environment = f"{run.job.request.command('shell')} --"
     for case in cases:
         if case.status in BROKEN:
-            case.repeat = f"{in_its_environment} {shlex.join(suites.again(tracker, case.id, shell(command)))}"
+            case.repeat = f"{in_its_environment} {shlex.join(suites.again(tracker, shell(command), case.id))}"
     for finding in (each for each in collector.met if not each.repeat):
-        finding.repeat = f"{in_its_environment} {shlex.join(suites.again_for(tracker, finding, shell(command)))}"
+        finding.repeat = f"{in_its_environment} {shlex.join(suites.again_for(tracker, shell(command), finding))}"
     if tracker.lacks_its_report and not (outcome.code or any(case.blocks for case in cases)):
         return f"the command did not write {suite.junit}"
     return suites.problem(tracker, outcome)

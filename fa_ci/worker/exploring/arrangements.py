@@ -22,16 +22,16 @@ def as_given(values: Tensor, strides: tuple[int, ...]) -> Tensor:
 
 
 def _sliced(values: Tensor) -> Tensor:
-    if values.dim() == 1:
-        return _room(values, len(values), 2)[:, 0].copy_(values)
     *outer, width = values.shape
     return _room(values, *outer, 2 * width)[..., :width].copy_(values)
 
 
+def _column(values: Tensor) -> Tensor:
+    return _room(values, len(values), 2)[:, 0].copy_(values)
+
+
 def _transposed(first: int, second: int) -> Callable[[Tensor], Tensor]:
     def arrange(values: Tensor) -> Tensor:
-        if values.dim() < 2 + (first == 0):
-            return values.clone()
         return _room(values, *values.transpose(first, second).shape).transpose(first, second).copy_(values)
 
     return arrange
@@ -50,10 +50,11 @@ class Arrangement:
     words: str
     code: str  # that a test can use, for a tensor named x
     arrange: Callable[[Tensor], Tensor]
+    dims: range = range(2, 65)  # of the tensors that it is for
     repeats_a_row: bool = False  # then the result to compare with needs the same values
 
     def suits(self, values: Tensor) -> bool:
-        if values.dim() == 0 or values.numel() < 2:
+        if values.dim() not in self.dims or values.numel() < 2:
             return False
         if self.repeats_a_row:
             return values.is_floating_point() and len(values) > 1
@@ -63,13 +64,17 @@ class Arrangement:
 
 
 ALL = (
-    Arrangement(
-        "a slice of a wider tensor", "torch.stack([x, x], max(x.dim() - 1, 1)).select(max(x.dim() - 1, 1), 0)", _sliced
-    ),
+    Arrangement("a slice of a wider tensor", "torch.cat([x, x], -1)[..., : x.shape[-1]]", _sliced),
+    Arrangement("a column of a matrix", "torch.stack([x, x], 1)[:, 0]", _column, dims=range(1, 2)),
     Arrangement("stored transposed", "x.mT.contiguous().mT", _transposed(-2, -1)),
     Arrangement(
-        "stored with its first two axes swapped", "x.transpose(0, 1).contiguous().transpose(0, 1)", _transposed(0, 1)
+        "stored with its first two axes swapped",
+        "x.transpose(0, 1).contiguous().transpose(0, 1)",
+        _transposed(0, 1),
+        dims=range(3, 65),
     ),
-    Arrangement("expanded from its first row", "x[:1].expand_as(x)", _expanded, repeats_a_row=True),
-    Arrangement("at an unaligned start", "torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x)", _unaligned),
+    Arrangement("expanded from its first row", "x[:1].expand_as(x)", _expanded, range(1, 65), repeats_a_row=True),
+    Arrangement(
+        "at an unaligned start", "torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x)", _unaligned, range(1, 65)
+    ),
 )

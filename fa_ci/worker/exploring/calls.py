@@ -18,6 +18,7 @@ from fa_ci.records.ownership import FRAMEWORKS
 from fa_ci.worker.tracebacks.places import Place
 
 _A_HELPERS_NAME = re.compile(r"^_|(^|_)(forward|backward|fwd|bwd|impl|kernel|launch)(_|$)")
+_OF_TESTS = re.compile(r"(^|\.)(tests?|conftest)(\.|_|$)")
 _is_tracing = getattr(torch.compiler, "is_compiling", bool)
 
 
@@ -27,7 +28,8 @@ class Call:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    is_nested: bool  # the package has made it, and has chosen the layout of its inputs itself
+    # The package has made it, and has chosen the layout of its inputs itself. Or it goes to the tests' own code.
+    keeps_its_inputs: bool
 
     @property
     def code(self) -> Any:
@@ -42,7 +44,7 @@ class Call:
     def is_exported(self) -> bool:
         """Say whether users are meant to call it: a package's `__init__.py` has it, or the package is one file."""
         name, top = self.subject.__name__, self.subject.__module__.partition(".")[0]
-        if not hasattr(sys.modules.get(top), "__path__") or self.subject.__module__ in _test_modules:
+        if not hasattr(sys.modules.get(top), "__path__"):
             return not name.startswith("_")
         if _A_HELPERS_NAME.search(name):
             return False
@@ -50,9 +52,6 @@ class Call:
             return "._" not in self.subject.__module__
         packages = [each for key, each in _modules_of({top}) if hasattr(each, "__path__") and "._" not in key]
         return any(inspect.unwrap(vars(each).get(name, bool)) is inspect.unwrap(self.subject) for each in packages)
-
-
-_test_modules: set[str] = set()
 
 
 def _modules_of(packages: set[str]) -> list[tuple[str, Any]]:
@@ -74,33 +73,34 @@ def _defining_kernels() -> set[str]:
 
 
 class _Watcher:
-    """The package is whatever defines kernels. A file of tests is a part of it only if it has some of its own."""
+    """The package is whatever defines kernels, apart from the tests."""
 
     def __init__(self, test_module: Any, on_call: Callable[[Call], None]) -> None:
-        self._on_call = on_call
+        self._on_call, self._test_module = on_call, test_module.__name__
         self.depth = 0
         self._is_examining = False
-        with_kernels = _defining_kernels()
-        own = {name for name, each in vars(test_module).items() if _is_a_kernel_of(each, test_module)}
-        _test_modules.update([test_module.__name__] if own else [])
-        self._own = test_module.__name__ if own else None
-        is_a_test = re.compile(r"(^|\.)(tests?|conftest)(\.|_|$)").search
-        self.packages = {
-            name.partition(".")[0] for name in with_kernels - {test_module.__name__} if not is_a_test(name)
-        }
+        own = {name for name in _defining_kernels() - {self._test_module} if not _OF_TESTS.search(name)}
+        self.packages = {name.partition(".")[0] for name in own}
 
     def is_the_packages(self, subject: Any) -> bool:
         module = str(getattr(subject, "__module__", ""))
-        is_a_test = getattr(subject, "__name__", "").startswith(("test", "pytest_"))
-        return not is_a_test and (module == self._own or module.partition(".")[0] in self.packages)
+        return (
+            module.partition(".")[0] in self.packages and module != self._test_module and not _OF_TESTS.search(module)
+        )
+
+    def is_watched(self, subject: Any) -> bool:
+        is_torchs = str(getattr(subject, "__module__", "")).partition(".")[0] in FRAMEWORKS
+        return self.is_the_packages(subject) or (_is_an_autograd_function(subject) and not is_torchs)
 
     def call(self, subject: Any, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if _is_tracing() or self._is_examining or not self.is_the_packages(subject):
+        if _is_tracing() or self._is_examining or not self.is_watched(subject):
             return function(*args, **kwargs)
         if self.depth == 0 or _is_an_autograd_function(subject):
             self._is_examining = True
             try:
-                self._on_call(Call(subject, function, args, kwargs, is_nested=self.depth > 0))
+                self._on_call(
+                    Call(subject, function, args, kwargs, self.depth > 0 or not self.is_the_packages(subject))
+                )
             finally:
                 self._is_examining = False
         has_tensors = any(isinstance(each, torch.Tensor) for each in (*args, *kwargs.values()))
@@ -115,7 +115,7 @@ class _Watcher:
         if type(value).__name__ not in ("function", "method"):
             return None
         subject = value.__self__ if inspect.ismethod(value) else value
-        if not self.is_the_packages(subject) or (inspect.ismethod(value) and not _is_an_autograd_function(subject)):
+        if not self.is_watched(subject) or (inspect.ismethod(value) and not _is_an_autograd_function(subject)):
             return None
 
         @functools.wraps(value)
@@ -123,15 +123,6 @@ class _Watcher:
             return self.call(subject, value, args, kwargs)
 
         return watched
-
-
-def _is_a_kernel_of(value: Any, module: Any) -> bool:
-    runtime = sys.modules.get("triton.runtime")
-    if not runtime or not issubclass(type(value), runtime.KernelInterface):
-        return False
-    while hasattr(value, "fn"):
-        value = value.fn
-    return bool(value.__module__ == module.__name__)
 
 
 def _is_an_autograd_function(subject: Any) -> bool:

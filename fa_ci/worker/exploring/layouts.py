@@ -41,7 +41,7 @@ class OtherLayouts:
                 (name, tuple(min(size, 2) for size in each.shape), each.requires_grad) for name, each in inputs.items()
             ]
             modules = [each.extra_repr() for each in call.args if hasattr(each, "extra_repr")]
-            key = (call.subject, call.is_nested, *options, *shapes, *modules)
+            key = (call.subject, call.keeps_its_inputs, *options, *shapes, *modules)
             if key not in _examined and 0 < sum(each.numel() for each in inputs.values()) <= _MOST_ELEMENTS:
                 _examined.add(key)
                 _Examination(call, result).run()
@@ -68,7 +68,7 @@ class _Examination:
             for each in first.errors_of_backward
         ]
         gradients = [name for name in first.tensors if name.startswith(GRADIENT)]
-        inputs = [] if self._call.is_nested else [name for name in first.tensors if name not in gradients]
+        inputs = [] if self._call.keeps_its_inputs else [name for name in first.tensors if name not in gradients]
         plans = [(names, list(self._plan(names))) for names in (inputs, gradients)]
         waiting = [
             (len(each) == 1 < len(names), at, names, each) for names, plan in plans for at, each in enumerate(plan)
@@ -131,7 +131,7 @@ class _Examination:
                 return (
                     f"{name} is off by {distance:.0%} of its size"
                     if distance < math.inf
-                    else f"{name} has another shape, or NaN"
+                    else f"{name} has NaN or infinity, or another shape"
                 )
         return ""
 
@@ -141,7 +141,7 @@ class _Examination:
         variation = f"{' and '.join(names)} {'is' if len(names) == 1 else 'are'} {arrangement.words}"
         tensor = "grad" if names[0].startswith(GRADIENT) else names[0]
         effects = [wrong, *(f"{each.kernel} {findings.KINDS[each.kind].title} at {each.source}" for each in errors[:1])]
-        message = f"If {variation}, {' and '.join(filter(None, effects))}."
+        message = f"If {variation}, {', and '.join(filter(None, effects))}."
         own = reporting.finding(
             findings.LAYOUT_DEPENDENT,
             call.subject.__name__,
