@@ -10,12 +10,14 @@ BIN := $(VENV)/bin
 FA_CI := $(BIN)/fa-ci
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 OLD_TORCH := .cache/torch-2.1.2
+NEWEST := .cache/newest
+EMULATION_TESTS := $(addprefix tests/integration/test_,emulation.py sanitizer.py torch_compile.py exploring.py)
 TOOLS := .cache/tools
 FROM_CONDA_FORGE = $(or $(shell command -v micromamba || command -v conda),$(error This needs micromamba or conda)) \
 	create --quiet --yes --override-channels --channel conda-forge --prefix
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-integration test-all test-rocm test-cuda test-old-torch bench bench-emulation lint lint-workflows
+.PHONY: help run test test-integration test-all test-rocm test-cuda test-old-torch test-newest bench bench-emulation lint lint-workflows
 
 help: ## Show this list
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,6 +42,12 @@ test-cuda: $(VENV)/.installed ## The same for cuda12.8
 
 test-old-torch: $(VENV)/.installed $(OLD_TORCH)/.installed ## `make run` on Python 3.10 and torch 2.1.2; needs micromamba or conda
 	@FA_CI_PYTHON=$(abspath $(OLD_TORCH))/bin/python $(FA_CI) run --platform rocm6.0 --engine host --device emulate $(ARGS)
+
+test-newest: $(VENV)/.installed-dev ## Run the tests of emulation on the newest torch and Triton
+	$(PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/pip install --quiet --upgrade torch $(if $(FA_CI_TORCH_INDEX),--index-url $(FA_CI_TORCH_INDEX))
+	$(NEWEST)/bin/pip install --quiet --upgrade triton numpy pytest setuptools
+	FA_CI_TEST_PYTHON=$(abspath $(NEWEST))/bin/python $(PYTEST) $(EMULATION_TESTS) -m 'not slow' $(ARGS)
 
 bench: $(VENV)/.installed ## Time the bundled kernels beside PyTorch's, on this machine's GPU
 	@$(FA_CI) run --platform $(PLATFORM) --engine $(ENGINE) --device gpu --stage bench $(ARGS)

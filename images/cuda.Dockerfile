@@ -1,22 +1,3 @@
-# A CUDA image for fa-ci. torch stays the vendor's own.
-# `fa-ci build` supplies the arguments and `prefix/`: a Python environment, made in a container of the
-# same base image, that adds the pinned Triton and the test tools to the base image's packages.
-# The build needs no network, and keeps to what Docker's classic builder understands.
-ARG BASE_IMAGE
-FROM $BASE_IMAGE
-USER root
-
-ARG PYTHON=python
-ARG TRITON=pinned
-COPY remove-triton.sh /opt/fa-ci/
-RUN if [ "$TRITON" = pinned ]; then sh /opt/fa-ci/remove-triton.sh "$PYTHON"; fi
-
-# git and a C compiler, where the base image lacks them. The folder is empty otherwise.
-COPY debs/ /opt/fa-ci/debs/
-RUN set -- /opt/fa-ci/debs/*.deb && if [ -e "$1" ]; then DEBIAN_FRONTEND=noninteractive dpkg -i "$@"; fi
-
-ARG PREFIX
-COPY prefix/ $PREFIX/
 # NGC images constrain pip to their own Triton and numpy, which would undo the pin.
-ENV PATH=$PREFIX/env/bin:$PATH:/usr/local/cuda/bin \
+ENV PATH=$PATH:/usr/local/cuda/bin \
     PIP_CONSTRAINT=""

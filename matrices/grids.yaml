@@ -84,8 +84,8 @@ peaks:
   GB200: {tflops: 2500, gb_per_s: 8000}
   NVIDIA B300: {tflops: 2250, gb_per_s: 8000}
   GB300: {tflops: 2500, gb_per_s: 8000}
-  MI250: {tflops: 181, gb_per_s: 1638}      # of one die, which is what a program sees as a GPU
-  MI250X: {tflops: 191.5, gb_per_s: 1638}
+  MI250: {tflops: 181, gb_per_s: 1638, processors: 104}  # of one die, which is what a program sees as a GPU
+  MI250X: {tflops: 191.5, gb_per_s: 1638, processors: 110}
   MI350X: {tflops: 2300, gb_per_s: 8000}
   MI355X: {tflops: 2500, gb_per_s: 8000}
   MI210: {tflops: 181, gb_per_s: 1638}

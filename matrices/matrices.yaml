@@ -13,7 +13,7 @@ matrices:
       timeout_minutes: 720
 
   nightly:
-    - {platform: [rocm6.0, rocm6.1, rocm6.4, rocm7.2, cuda12.8, cuda13.0], tier: full, shards: 2, timeout_minutes: 360}
+    - {platform: [rocm6.0, rocm6.1, rocm6.4, rocm7.2, rocm10.0, cuda12.8, cuda13.0, cuda13.2], tier: full, shards: 2, timeout_minutes: 360}
     - repository: ROCm/flash-attention
       platform: rocm6.4
       triton: 3.3.0
@@ -30,9 +30,10 @@ matrices:
 
   # PyTorch's attention microbenchmark.
   microbenchmark:
-    - {platform: cuda12.8, arch: [sm_80, sm_90, sm_100], stages: bench, grids: pytorch, shards: 4, timeout_minutes: 500}
+    - {platform: cuda13.2, arch: [sm_80, sm_90, sm_100], stages: bench, grids: pytorch, shards: 4, timeout_minutes: 500}
     - repository: pytorch/pytorch  # the workflow's own commit, built once
-      platform: cuda12.8
+      platform: cuda13.2
+      triton: 3.9.0  # keep it at the checkout's .ci/docker/triton_version.txt, or FlexAttention's times are not PyTorch's
       package: pytorch-attention
       arch: [sm_80, sm_90, sm_100]
       stages: bench
@@ -42,4 +43,4 @@ matrices:
 
   # PyTorch with each combination of its attention build options.
   pytorch:
-    - {platform: [rocm7.2, cuda12.8], arch: [gfx942, sm_90], package: pytorch, stages: test, timeout_minutes: 900}
+    - {platform: [rocm7.2, cuda13.2], arch: [gfx942, sm_90], package: pytorch, stages: test, timeout_minutes: 900}

@@ -32,6 +32,7 @@ packages:
     env:
       FLASH_ATTENTION_USE_TRITON_AMD: TRUE
       FLASH_ATTENTION_AUTOTUNE: 0
+      BUILD_TARGET: rocm
       FLASH_ATTENTION_FORCE_BUILD: TRUE      # else a release wheel is fetched, by version and not by commit
       FLASH_ATTENTION_SKIP_CUDA_BUILD: TRUE  # the Triton back end has no extension, whatever torch is at hand
     compile: &forward-and-backward
@@ -52,7 +53,7 @@ packages:
 
   rocm-flash-attention-main:
     extends: rocm-flash-attention
-    description: ROCm/flash-attention's main and main_perf, which are laid out like flash-attn 2.8.3
+    description: ROCm/flash-attention's main_perf. For its main, drop the suite `kernels`, which lacks its fp8 functions
     source: {git: "https://github.com/ROCm/flash-attention", ref: main_perf}
     requires: [einops, matplotlib, ninja, packaging, pandas, psutil, tabulate, wheel]
     env:
@@ -60,7 +61,6 @@ packages:
       FLASH_ATTENTION_TRITON_AMD_AUTOTUNE: 0
     tests:
       api: pytest tests/test_flash_attn_triton_amd.py
-      kernels: null                          # in 2.8.3 that file imports fp8 functions which the package lacks
     benches:
       kernels:                               # the script sets these switches itself, and stops if it finds them
         run: >-
@@ -115,7 +115,7 @@ packages:
         parser: triton
 
   flash-attention-cute:
-    description: The CuTe DSL benchmark as PyTorch's B200 workflow ran it
+    description: The CuTe DSL benchmark as PyTorch's B200 workflow ran it. It imports the flash-attn of NGC's images
     # v2.8.3: this CuTe DSL suits only commits of mid 2025.
     source: {git: "https://github.com/Dao-AILab/flash-attention", ref: 060c9188beec3a8b62b33a3bfa6d5d2d44975fab, submodules: true}
     requires: [einops, nvidia-cutlass-dsl==4.1.0]
@@ -170,6 +170,10 @@ packages:
     source: {git: "https://github.com/pytorch/pytorch", ref: main, submodules: true}
     wheel: |
       if [ -n "$PYTORCH_ROCM_ARCH" ]; then python tools/amd_build/build_amd.py || exit; fi
+      cudnn=$(python -c 'import nvidia.cudnn as found; print(found.__path__[0])' 2>/dev/null) || true
+      if [ -n "$cudnn" ]; then  # PyTorch's images have no other, and its build would go on without one
+        export CUDNN_INCLUDE_DIR="$cudnn/include" CUDNN_LIBRARY="$(ls "$cudnn"/lib/libcudnn.so* | head -n 1)"
+      fi
       pip wheel --verbose --no-build-isolation --no-deps --wheel-dir "$FA_CI_WHEELS" .
     # In its checkout, `import torch` would find the source.
     install: pip install --no-deps --ignore-installed "$FA_CI_WHEELS"/*.whl && rm -rf torch torchgen functorch third_party .git
@@ -184,5 +188,8 @@ packages:
 
   pytorch-attention:
     extends: pytorch
-    description: PyTorch from source with all of its attention back ends, for the microbenchmark
-    flags: {USE_FLASH_ATTENTION: {values: [1]}, USE_MEM_EFF_ATTENTION: {values: [1]}}
+    description: PyTorch from source with all of its attention back ends for CUDA, for the microbenchmark
+    flags:
+      USE_FLASH_ATTENTION: {values: [1]}
+      USE_MEM_EFF_ATTENTION: {values: [1]}
+      USE_CUDNN: {values: [1], probe: env -u FA_CI_EMULATION python -m fa_ci.worker.torch_build cudnn}

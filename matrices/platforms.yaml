@@ -35,6 +35,12 @@ platforms:
     image: rocm/pytorch:rocm7.2.4_ubuntu24.04_py3.12_pytorch_release_2.10.0
     triton: {release: image, stand_in: 3.6.0}
 
+  rocm10.0:
+    extends: rocm7.2
+    description: ROCm 10.0 from Python wheels, torch 2.13
+    image: rocm/pytorch:rocm10.0_ubuntu26.04_py3.14_pytorch_release_2.13.0
+    triton: {release: image, stand_in: 3.7.1}
+
   cuda12.8:
     description: CUDA 12.8, torch 2.9
     vendor: cuda
@@ -49,6 +55,12 @@ platforms:
     archs: [sm_90, sm_80, sm_100, sm_120]
     image: pytorch/pytorch:2.10.0-cuda13.0-cudnn9-devel
     triton: 3.6.0
+
+  cuda13.2:
+    extends: cuda13.0
+    description: CUDA 13.2, torch 2.13
+    image: pytorch/pytorch:2.13.0-cuda13.2-cudnn9-devel
+    triton: 3.7.1
 
   ngc25.06:
     description: PyTorch's daily B200 benchmark

@@ -1,7 +1,7 @@
 # Which runner takes a job. The first match wins, and your own rules come before these.
 version: 1
 runners:
-  - {repository: ROCm/flash-attention, vendor: rocm, labels: [linux-mi300-gpu-1], engine: docker}
+  - {repository: ROCm/flash-attention, vendor: rocm, labels: [linux-mi300-gpu-1], engine: docker, autoscaled: true}
 
   - {repository: pytorch/pytorch-integration-testing, arch: sm_100, labels: [linux.dgx.b200.8], engine: docker}
 

@@ -53,8 +53,9 @@ def lines_run(folder: Path, results: Path) -> Iterator[tuple[str, str, int, str]
             for function in ast.walk(ast.parse(source)):
                 if file and isinstance(function, ast.FunctionDef) and function.name == name:
                     for node in ast.walk(function):
-                        is_plain = isinstance(node, ast.Assign | ast.AugAssign | ast.Expr)
-                        if is_plain and node.lineno not in unrun and not isinstance(node.value, ast.Constant):
+                        if not isinstance(node, ast.Assign | ast.AugAssign | ast.Expr):
+                            continue
+                        if node.lineno not in unrun and not isinstance(node.value, ast.Constant):
                             text = source.splitlines()[node.lineno - 1].partition("  #")[0]
                             yield kernel["kernel"], str(file.relative_to(folder)), node.lineno, text
 

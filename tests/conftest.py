@@ -50,7 +50,9 @@ def project(tmp_path):
 
 @pytest.fixture(scope="session")
 def torch_python(tmp_path_factory):
-    """A Python with torch and Triton 3.6, standing for a user's own."""
+    """A Python with torch and Triton 3.6, standing for a user's own. `make test-newest` names another."""
+    if named := os.environ.get("FA_CI_TEST_PYTHON"):
+        return Path(named)
     done = Project(tmp_path_factory.mktemp("python")).fa_ci("shell --platform rocm7.2 -- sh -c 'command -v python'")
     assert done.code == 0, done.output
     return Path(done.stdout.strip())

@@ -153,8 +153,12 @@ jobs:
         uses: actions/checkout@v7
         with:
           persist-credentials: false
-          fetch-depth: ${{ (matrix.job.ref || matrix.job.options.changed) && '0' || '1' }}
+          fetch-depth: ${{ (matrix.job.ref || matrix.job.needs_history) && '0' || '1' }}
           submodules: ${{ matrix.job.submodules && 'recursive' || 'false' }}
+      - &trust  # the job is root, the workspace is the runner's, and the checkout's own exemption ends with its step
+        name: Let git read the workspace
+        if: matrix.job.engine == 'job-container'
+        run: git config --global --add safe.directory '*'
       - &own-python
         if: runner.environment == 'github-hosted' && matrix.job.engine != 'job-container'
         uses: actions/setup-python@v7
@@ -273,6 +277,7 @@ jobs:
       - *get-git
       - *take-back
       - *checkout-package
+      - *trust
       - *own-python
       - *find-python
       - *uv
@@ -349,10 +354,9 @@ jobs:
         id: merge
         env:
           GITHUB_TOKEN: ${{ github.token }}
-          COMMENT: ${{ !contains(needs.*.result, 'cancelled') && '--comment' || '' }}  # a newer run is going to
         run: >-
           "$RUNNER_TEMP/tool/bin/fa-ci" report "$RUNNER_TEMP/jobs"
-          --plan="$RUNNER_TEMP/plan" --out="$RUNNER_TEMP/results" ${COMMENT:+"$COMMENT"}
+          --plan="$RUNNER_TEMP/plan" --out="$RUNNER_TEMP/results" --comment
       - if: ${{ !cancelled() && steps.merge.outcome != 'skipped' }}
         uses: actions/upload-artifact@v7
         with:

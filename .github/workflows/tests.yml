@@ -4,7 +4,6 @@ name: Kernel tests
 on:
   pull_request:
     branches: [main, main_perf]
-    types: [opened, synchronize, reopened, labeled, unlabeled]
   merge_group:
     branches: [main, main_perf]
   push:
@@ -20,17 +19,14 @@ on:
       triton: {description: Another Triton release or commit, type: string}
       tier: {description: quick or full, type: string}
 
-concurrency:  # a label that is not fa-ci's starts nothing, and cancels nothing
-  group: >-
-    ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}-${{
-    github.event.label && !startsWith(github.event.label.name, 'ciflow/') && github.run_id || '' }}
+concurrency:
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
 
 permissions: {}
 
 jobs:
   fa-ci:
-    if: ${{ !github.event.label || startsWith(github.event.label.name, 'ciflow/') }}
     uses: ./.github/workflows/pipeline.yml
     permissions:
       contents: read

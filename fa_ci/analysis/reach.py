@@ -29,7 +29,7 @@ def checked_against(record: Iterable[Reach], digests: Digests) -> list[Reach]:
     def is_current(each: Reach) -> bool:
         return all(digests(file) == then for file, then in each.files.items())
 
-    return [replace(each, is_complete=each.is_complete and is_current(each)) for each in record]
+    return [replace(each, is_current=each.is_current and is_current(each)) for each in record]
 
 
 def of_tests(
@@ -52,7 +52,7 @@ def of_tests(
             helpers=sorted({name for name, _, _ in functions} - kernels),
             files={file: digests(file) for file in sorted(files) if digests(file)},
             marks=sorted({mark for each in own for mark in each.marks}),
-            is_complete=test in cases and cases[test].status == "passed",
+            has_passed=test in cases and cases[test].status == "passed",
         )
         found.append(reach)
     return found

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
@@ -106,3 +106,12 @@ def _heads(text: str) -> tuple[int, int]:
 class Peak(Model):
     tflops: float = Field(gt=0)  # dense bf16
     gb_per_s: float = Field(gt=0)
+    processors: int | None = None  # tells apart two products that report one name
+
+
+def peak_of(peaks: Mapping[str, Peak], gpu: str, processors: int | None) -> Peak | None:
+    """Take the entry whose key is the longest in the GPU's name."""
+    named = [name for name in peaks if name in gpu]
+    return peaks.get(
+        max(named, key=lambda name: (bool(processors) and peaks[name].processors == processors, len(name)), default="")
+    )

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from pydantic import Field, FiniteFloat, model_validator
 
 from fa_ci.config import load, nodes
-from fa_ci.config.fields import Model, matching
+from fa_ci.config.fields import GitRef, Model, matching
 from fa_ci.records.findings import KINDS
-from fa_ci.records.result import Device, Evidence
+from fa_ci.records.result import Device, Evidence, Result
 from fa_ci.request import Tier
 
 MAX_BYTES = 16 << 20
@@ -70,15 +70,46 @@ class KnownFailure(Model):
         return f"{self.test}, while compiling" if self.stage == "compile" else str(self.test)
 
 
+class Base(Model):
+    """A revision at which a partial run was accepted. That run had no time to meet all the faults that it has."""
+
+    package: str
+    platform: str
+    triton: str
+    torch: str
+    revision: GitRef
+
+    @classmethod
+    def of(cls, result: Result, revision: str) -> "Base":
+        found = result.environment
+        triton = found.triton_commit or found.triton
+        return cls(
+            package=result.package,
+            platform=result.platform,
+            triton=str(triton),
+            torch=str(found.torch),
+            revision=revision,
+        )
+
+
 class _File(Model):
     version: int = 1
+    bases: tuple[Base, ...] = ()
     failures: tuple[KnownFailure, ...] = ()
 
 
 def read(file: Path | None) -> list[KnownFailure]:
     """Return the entries. A file that `fa-ci accept` has not written yet has none."""
+    return list(_read(file).failures)
+
+
+def read_bases(file: Path | None) -> list[Base]:
+    return list(_read(file).bases)
+
+
+def _read(file: Path | None) -> _File:
     if file is None or not file.exists():
-        return []
+        return _File()
     root = nodes.read(file, MAX_BYTES, expected="`version:` and `failures:`. `fa-ci accept` writes this file")
     load.check_version(root)
-    return list(load.validate(_File, root).failures)
+    return load.validate(_File, root)

@@ -110,6 +110,10 @@ class Platform(Model):
     def torch(self) -> str | None:
         return self.torch_version or self._in_image_name(r"(?<!nvidia/)pytorch[:_-](?:release_)?")  # NGC's is a date
 
+    @property
+    def python(self) -> str | None:
+        return self._in_image_name(r"(?:_py|^python:)")
+
     def _in_image_name(self, prefix: str) -> str | None:
         found = re.search(prefix + r"(\d+\.\d+(?:\.\d+)?)", self.image or "")
         return found[1] if found else None
@@ -127,5 +131,12 @@ class TargetSpec(Model):
     tensor_memory_columns: int = Field(default=0, ge=0)
     lacks: Many[Ability] = ()
     fp8_type: Literal["float8_e4m3fn", "float8_e4m3fnuz"] = "float8_e4m3fn"
+    is_integrated: bool = False
+    features: str = ""
+    l2_mib: int = 8
+    threads_per_processor: int = 2048
+    clock_mhz: int = 2000
+    memory_clock_mhz: int = 2000
+    memory_bus_bits: int = 4096
     first_triton: Annotated[str, AfterValidator(_release)] = "3.0.0"
     last_triton: Annotated[str, AfterValidator(_release)] | None = None

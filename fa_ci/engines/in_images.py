@@ -6,6 +6,7 @@ import io
 import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fa_ci.config.platforms import Platform
@@ -36,8 +37,10 @@ def variables(platform: Platform, gpus: Sequence[Gpu]) -> dict[str, str]:
     found = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
     if gpus:
         found |= platform.container.env
-    if gpus and (platform.vendor == "rocm" or platform.container.privileged):  # then it has every device node
-        found |= showing_only(gpus)
+    if gpus and platform.container.privileged:  # it has every device node, even those that fa-ci cannot see
+        found |= showing_only(gpus, by_uuid=True)
+    elif gpus and platform.vendor == "rocm":  # it has only their own render nodes, and counts among those
+        found |= showing_only([replace(gpu, index=position) for position, gpu in enumerate(gpus)])
     return found
 
 

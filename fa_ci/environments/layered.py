@@ -61,12 +61,14 @@ class Layered:
         return self.cache.root / "triton" / f"{name}-{self.found.abi}"
 
     def _with_torch(self, below: PyEnv) -> PyEnv:
+        release = requirements.require_torch_for(self.found.python)
+
         def build(folder: Path) -> None:
             env = self.installer.make_layer(below, folder)
-            arguments = ["install", *requirements.torch_arguments()]
-            self.installer.pip(env, arguments, f"install torch {requirements.TORCH_RELEASE}")
+            arguments = ["install", *requirements.torch_arguments(release)]
+            self.installer.pip(env, arguments, f"install torch {release}")
 
-        key = digest(below.key, requirements.torch_arguments())
+        key = digest(below.key, requirements.torch_arguments(release))
         return layer(below, self.cache.ensure("torch", key, build))
 
     def _build(self, below: PyEnv, folder: Path) -> None:

@@ -4,9 +4,11 @@ import os
 
 from packaging.version import Version
 
+from fa_ci.errors import InfrastructureError
 from fa_ci.records.survey import Survey
 
-TORCH_RELEASE = "2.13.0"  # installed only where there is no torch
+# Installed only where there is no torch, by the newest Python 3 that each has wheels for.
+TORCH_RELEASES = {14: "2.13.0", 15: "2.16.0"}
 # With the newest release that fa-ci installs of each. So a layer that is built later holds the same as a cached one.
 TOOLS = {
     "filelock": "4.7.0",
@@ -23,9 +25,18 @@ def tools(survey: Survey) -> list[str]:
     return ["pytest>=7", *(name if survey.find(name) else f"{name}<={newest}" for name, newest in TOOLS.items())]
 
 
-def torch_arguments() -> list[str]:
+def require_torch_for(python: str) -> str:
+    for newest, release in TORCH_RELEASES.items():
+        if _before(python, (3, newest + 1)):
+            return release
+    raise InfrastructureError(
+        f"fa-ci knows no torch with wheels for Python {python}. Install one, or use Python 3.10 to 3.{newest}."
+    )
+
+
+def torch_arguments(release: str) -> list[str]:
     index = torch_index()
-    return [f"torch=={TORCH_RELEASE}", *(["--index-url", index] if index else [])]
+    return [f"torch=={release}", *(["--index-url", index] if index else [])]
 
 
 def torch_index() -> str | None:
@@ -44,14 +55,6 @@ def limits(torch: str | None) -> list[str]:
 
 def limits_of(survey: Survey) -> list[str]:
     return limits(survey.torch.version if survey.torch else None)
-
-
-def newest_python(triton: str) -> tuple[int, int] | None:
-    """Return the newest Python that a Triton release has wheels for."""
-    return next((python for before, python in _NEWEST_PYTHON if _before(triton, before)), None)
-
-
-_NEWEST_PYTHON = (((3, 2), (3, 12)), ((3, 5), (3, 13)))
 
 
 def _before(version: str | None, release: tuple[int, int]) -> bool:

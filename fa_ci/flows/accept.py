@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fa_ci.analysis import accepting
 from fa_ci.config import known_failures
+from fa_ci.config.known_failures import Base
 from fa_ci.config.model import Config
 from fa_ci.errors import UsageError
 from fa_ci.records.result import SETUP_STAGES, Result
@@ -26,15 +27,32 @@ def accept(config: Config, folders: Sequence[Path], reason: str | None) -> list[
     }
     lines = []
     for path, changes in changes_by_file.items():
-        known_failures_file.write(path, changes)
+        bases = [each for result in results_by_file[path] if (each := _base_of(config, result))]
+        known_failures_file.write(path, changes, bases)
         for result in results_by_file[path]:
             lines += [f"Read {wording.title(result)}.", *_what_will_still_block(result)]
         lines.append(
             f"{len(changes.added):,} added, {len(changes.changed):,} changed, {len(changes.kept):,} kept, "
             f"{len(changes.removed):,} removed as passing."
         )
+        for revision in dict.fromkeys(each.revision[:12] for each in bases):
+            lines.append(
+                f"The run was partial, so a failure that {revision} has too will be excused when a later run meets it."
+            )
         lines.append(f"Wrote {path}. Check its reasons, and commit it.")
     return lines
+
+
+def _base_of(config: Config, result: Result) -> Base | None:
+    """Exploring under a budget, too, meets other faults from run to run."""
+    is_unfinished = any(each.why == "budget" for each in result.cuts) or any(
+        each.left or each.functions_left for each in result.explorations
+    )
+    if result.command != "run" or not is_unfinished or result.other_triton:
+        return None
+    release = (config.package(result.package).source.pypi or "").partition("==")[2]
+    revision = result.environment.package_commit or (None if result.environment.source_digest else release)
+    return Base.of(result, revision) if revision else None
 
 
 def _what_will_still_block(result: Result) -> list[str]:

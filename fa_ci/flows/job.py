@@ -8,14 +8,16 @@ from fa_ci.config.model import Config
 from fa_ci.errors import InfrastructureError
 from fa_ci.flows import build as build_flow
 from fa_ci.flows.run import execute
-from fa_ci.planning import job as jobs
 from fa_ci.planning import builds, plan_file
-from fa_ci.records.result import Omission
-from fa_ci.sources import changes
+from fa_ci.planning import job as jobs
 from fa_ci.planning.plan_file import Plan, PlannedBuild, PlannedJob
+from fa_ci.records.result import Omission
 from fa_ci.reports.progress import Progress
 from fa_ci.runs.recording import Recording
+from fa_ci.sources import changes
 from fa_ci.store import files, kernel_folders
+
+_SPARE_MINUTES = 10  # for what a runner does before and after fa-ci
 
 
 def build(config: Config, planned: PlannedBuild, out: Path, progress: Progress) -> str:
@@ -63,7 +65,7 @@ def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path |
                 f"the wheels of {planned.package} were not built. See the log of their build job."
             )
         request = replace(request, wheels=home / planned.build)
-    omissions = []
+    omissions, seconds = [], 60 * (planned.timeout_minutes - min(planned.timeout_minutes * 0.15, _SPARE_MINUTES))
     if planned.kernels_from and (home / planned.kernels_from / kernel_folders.NAME).is_dir():
         request = replace(request, kernels=home / planned.kernels_from)
     elif planned.kernels_from:
@@ -72,7 +74,9 @@ def run(config: Config, plan: Plan, planned: PlannedJob, home: Path, out: Path |
     if request.changed and not (source and changes.commit_of(source, request.changed)):
         omissions.append(Omission("base-unknown", {"base": request.changed[:12]}))
         request = replace(request, changed=None)
-    return execute(config, replace(jobs.resolve(config, request), omissions=tuple(omissions)), out, progress)
+    return execute(
+        config, replace(jobs.resolve(config, request), omissions=tuple(omissions), seconds=seconds), out, progress
+    )
 
 
 def is_empty_shard(recording: Recording) -> bool:

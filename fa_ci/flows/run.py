@@ -1,6 +1,6 @@
 """`fa-ci run`, the main job: a package through the stages, on one platform."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -8,10 +8,11 @@ from typing import NoReturn
 from fa_ci.analysis import triage
 from fa_ci.analysis.known import KnownFailures
 from fa_ci.config import known_failures
-from fa_ci.config.known_failures import KnownFailure
+from fa_ci.config.known_failures import Base, KnownFailure
 from fa_ci.config.model import Config
-from fa_ci.errors import FaCiError, InfrastructureError, PackageError, UsageError, describe
+from fa_ci.errors import InfrastructureError, PackageError, UsageError, describe
 from fa_ci.execution.log import Log
+from fa_ci.flows import bases
 from fa_ci.planning.job import Job
 from fa_ci.records.history import FILE as HISTORY
 from fa_ci.records.result import IN_TURNS, STAGES, Reach, Result
@@ -31,11 +32,12 @@ from fa_ci.store.cache import Cache
 
 def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> Recording:
     placement, obstacle = _try_to_place(config, job)
+    readiness.require_a_loadable_triton(job, placement.gpus if placement else ())
     cache = Cache()
     result = blank_result(job, placement)
     earlier = _read_earlier(job, result)
     folder = results_folder(out, cache, result)
-    recording = Recording(result, job.stages, folder, progress, redactor(job), job.package.timeouts)
+    recording = Recording(result, job.stages, folder, progress, redactor(job), job.package.timeouts, job.seconds)
     with recording.to_the_end(STAGES):
         if placement is None:
             recording.stage("image", partial(_raise, obstacle))
@@ -46,7 +48,7 @@ def execute(config: Config, job: Job, out: Path | None, progress: Progress) -> R
                 Pipeline(recording, _informed(run, earlier, config))
                 .set_up("image", _check_and_prepare)
                 .set_up("install", install.run)
-                .set_up("verify", partial(_verify, turn, earlier.reach))
+                .set_up("verify", partial(_verify, config, turn, earlier))
             )
             for name, stage in checking.stages(job, placement, turn):
                 steps = steps.check(name, stage)
@@ -80,6 +82,7 @@ class _Earlier:
     durations: dict[str, dict[str, float]]
     reach: list[Reach]
     known_failures: list[KnownFailure]
+    bases: list[Base]
 
 
 def _read_earlier(job: Job, result: Result) -> _Earlier:
@@ -98,6 +101,7 @@ def _read_earlier(job: Job, result: Result) -> _Earlier:
         durations=earlier_runs.durations(result, timed),
         reach=earlier_runs.reach(result, timed) or reach_cache.load(Cache(), result, job.package.source),
         known_failures=known_failures.read(job.package.known_failures),
+        bases=known_failures.read_bases(job.package.known_failures),
     )
 
 
@@ -111,7 +115,6 @@ def _informed(run: Run, earlier: _Earlier, config: Config) -> Run:
         durations=earlier.durations,
         known=KnownFailures(earlier.known_failures, run.result),
         set_up_against=partial(_set_up_against, config, job.against) if job.against else None,
-        install_base=_BaseInstaller(config) if _can_try_on_a_base(job) else None,
     )
 
 
@@ -120,7 +123,7 @@ def _check_and_prepare(run: Run) -> tuple[PreparedRun, str]:
     return image.run(run)
 
 
-def _verify(turn: readiness.Turn, reach: list[Reach], run: InstalledRun) -> tuple[VerifiedRun, str]:
+def _verify(config: Config, turn: readiness.Turn, earlier: _Earlier, run: InstalledRun) -> tuple[VerifiedRun, str]:
     """A GPU is taken only now, so that none idles through a build."""
     verified, summary = verify.run(turn.take(install.with_a_layer_of_its_own(run)))
     job, installed = run.job, run.installed
@@ -131,45 +134,15 @@ def _verify(turn: readiness.Turn, reach: list[Reach], run: InstalledRun) -> tupl
         budget=Budget(job.budget.seconds if job.budget else None),
         changes=installed.changes,
         leaves_out_the_rest=job.request.changed is not None and not job.package.replaces_torch,
-        earlier=reach,
+        earlier=earlier.reach,
     )
-    return replace(verified, guide=guide), summary
-
-
-def _can_try_on_a_base(job: Job) -> bool:
-    """Wheels can take hours to build."""
-    return bool(job.base or job.request.changed) and not job.request.strict and not job.package.wheel
-
-
-@dataclass
-class _BaseInstaller:
-    config: Config
-    _made: list[InstalledRun | None] = field(default_factory=list)
-
-    def __call__(self, run: InstalledRun) -> InstalledRun | None:
-        if not self._made:
-            job = run.job.base or run.job.at_revision(run.result.changed_since, "--changed")
-            try:
-                self._made.append(_install_beside(self.config, job, run))
-            except FaCiError as error:
-                run.result.leave_out("base-unusable", base=job.package.source, why=error)
-                self._made.append(None)
-        base = self._made[0]
-        return base and replace(base, log=run.log, placement=replace(base.placement, gpus=run.placement.gpus))
-
-
-def _install_beside(config: Config, job: Job, run: InstalledRun) -> InstalledRun:
-    """Install another revision or Triton, for the GPUs that `run` has taken."""
-    placement = replace(place(config, job), gpus=run.placement.gpus)
-    other = run.resources.enter_context(open_run(job, placement, blank_result(job, placement), run.progress))
-    prepared, _ = image.run(replace(other, log=run.log))
-    return install.with_a_layer_of_its_own(install.run(prepared)[0])
+    return replace(verified, guide=guide, base=bases.choose(config, verified, earlier.bases)), summary
 
 
 def _set_up_against(config: Config, job: Job, run: VerifiedRun) -> VerifiedRun:
     """Set up the other side of a comparison of speed."""
     try:
-        verified, _ = verify.run(_install_beside(config, job, run))
+        verified, _ = verify.run(bases.install_beside(config, job, run))
     except PackageError as error:
         raise InfrastructureError(f"the base, {job.package.source}, cannot be timed: {error}") from None
     found = verified.result.environment

@@ -9,8 +9,10 @@ from fa_ci.config.model import Config
 from fa_ci.config.platforms import TRITON_REPOSITORY
 from fa_ci.errors import UsageError
 from fa_ci.flows.run import execute
+from fa_ci.machine import gpus
 from fa_ci.planning.job import Job, resolve
 from fa_ci.reports.progress import Progress
+from fa_ci.runs import readiness
 from fa_ci.runs.recording import Recording
 
 
@@ -24,6 +26,7 @@ def upgrade(config: Config, new: Job, out: Path | None, progress: Progress) -> U
     current = resolve(config, replace(new.request, triton=None))
     if current.platform.triton == new.platform.triton:
         raise UsageError(f"{new.platform_name} is pinned to {new.platform.triton} already. Name another with --triton.")
+    readiness.require_a_loadable_triton(new, gpus.find(new.platform.vendor) if new.request.device != "emulate" else ())
     before = execute(config, current, out and out / "current", progress)
     if before.stopped_by:
         return Upgrade([before], None)

@@ -13,6 +13,7 @@ from fa_ci.sources import git
 
 WORKFLOWS = Path(".github/workflows")
 CALLER = "fa-ci.yml"
+_TEMPLATES = {CALLER: "caller.yml", "fa-ci-by-label.yml": "by-label.yml"}
 _PIPELINE = "pipeline.yml"
 _COPY = "fa-ci-pipeline.yml"
 _SCP = re.compile(r"([\w.-]+@[\w.-]+):(?!/)(.+)")
@@ -84,8 +85,10 @@ def files(origin: Origin, branch: str, config_file: Path | None) -> dict[Path, s
         "BRANCH": json.dumps(branch),
         "SETTINGS": "\n      ".join(f"{key}: {json.dumps(value)}" for key, value in settings.items()),
     }
-    template = (PACKAGE / "github/caller.yml").read_text(encoding="utf-8")
-    written = {WORKFLOWS / CALLER: re.sub(r"<(\w+)>", lambda match: values[match[1]], template)}
+    templates = {each: (PACKAGE / "github" / file).read_text(encoding="utf-8") for each, file in _TEMPLATES.items()}
+    written = {
+        WORKFLOWS / each: re.sub(r"<(\w+)>", lambda match: values[match[1]], text) for each, text in templates.items()
+    }
     if not name:
         written[WORKFLOWS / _COPY] = (bundled(str(WORKFLOWS)) / _PIPELINE).read_text(encoding="utf-8")
     return written

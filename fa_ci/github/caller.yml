@@ -3,7 +3,6 @@ name: fa-ci
 
 on:
   pull_request:
-    types: [opened, synchronize, reopened, labeled, unlabeled]
   merge_group:
   push:  # leaves the results that pull requests are compared with
     branches: [<BRANCH>]
@@ -16,17 +15,14 @@ on:
       triton: {description: Another Triton release or commit, type: string}
       tier: {description: quick or full, type: string}
 
-concurrency:  # a label that is not fa-ci's starts nothing, and cancels nothing
-  group: >-
-    ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}-${{
-    github.event.label && !startsWith(github.event.label.name, 'ciflow/') && github.run_id || '' }}
+concurrency:
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
 
 permissions: {}
 
 jobs:
   fa-ci:
-    if: ${{ !github.event.label || startsWith(github.event.label.name, 'ciflow/') }}
     uses: <USES>
     permissions:
       contents: read

@@ -27,6 +27,12 @@ def of(gpus: Sequence[Gpu], dev: Path = Path("/dev")) -> list[Path]:
     return [dev / "kfd", *(dev / "dri" / gpu.sysfs.parent.name for gpu in gpus if gpu.sysfs)]
 
 
+def for_a_container(configured: Sequence[str], gpus: Sequence[Gpu]) -> list[str]:
+    """In place of all render nodes, pass those of these GPUs. The engine can have others that fa-ci cannot see."""
+    own = [f"/dev/dri/{gpu.sysfs.parent.name}" for gpu in gpus if gpu.sysfs]
+    return [node for each in configured for node in (own if own and each.rstrip("/") == "/dev/dri" else [each])]
+
+
 def require(paths: Sequence[str]) -> None:
     if missing := [path for path in paths if not Path(path).exists()]:
         raise InfrastructureError(f"{' and '.join(missing)} missing. Load the GPU's driver: `modprobe amdgpu` for AMD.")

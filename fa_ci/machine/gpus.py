@@ -17,6 +17,7 @@ from fa_ci.records.targets import vendor_of
 KFD_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 DRM = Path("/sys/class/drm")
 PCI = Path("/sys/bus/pci/devices")
+POD_LISTING = Path("/etc/podinfo/gha-render-devices")
 DEADLINE_SECONDS = 30
 VISIBILITY = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 _PCI_VENDORS = {"0x10de": "cuda", "0x1002": "rocm"}
@@ -32,6 +33,8 @@ class Gpu:
     driver: str | None = None
     power_limit_watts: float | None = None
     sysfs: Path | None = None  # an AMD GPU's device folder
+    processors: int | None = None  # an AMD GPU's compute units
+    is_integrated: bool = False  # most of its memory is the host's
 
     @property
     def vendor(self) -> str:
@@ -53,11 +56,17 @@ def find(vendor: str) -> list[Gpu]:
         found += _visible(_slices(whole) if is_a_slice else whole, "CUDA_VISIBLE_DEVICES")
     if vendor in ("rocm", "native"):
         hip = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
-        left = _visible(amd(), "ROCR_VISIBLE_DEVICES")
+        left = _of_this_pod(_visible(amd(), "ROCR_VISIBLE_DEVICES"))
         # Slurm gives both variables the same numbers, although HIP's count among those that ROCr's leave.
         is_said_twice = "SLURM_JOB_ID" in os.environ and os.environ.get(hip) == os.environ.get("ROCR_VISIBLE_DEVICES")
         found += left if is_said_twice else _visible(left, hip)
     return found
+
+
+def _of_this_pod(gpus: list[Gpu]) -> list[Gpu]:
+    """On AMD's Kubernetes runners a job's container can have all GPUs of its node. A file lists the pod's share."""
+    own = re.findall(r"renderD\d+", POD_LISTING.read_text()) if POD_LISTING.is_file() else []
+    return [gpu for gpu in gpus if not own or (gpu.sysfs and gpu.sysfs.parent.name in own)]
 
 
 def _visible(gpus: list[Gpu], variable: str) -> list[Gpu]:
@@ -71,7 +80,7 @@ def _has_uuid(gpu: Gpu, name: str) -> bool:
     return name.startswith(("GPU-", "MIG-")) and (gpu.uuid or "").startswith(name)
 
 
-def showing_only(chosen: Sequence[Gpu]) -> dict[str, str]:
+def showing_only(chosen: Sequence[Gpu], *, by_uuid: bool = False) -> dict[str, str]:
     """Return the variables that leave a process these GPUs and no others."""
     if not chosen:
         return {}
@@ -79,7 +88,7 @@ def showing_only(chosen: Sequence[Gpu]) -> dict[str, str]:
         return {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid or str(gpu.index) for gpu in chosen)}
     among_those = ",".join(map(str, range(len(chosen))))
     hip = dict.fromkeys(("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"), among_those)
-    return {"ROCR_VISIBLE_DEVICES": ",".join(str(gpu.index) for gpu in chosen), **hip}
+    return {"ROCR_VISIBLE_DEVICES": ",".join(str((by_uuid and gpu.uuid) or gpu.index) for gpu in chosen), **hip}
 
 
 def memory(gpus: Sequence[Gpu]) -> dict[Gpu, tuple[int, int]]:
@@ -89,13 +98,17 @@ def memory(gpus: Sequence[Gpu]) -> dict[Gpu, tuple[int, int]]:
     found = {}
     for gpu in gpus:
         if gpu.sysfs:
-            used, total = (_read_number(gpu.sysfs / f"mem_info_vram_{name}") for name in ("used", "total"))
-            if used is not None and total:
+            pools = ("vram", "gtt") if gpu.is_integrated else ("vram",)
+            used, total = (
+                sum(_read_number(gpu.sysfs / f"mem_info_{pool}_{name}") or 0 for pool in pools)
+                for name in ("used", "total")
+            )
+            if total:
                 found[gpu] = int(total - used), int(total)
         else:
-            free, total = mebibytes.get(gpu.uuid or "", (None, None))
-            if free is not None and total:
-                found[gpu] = int(free) << 20, int(total) << 20
+            free, size = mebibytes.get(gpu.uuid or "", (None, None))
+            if free is not None and size:
+                found[gpu] = int(free) << 20, int(size) << 20
     return found
 
 
@@ -176,7 +189,14 @@ def amd(nodes: Path = KFD_NODES, drm: Path = DRM) -> list[Gpu]:
             device = drm / f"renderD{properties.get('drm_render_minor')}" / "device"
             microwatts = _read_number(next(device.glob("hwmon/hwmon*/power1_cap"), device))
             found.append(
-                Gpu(len(found), arch, uuid=uuid, power_limit_watts=microwatts and microwatts / 1e6, sysfs=device)
+                Gpu(
+                    len(found),
+                    arch,
+                    uuid=uuid,
+                    power_limit_watts=microwatts and microwatts / 1e6,
+                    sysfs=device,
+                    processors=properties.get("simd_count", 0) // (properties.get("simd_per_cu") or 1) or None,
+                )
             )
     return found
 

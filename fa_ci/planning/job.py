@@ -39,6 +39,7 @@ class Job:
     against: "Job | None" = None  # the other revision or Triton, with which its benchmarks take turns
     base: "Job | None" = None  # on which new failures are tried, if that is not the revision of `--changed`
     omissions: tuple[Omission, ...] = ()  # that are known before it starts
+    seconds: float | None = None  # after which it stops, so that it leaves a result before its runner stops it
     only: tuple[str, ...] | None = None  # the tests to run, in place of all
 
     def problems(self, *, on_gpu: bool) -> list[Problem]:

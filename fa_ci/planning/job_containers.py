@@ -23,6 +23,8 @@ def _to_reach_a_gpu(platform: Platform) -> list[str]:
     container = platform.container
     words = [f"--device={device}" for device in container.devices]
     words += [f"--group-add={group}" for group in container.groups if group.isdigit()]
+    if platform.vendor == "rocm":  # it says which of the node's GPUs are the job's, if the runner is a pod of AMD's
+        words.append("--volume=/etc/podinfo:/etc/podinfo:ro")
     if container.gpus:
         words.append(f"--gpus={container.gpus}")
     if container.ipc:

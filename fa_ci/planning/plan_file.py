@@ -50,6 +50,7 @@ class PlannedJob:
     image: str | None = None  # the platform's base image
     container_options: str = ""  # where the workflow starts the job in that image, or in the one that was built
     sbatch: tuple[str, ...] = ()  # the options of its rule, for `fa-ci submit`
+    needs_history: bool = False  # it may try its failures on an earlier commit
     kernels_from: str | None = None  # the folder beside the plan in which a build leaves its compiled kernels
     options: dict[str, Any] = field(default_factory=dict)  # those of its request that have no field here
 

@@ -124,6 +124,7 @@ class Planner:
                 submodules=submodules,
                 build=build.id if build else None,
                 prebuilt=bool(build and build.wheels_for),
+                needs_history=bool(request.changed or (job.budget and job.package.known_failures)),
                 kernels_from=kernels,
                 registry=(build and build.registry) or None,
                 autoscaled=rule.autoscaled,

@@ -341,7 +341,8 @@ class Reach:
     helpers: list[str]
     files: dict[str, str]  # that led to a launch, each with a digest of all but its kernels' bodies
     marks: list[str]  # digests of the branches and the specialisations
-    is_complete: bool  # they ran to their end, and their files have not changed since
+    has_passed: bool
+    is_current: bool = True  # it was seen on this platform, and its files have not changed since
 
 
 @dataclass

@@ -50,7 +50,7 @@ class Focus:
     def is_reached_by(self, test: str, recorded: Reach | None) -> bool:
         if recorded and self.is_touched_by(recorded.kernels, list(recorded.files)):
             return True
-        if recorded and recorded.is_complete and self.is_in_kernels_only:
+        if recorded and recorded.has_passed and recorded.is_current and self.is_in_kernels_only:
             return False
         return distance_in(self.distances, test) is not None
 

@@ -29,6 +29,13 @@ class Target:
     memory_gib: int = 64
     lacks: Sequence[Ability] = ()
     fp8_type: str = "float8_e4m3fn"
+    is_integrated: bool = False
+    features: str = ""
+    l2_mib: int = 8
+    threads_per_processor: int = 2048
+    clock_mhz: int = 2000
+    memory_clock_mhz: int = 2000
+    memory_bus_bits: int = 4096
 
     @classmethod
     def in_use(cls) -> Target | None:

@@ -5,6 +5,7 @@ import os
 EVENTS_VARIABLE = "FA_CI_EVENTS"  # the file to append to
 WORKER_VARIABLE = "FA_CI_WORKER"  # the folder that holds the worker's source
 EMULATION_VARIABLE = "FA_CI_EMULATION"  # a `records.targets.Emulation`
+VENDOR_VARIABLE = "FA_CI_VENDOR"  # for an emulated install: the vendor, and after a space its version
 GPU_VARIABLE = "FA_CI_GPU"  # a `records.targets.Target`, for a real GPU
 EMULATED_VARIABLE = "FA_CI_EMULATED"  # for packages: it is 1 while their kernels run on the CPU
 EXECUTOR_CACHE_VARIABLE = "FA_CI_EXECUTOR_CACHE"  # the folder for the executors' libraries and programs

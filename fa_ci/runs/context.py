@@ -34,8 +34,6 @@ class Run(Frame):
     durations: dict[str, dict[str, float]] = field(default_factory=dict)  # by suite and test
     # Sets up `job.against`, if the job has one, beside the run that it is given.
     set_up_against: "Callable[[VerifiedRun], VerifiedRun] | None" = None
-    # Installs the base of `--changed`, on which a failure can be tried. It gives None if that cannot be done.
-    install_base: "Callable[[InstalledRun], InstalledRun | None] | None" = None
     findings_on_base: list[Finding] = field(default_factory=list)
 
     @property
@@ -124,9 +122,18 @@ class InstalledRun(PreparedRun):
         )
 
 
+@dataclass(frozen=True)
+class OnTheBase:
+    """An earlier revision on which failures can be tried."""
+
+    install: Callable[[InstalledRun], InstalledRun | None]  # gives None if that cannot be done
+    is_of_the_change: bool  # else it was accepted long ago, and a test may have been mended since
+
+
 @dataclass(frozen=True, kw_only=True)
 class VerifiedRun(InstalledRun):
     """After the verify stage."""
 
     self_test: SelfTested  # the known-answer test of emulated kernels
     guide: Guide = field(default_factory=Guide)
+    base: OnTheBase | None = None

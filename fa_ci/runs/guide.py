@@ -49,7 +49,7 @@ class Guide:
 
     @cached_property
     def record(self) -> list[Reach]:
-        """Return what earlier runs saw. What has been seen of a file that has changed since is no longer complete."""
+        """Return what earlier runs saw. What has been seen of a file that has changed since is no longer current."""
         return reach.checked_against(self.earlier, self.digest_of)
 
     def selection(self, suite: str, command: str, ends_at: float | None, record: Sequence[Reach]) -> Selection | None:

@@ -1,7 +1,7 @@
 """Chooses the engine and the device for a job on this machine. What was asked for by name never falls back."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fa_ci import engine_table
 from fa_ci.config.model import Config
@@ -35,7 +35,10 @@ class Placement:
 
 def place(config: Config, job: Job) -> Placement:
     """Choose where the job runs. Its cache is the engine's `purpose.cache`, which need not be the usual one."""
-    here = tuple(gpus.find(job.platform.vendor))
+    here = tuple(
+        replace(gpu, is_integrated=gpu.arch in config.targets and config.target(gpu.arch).is_integrated)
+        for gpu in gpus.find(job.platform.vendor)
+    )
     targets = job.targets or tuple(config.target(gpu.arch) for gpu in here[:1] if gpu.arch in config.targets)
     device = _device(job, here, can_emulate=bool(targets))
     suited = tuple(gpu for gpu in here if gpu.arch in {target.arch for target in targets})

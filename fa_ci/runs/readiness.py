@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import TypeVar
 
+from fa_ci.environments import triton_needs
 from fa_ci.errors import InfrastructureError
 from fa_ci.execution.log import Log
 from fa_ci.machine import capacity, gpu_locks
@@ -17,6 +18,19 @@ from fa_ci.runs.context import Run
 from fa_ci.runs.placement import Placement
 
 R = TypeVar("R", bound=Run)
+
+
+def require_a_loadable_triton(job: Job, gpus: Sequence[Gpu] = ()) -> None:
+    """Emulation would pass on a release with which no kernel starts on the platform itself."""
+    platform, pin = job.platform, job.platform.triton
+    if pin.release and not pin.is_images_own:
+        triton_needs.require(
+            pin.release,
+            job.platform_name,
+            python=platform.python if platform.vendor != "cpu" else None,
+            rocm=platform.rocm_or_cuda if platform.vendor == "rocm" else None,
+            driver=next((gpu.driver for gpu in gpus if gpu.vendor == "cuda"), None),
+        )
 
 
 def check(run: Run) -> None:

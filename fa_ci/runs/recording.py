@@ -1,5 +1,6 @@
 """Keeps a result on disk while its stages run, so that no way of ending leaves a green or a missing one."""
 
+import math
 import os
 import re
 import tempfile
@@ -42,6 +43,7 @@ class Recording:
         progress: Progress,
         redact: Redactor,
         timeouts: Timeouts | None = None,
+        seconds: float | None = None,
     ) -> None:
         self.result, self.asked = result, asked
         self.folder = folder
@@ -52,6 +54,7 @@ class Recording:
         self.is_late = False  # a stage missed its deadline, and its commands can still be running
         self._timeouts = timeouts or Timeouts()
         self._start = time.monotonic()
+        self._ends_at = self._start + (seconds or math.inf)
         result.started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         result.verdict, result.reason = "error", "the run did not finish"
         result.package, result.repeat = redact(result.package), redact(result.repeat)
@@ -66,14 +69,16 @@ class Recording:
         self.folder.save(self._masked())
         log = Log(self.folder.log(name), self._redact, self._progress.echo)
         start = time.monotonic()
+        own_limit, left = getattr(self._timeouts, name), max(self._ends_at - start, 1)
         try:
-            with self._progress.stage(name), self._checkpoints(), deadlines.within(getattr(self._timeouts, name)):
+            with self._progress.stage(name), self._checkpoints(), deadlines.within(min(own_limit, left)):
                 made, stage.reason = work(log)
                 stage.status = "passed"
         except Skip as skip:
             stage.reason, stage.status = str(skip), "skipped"
         except Late as late:
-            stage.reason, self.is_late = f"{late}. Look for what hangs, or raise `timeouts.{name}`", True
+            advice = f"raise `timeouts.{name}`" if own_limit <= left else "set a `budget`, or raise `timeout_minutes`"
+            stage.reason, self.is_late = f"{late}. Look for what hangs, or {advice}", True
             if name == "image":
                 self.stopped_by = InfrastructureError(stage.reason)
             else:

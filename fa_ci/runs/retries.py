@@ -74,13 +74,18 @@ class Retries:
     def _try_on_the_base(self, names: list[str]) -> dict[str, Case]:
         """A partial run can be the first to meet an old fault, so no baseline need have it."""
         run, suite = self.run, self.tracker.suite
-        if run.install_base is None or (suite == SUITE and run.job.package.api):
+        if run.base is None or (suite == SUITE and run.job.package.api):
             return {}
+        if not run.base.is_of_the_change:
+            have_passed = {
+                test for each in run.guide.earlier if each.has_passed and each.suite == suite for test in each.seconds
+            }
+            names = [name for name in names if name not in have_passed]
         run.excuse(self.collector.met)
         findings = [each for each in self.collector.met if each.blocks and each not in self._findings_tried]
         self._findings_tried += findings
         sightings = [each for finding in findings for each in self.collector.worst_of(finding) if each.test]
-        base = run.install_base(run) if names or sightings else None
+        base = run.base.install(run) if names or sightings else None
         if base is None:
             return {}
         run.log.line(f"Trying {len(names)} failed tests and {len(findings)} findings on the base")

@@ -34,21 +34,33 @@ def require() -> None:
 
 
 def submit(options: Sequence[str], script: str) -> str:
-    """Return the job's id. Only a cluster of a federation would add its name, after a semicolon."""
-    return _call(["sbatch", "--parsable", *options], script).strip().partition(";")[0]
+    """Return the job's id. After `--clusters`, a semicolon and the cluster's name follow it."""
+    return _call(["sbatch", "--parsable", *options], script).strip()
 
 
 def states(ids: Collection[str]) -> dict[str, State]:
-    # Asked for by id, `squeue` fails once Slurm has forgotten the job.
-    listed = _call(["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r"])
-    rows = (line.split("|", 2) for line in listed.splitlines())
-    known = {row[0]: State(row[1], "" if row[2] == "None" else row[2]) for row in rows if len(row) == 3}
-    return {each: known.get(each, State(FORGOTTEN)) for each in ids}
+    found: dict[str, State] = {}
+    for options, by_number in _by_cluster(ids).items():
+        # Asked for by id, `squeue` fails once Slurm has forgotten the job.
+        asked = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r"]
+        rows = (line.split("|", 2) for line in _call(["squeue", *options, *asked]).splitlines())
+        known = {row[0]: State(row[1], "" if row[2] == "None" else row[2]) for row in rows if len(row) == 3}
+        found |= {each: known.get(number, State(FORGOTTEN)) for number, each in by_number.items()}
+    return found
 
 
 def cancel(ids: Collection[str]) -> None:
-    if ids:
-        _call(["scancel", *ids])
+    for options, by_number in _by_cluster(ids).items():
+        _call(["scancel", *options, *by_number])
+
+
+def _by_cluster(ids: Collection[str]) -> dict[tuple[str, ...], dict[str, str]]:
+    """Return the ids by their numbers, for each cluster's options."""
+    found: dict[tuple[str, ...], dict[str, str]] = {}
+    for each in ids:
+        number, _, cluster = each.partition(";")
+        found.setdefault((f"--clusters={cluster}",) if cluster else (), {})[number] = each
+    return found
 
 
 def _call(argv: Sequence[str], script: str = "") -> str:

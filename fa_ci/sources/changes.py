@@ -30,6 +30,11 @@ def uncommitted(tree: Tree) -> Changes | None:
     return _against(tree, tree.commit, looks_outside=False) if tree.commit and tree.edited else None
 
 
+def has_edited(folder: Path, base: str, file: Path) -> bool:
+    """Say whether a file that the base has is now different."""
+    return bool(git.ask(folder, "diff", "--name-only", "--diff-filter=M", base, "--", f":(literal){file.resolve()}"))
+
+
 def commit_of(folder: Path, ref: str) -> str | None:
     return git.ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
 

@@ -10,6 +10,7 @@ from fa_ci.errors import InfrastructureError, PackageError, UsageError
 from fa_ci.machine import capacity
 from fa_ci.planning.job import Job
 from fa_ci.records.targets import vendor_of
+from fa_ci.records.variables import VENDOR_VARIABLE
 from fa_ci.runs.context import PreparedRun
 from fa_ci.sources.packages import Tree
 from fa_ci.store import result_folder
@@ -44,6 +45,14 @@ def arch_lists(run: PreparedRun) -> dict[str, str]:
     return {name: value for name, value in lists.items() if value and name not in run.variables}
 
 
+def vendor(run: PreparedRun) -> dict[str, str]:
+    """Return the variables by which a build sees the platform's vendor in a torch that was not built for it."""
+    emulation = run.placement.emulation()
+    if not (emulation and emulation.target) or run.platform_env.survey.torch_vendor == emulation.target.vendor:
+        return {}
+    return {VENDOR_VARIABLE: f"{emulation.target.vendor} {emulation.vendor_version or ''}"}
+
+
 def variables(run: PreparedRun) -> dict[str, str]:
     jobs = capacity.jobs(in_bytes(run.job.package.job_memory), run.placement.engine.memory_limit())
     return arch_lists(run) | {"MAX_JOBS": run.variables.get("MAX_JOBS") or os.environ.get("MAX_JOBS") or str(jobs)}
@@ -51,7 +60,7 @@ def variables(run: PreparedRun) -> dict[str, str]:
 
 def settings(run: PreparedRun) -> object:
     """Return all that a build depends on, besides its source, its command and its environment."""
-    return run.job.platform.env, run.job.package.env, run.job.flags, arch_lists(run)
+    return run.job.platform.env, run.job.package.env, run.job.flags, arch_lists(run), vendor(run)
 
 
 def wheel_command(job: Job) -> str:

@@ -91,7 +91,7 @@ def _program(run: VerifiedRun, suite: str, text: str, targets: Sequence[Target])
     guide, result = run.guide, run.result
     selection = guide.selection(suite, text, guide.budget.stage_ends_at, result.reach or guide.record)
     orders = SuiteOrders("", TEST_SECONDS, known=run.known.names, only=run.job.only)
-    orders = replace(orders, selection=selection and replace(selection, has_a_base=bool(run.install_base)))
+    orders = replace(orders, selection=selection and replace(selection, has_a_base=bool(run.base)))
     if suite:
         orders = replace(orders, ignored=list(run.job.package.tests[suite].ignore))
     focus = guide.focus if guide.focus and guide.focus.leaves_out_the_rest and guide.focus.is_in_kernels_only else None
@@ -114,9 +114,7 @@ def _try_on_the_base(
     faults += [each for each in result.incomplete if each.blocks]
     findings = [each for each in compilation.findings if each.blocks]
     is_red_anyway = any(stage.status == "failed" for stage in result.stages)
-    base = (
-        run.install_base(run) if run.install_base and programs and (faults or findings) and not is_red_anyway else None
-    )
+    base = run.base.install(run) if run.base and programs and (faults or findings) and not is_red_anyway else None
     if base is None:
         return
     tests = [each.what if isinstance(each, Incomplete) else each.test for each in (*faults, *findings)]

@@ -15,6 +15,7 @@ from fa_ci.errors import PackageError
 from fa_ci.execution import failures
 from fa_ci.execution.commands import Outcome, shell
 from fa_ci.planning.job import Job
+from fa_ci.records.variables import WORKER_VARIABLE
 from fa_ci.runs.context import Installed, InstalledRun, PreparedRun
 from fa_ci.runs.placement import Placement
 from fa_ci.sources import changes, packages, trees
@@ -186,6 +187,8 @@ def _build(
         env = installer.make_layer(parent, folder)
         # torch and Triton are left free: if the command replaces one, verify is to say so.
         variables["PIP_CONSTRAINT"] = installer.constrain(requirements.limits_of(run.platform_env.survey))
+        if vendor := building.vendor(run):
+            variables |= vendor | {WORKER_VARIABLE: str(run.worker)}
         outcome = installer.run(env, shell(command), cwd=source, **variables)
     if outcome.code:
         raise failures.explain(f"{verb} the package", outcome, PackageError)

@@ -170,7 +170,7 @@ def _orders(run: VerifiedRun, name: str, command: str, ends_at: float | None) ->
         known=run.known.names,
         retries=True,
         ignored=list(suite.ignore),
-        selection=selection and replace(selection, has_a_base=bool(run.install_base)),
+        selection=selection and replace(selection, has_a_base=bool(run.base)),
         exploring="too" if package.explore and package.sanitize and is_emulated else "no",
     )
 

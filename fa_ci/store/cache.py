@@ -17,7 +17,7 @@ import platformdirs
 from filelock import FileLock
 
 from fa_ci.errors import InfrastructureError
-from fa_ci.store import clean_up_process, leases, manifests
+from fa_ci.store import clean_up_process, leases, manifests, other_machines
 from fa_ci.store.leases import Stamp
 
 CACHE_VARIABLE = "FA_CI_CACHE"
@@ -73,8 +73,10 @@ class Cache:
         self.hold(kind, key)
         return self.folder(kind, key)
 
-    def lock(self, kind: str, key: str) -> FileLock:
-        return FileLock(lock_file(self.hold(kind, key)))
+    @contextmanager
+    def lock(self, kind: str, key: str) -> Iterator[None]:
+        with FileLock(lock_file(self.hold(kind, key))), other_machines.locked(Stamp(self.root, kind, key).file):
+            yield
 
     def has(self, kind: str, key: str) -> bool:
         """An environment holds its own path, so one in a cache that was moved does not count."""

@@ -55,4 +55,4 @@ def reach(result: Result, earlier: Sequence[Result]) -> list[Reach]:
     if source := triage.counterpart(result, earlier):
         return source.reach
     other = next((run for run in earlier if run.package == result.package and run.reach), None)
-    return [replace(each, is_complete=False) for each in other.reach] if other else []
+    return [replace(each, has_passed=False, is_current=False) for each in other.reach] if other else []

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from fa_ci.analysis.accepting import Changes
 from fa_ci.config import known_failures, nodes
-from fa_ci.config.known_failures import KnownFailure
+from fa_ci.config.known_failures import Base, KnownFailure
 from fa_ci.store import files, yaml_comments
 
 _NEW_FILE = """\
@@ -20,7 +21,7 @@ version: 1
 """
 
 
-def write(path: Path, changes: Changes) -> None:
+def write(path: Path, changes: Changes, bases: Sequence[Base] = ()) -> None:
     text = nodes.read_text(path, known_failures.MAX_BYTES) if path.exists() else ""
     text, comments = yaml_comments.take_out(text, "failures")
     editor = YAML()
@@ -28,12 +29,27 @@ def write(path: Path, changes: Changes) -> None:
     editor.indent(sequence=4, offset=2)
     document = editor.load(text) or editor.load(f"{text}\n{_NEW_FILE}".lstrip())
     document["failures"] = _edited(document.get("failures") or CommentedSeq(), changes)
+    for base in bases:
+        _note(document, base)
     edited = io.StringIO()
     editor.dump(document, edited)
     path.parent.mkdir(parents=True, exist_ok=True)
     files.write(
         path.resolve(), yaml_comments.put_back(edited.getvalue(), "failures", comments.without(changes.removed))
     )
+
+
+def _note(document: Any, base: Base) -> None:
+    """A package has one base on each platform."""
+    if not document.get("bases"):
+        document.pop("bases", None)
+        document.insert(list(document).index("failures"), "bases", CommentedSeq())
+    fields = base.model_dump()
+    old = [each for each in document["bases"] if (each["package"], each["platform"]) == (base.package, base.platform)]
+    if old:
+        old[0].update(fields)
+    else:
+        document["bases"].append(fields)
 
 
 def _edited(items: Any, changes: Changes) -> CommentedSeq:

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from fa_ci.store import other_machines
+
 FOLDER = ".stamps"
 
 _held: dict[Path, int] = {}
@@ -32,6 +34,8 @@ class Stamp:
 
     def hold(self) -> None:
         """Take a lease until `release`, or the end of this process."""
+        if self.file not in _held:
+            other_machines.announce(self.file)
         while self.file not in _held:
             descriptor = os.open(self.file, os.O_RDWR | os.O_CREAT, 0o666)
             fcntl.flock(descriptor, fcntl.LOCK_SH)
@@ -52,7 +56,7 @@ class Stamp:
             return True
         finally:
             fcntl.flock(descriptor, fcntl.LOCK_SH)
-        return False
+        return other_machines.is_held_elsewhere(self.file)
 
     @contextmanager
     def alone(self) -> Iterator[bool]:
@@ -62,7 +66,7 @@ class Stamp:
             with suppress(BlockingIOError, FileNotFoundError, PermissionError):
                 descriptor = os.open(self.file, os.O_RDWR)
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                is_free = os.fstat(descriptor).st_nlink > 0
+                is_free = os.fstat(descriptor).st_nlink > 0 and not other_machines.is_held_elsewhere(self.file)
             yield is_free
         finally:
             if descriptor is not None:

@@ -12,9 +12,9 @@ from fa_ci.records.messages import emit
 from fa_ci.records.problems import TABLES_VARIABLE
 from fa_ci.records.suites import PYTEST_PLUGIN
 from fa_ci.records.targets import Emulation
-from fa_ci.records.variables import GPU_LOGS_VARIABLE, HIDDEN_VARIABLE, SUITE_VARIABLE
+from fa_ci.records.variables import AT_THE_START, GPU_LOGS_VARIABLE, HIDDEN_VARIABLE, SUITE_VARIABLE, VENDOR_VARIABLE
 from fa_ci.worker import endings
-from fa_ci.worker.startup import checkouts, children, escapes, large_imports
+from fa_ci.worker.startup import checkouts, children, escapes, large_imports, vendor
 from fa_ci.worker.startup.hooks import after_import
 
 _IMPORT = builtins.__import__
@@ -78,6 +78,8 @@ if current := Emulation.current():
     start(current)
 elif os.environ.get(SUITE_VARIABLE):
     after_import("triton", lambda _: importlib.import_module("fa_ci.worker.launches.on_a_gpu").install())
+if os.environ.get(VENDOR_VARIABLE):
+    after_import("torch", lambda torch: vendor.show(torch, *AT_THE_START[VENDOR_VARIABLE].partition(" ")[::2]))
 if os.environ.get(GPU_LOGS_VARIABLE):
     after_import("triton", lambda _: importlib.import_module("fa_ci.worker.sanitizer.on_a_gpu").install())
 if os.environ.get(TABLES_VARIABLE):

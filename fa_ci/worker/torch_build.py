@@ -1,6 +1,6 @@
 """Prints 1 if this torch was built with an attention back end, or else 0.
 
-    python -m fa_ci.worker.torch_build flash|efficient
+    python -m fa_ci.worker.torch_build flash|efficient|cudnn
 
 On a GPU the back end is forced, and either refuses or has to be right. Math attention always has to be right.
 """
@@ -45,6 +45,8 @@ def is_compiled_in(name: str) -> bool:
 
 def has(name: str) -> bool:
     attend(SDPBackend.MATH, "cpu")
+    if name == "cudnn":  # which cases its attention takes depends on the GPU
+        return torch.backends.cudnn.is_available()
     if not torch.cuda.is_available():
         print("No GPU is here, so the library was asked and the back end was not forced.")
         return is_compiled_in(name)

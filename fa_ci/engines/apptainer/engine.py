@@ -78,6 +78,8 @@ class ApptainerEngine(Engine):
         readable = {str(worker): worker}
         variables = in_images.variables(self.purpose.platform, gpus) | showing_only(gpus)
         variables["PIP_CONSTRAINT"] = ""  # NGC images constrain pip to their own Triton, which would undo the pin
+        if gpus and gpus[0].vendor == "cuda":  # NGC's linker names a driver that only its entry point would provide
+            variables["TRITON_LIBCUDA_PATH"] = "/.singularity.d/libs"
         if downloads:
             settings = pip_settings.for_container(requirements.torch_index())
             readable |= settings.mounts

@@ -101,7 +101,7 @@ class Images:
         requires = moving_targets.resolve(self._platform.requires, self._cache, log)
         folder = bundled("images")
         recipe = trees.fingerprint(folder, trees.source_files(folder))
-        tools = (requirements.TOOLS, requirements.TORCH_RELEASE, _without_credentials(requirements.torch_index()))
+        tools = (requirements.TOOLS, requirements.TORCH_RELEASES, _without_credentials(requirements.torch_index()))
         platform = self._platform
         return digest(LAYOUT, base_id, recipe, tools, platform.vendor, platform.triton.release, commit, requires)
 
@@ -122,6 +122,8 @@ class Images:
         with self._cache.scratch() as scratch:
             context = scratch / "context"
             shutil.copytree(bundled("images"), context)
+            parts = [(context / f"{name}.Dockerfile").read_text() for name in ("shared", self._platform.vendor)]
+            (context / "Dockerfile").write_text("\n".join(parts))
             for name in ("prefix", "debs"):
                 (context / name).mkdir()
             prefix, pin = PREFIXES / tag.partition(":")[2], in_images.pin_of(self._platform)
@@ -130,7 +132,7 @@ class Images:
             triton = "image" if self._platform.triton.is_images_own else "pinned"
             build = Build(
                 context=context,
-                dockerfile=f"{self._platform.vendor}.Dockerfile",
+                dockerfile="Dockerfile",
                 tag=tag,
                 arguments={"BASE_IMAGE": base_id, "PYTHON": python, "PREFIX": str(prefix), "TRITON": triton},
                 labels={LABEL: "image", "fa-ci.base": self._base, COMMIT_LABEL: commit or "", PIN_LABEL: pin},
@@ -172,9 +174,8 @@ class Images:
             )
             triton = wheel.path
         if found.torch is None:
-            installer.pip(
-                env, ["install", *requirements.torch_arguments()], "install torch, which the base image lacks"
-            )
+            arguments = requirements.torch_arguments(requirements.require_torch_for(found.python))
+            installer.pip(env, ["install", *arguments], "install torch, which the base image lacks")
         survey = installer.inspect(env)
         torch = survey.torch
         assert torch

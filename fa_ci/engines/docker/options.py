@@ -8,6 +8,7 @@ from docker.types import DeviceRequest, Ulimit
 from fa_ci.config.fields import in_bytes
 from fa_ci.config.platforms import Platform
 from fa_ci.engines.in_images import group_ids
+from fa_ci.machine import devices
 from fa_ci.machine.gpus import Gpu
 
 
@@ -23,9 +24,10 @@ def host_options(platform: Platform, gpus: Sequence[Gpu]) -> dict[str, Any]:
         options["device_requests"] = [DeviceRequest(device_ids=[gpu.uuid for gpu in gpus], capabilities=[["gpu"]])]
     if container.ipc == "host":
         options["shm_size"] = None  # Docker ignores it beside the host's IPC, and Podman refuses it
+    nodes = devices.for_a_container(container.devices, gpus)
     return options | {
-        "devices": [f"{device}:{device}:rwm" for device in container.devices],
-        "group_add": group_ids(container.devices, container.groups),
+        "devices": [f"{device}:{device}:rwm" for device in nodes],
+        "group_add": group_ids(nodes, container.groups),
         "ipc_mode": container.ipc,
         "ulimits": [Ulimit(name=name, soft=value, hard=value) for name, value in container.ulimits.items()],
         "security_opt": list(container.security_opt),

@@ -8,10 +8,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from fa_ci.engines.base import Engine, Purpose
-from fa_ci.environments import requirements, triton_wheels
+from fa_ci.environments import triton_needs, triton_wheels
 from fa_ci.environments.layered import Layered
 from fa_ci.environments.layers import Installer
 from fa_ci.environments.python_env import PlatformEnv
+from fa_ci.environments.triton_needs import Release
 from fa_ci.errors import InfrastructureError, UsageError
 from fa_ci.execution.commands import Session
 from fa_ci.execution.host_session import HostSession
@@ -72,24 +73,29 @@ class HostEngine(Engine):
                 commit=None if self._release else triton_wheels.resolve(pin, self._cache, log),
                 python_path=self._python_path,
             )
-            is_a_stand_in = pin.stand_in and self._release == pin.stand_in != pin.release
+            is_a_stand_in = pin.stand_in and self._release != pin.release
             return layered.ensure(stands_in_for=str(pin) if is_a_stand_in else None)
 
     def _find_python(self, installer: Installer) -> Survey:
         """Return the first Python that suits the pin and has a suitable torch, or else the first that suits the pin."""
-        newest = requirements.newest_python(self._release) if self._release else None
-        usable = []
-        for python in self._candidates(newest):
+        pythons = triton_needs.of(self._release).pythons if self._release else None
+        usable, others = [], []
+        for python in self._candidates(pythons):
             survey = installer.survey(python, {"PYTHONPATH": self._python_path})
-            if survey and (newest is None or tuple(map(int, survey.python.split(".")[:2])) <= newest):
+            if survey and self._release and not triton_needs.has_wheels(self._release, survey.python):
+                others.append(survey)
+            elif survey:
                 if survey.torch and self.purpose.gpu_vendor in (None, survey.torch_vendor):
                     return survey
                 usable.append(survey)
-        where = f"{self._python} is not" if self._python else "no Python on PATH is"
+        if not usable and others and self._stand_in_for(others[0].python):
+            usable = others[:1]
         if not usable:
-            versions = (
-                f"3.10 to {newest[0]}.{newest[1]}, as Triton {self._release} needs" if newest else "3.10 or later"
-            )
+            where = f"{self._python} is not" if self._python else "no Python on PATH is"
+            versions = "3.10 or later"
+            if pythons:
+                oldest, newest = (triton_needs.in_words(max(each, (3, 10))) for each in pythons)
+                versions = f"{oldest} to {newest}, as Triton {self._release} needs"
             raise InfrastructureError(f"{where} a Python {versions}. Set {PYTHON_VARIABLE} to one.")
         if self._native and not self._python and not any(survey.torch for survey in usable):
             raise InfrastructureError(
@@ -98,10 +104,19 @@ class HostEngine(Engine):
         # A torch for another device is of use only where none may be installed.
         return min(usable, key=lambda survey: (survey.torch is None) == self._native)
 
-    def _candidates(self, newest: tuple[int, int] | None) -> list[str]:
+    def _stand_in_for(self, python: str) -> bool:
+        """If the stand-in has no wheel for this Python, take the nearest release that has. A pin is never moved."""
+        pin = self._platform.triton
+        if not self._release or self._release != pin.stand_in or pin.stand_in == pin.release:
+            return False
+        nearest = triton_needs.nearest_with_wheels(self._release, python)
+        self._release = nearest or self._release
+        return nearest is not None
+
+    def _candidates(self, pythons: tuple[Release, Release] | None) -> list[str]:
         if self._python:
             return [self._python]
         names = [shutil.which("python") or "python3"]
-        if newest and sys.version_info[:2] > newest:
-            names += [f"python3.{minor}" for minor in range(newest[1], 9, -1)]
+        if pythons and not pythons[0] <= sys.version_info[:2] <= pythons[1]:
+            names += [f"python3.{minor}" for minor in range(20, 9, -1) if pythons[0] <= (3, minor) <= pythons[1]]
         return list(dict.fromkeys([sys.executable, *filter(None, map(shutil.which, names))]))

@@ -28,6 +28,7 @@ class JobContainerEngine(Engine):
                 f"runs in {inside}" if inside else f"finds no {IMAGE_VARIABLE}, which names the image that it runs in"
             )
             raise InfrastructureError(f"the {name} engine has to run in {self._image}, and {where}.")
+        os.environ.setdefault("GIT_CONFIG_SYSTEM", str(Path(__file__).with_name("trusting.gitconfig")))
 
     def prepare(self, log: Log) -> PlatformEnv:
         with self.purpose.cache.scratch() as scratch, HostSession() as session:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from fa_ci.config.fields import in_bytes
 from fa_ci.config.platforms import Platform
 from fa_ci.engines.in_images import group_ids
+from fa_ci.machine import devices
 from fa_ci.machine.gpus import Gpu
 
 
@@ -24,10 +25,11 @@ def words(platform: Platform, gpus: Sequence[Gpu], groups: Sequence[str] = ()) -
 
 def _to_reach(platform: Platform, gpus: Sequence[Gpu], *, is_rootless: bool) -> list[str]:
     container = platform.container
-    found = [f"--device={device}" for device in container.devices]
+    nodes = devices.for_a_container(container.devices, gpus)
+    found = [f"--device={device}" for device in nodes]
     if container.gpus:  # through CDI, which fails for a GPU that it does not know
         found += [f"--device=nvidia.com/gpu={gpu.uuid or gpu.index}" for gpu in gpus]
-    if groups := group_ids(container.devices, container.groups):
+    if groups := group_ids(nodes, container.groups):
         found += [f"--group-add={group}" for group in (["keep-groups"] if is_rootless else groups)]
     if container.ipc:
         found.append(f"--ipc={container.ipc}")

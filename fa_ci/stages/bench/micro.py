@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from fa_ci.config.grids import Peak
+from fa_ci.config.grids import Peak, peak_of
 from fa_ci.errors import PackageError
 from fa_ci.records.problems import Problem
 from fa_ci.records.result import Benchmark, Gap
@@ -163,8 +163,8 @@ class Microbenchmark:
         return direction in reply.seconds
 
     def _peak(self) -> Peak | None:
-        peaks, gpu = self.run.job.peaks, self.run.result.environment.gpu or ""
-        return peaks.get(max((name for name in peaks if name in gpu), key=len, default=""))
+        processors = next((gpu.processors for gpu in self.run.placement.gpus), None)
+        return peak_of(self.run.job.peaks, self.run.result.environment.gpu or "", processors)
 
 
 def _least_effect(seconds: Sequence[float], *, is_whole: bool) -> float:

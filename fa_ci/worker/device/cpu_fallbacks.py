@@ -1,4 +1,4 @@
-"""Computes in fp32 what torch offers in half precision on a GPU alone."""
+"""Computes in fp32 what torch offers in half precision on a GPU alone, or less exactly on the CPU."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 import torch
 
 _HALVES = (torch.float16, torch.bfloat16)
+# A GPU sums their gradients in fp32, and the CPU in the halves themselves.
+NORMS = frozenset({"layer_norm", "group_norm"})
 
 
 def call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -17,6 +19,11 @@ def call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if "not implemented for 'Half'" not in str(error) and "not implemented for 'BFloat16'" not in str(error):
             raise
         return _in_float32(func, name, args, kwargs, error)
+
+
+def call_a_norm(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    is_narrow = bool(args) and getattr(args[0], "dtype", None) in _HALVES
+    return _in_float32(func, name, args, kwargs, RuntimeError()) if is_narrow else func(*args, **kwargs)
 
 
 def _in_float32(func: Any, name: str, args: Any, kwargs: dict[str, Any], error: RuntimeError) -> Any:

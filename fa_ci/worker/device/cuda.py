@@ -8,17 +8,17 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import FrameType, SimpleNamespace
+from types import FrameType
 from typing import Any, NoReturn
 
 import torch
 
 from fa_ci.records.ownership import is_outside_torch
-from fa_ci.records.targets import Emulation, Target
+from fa_ci.records.targets import Emulation
 from fa_ci.worker import gaps
+from fa_ci.worker.device import properties
+from fa_ci.worker.startup import vendor
 
-# Reported where no platform names a version, and the torch at hand is not built for the vendor.
-_DEFAULT_VERSIONS = {"rocm": "7.2", "cuda": "12.8"}
 TORCH_RELEASE = tuple(int(part) for part in torch.__version__.split(".")[:2])
 FIRST_WITH_INDUCTOR = (2, 5)  # an older torch is left to write code for the CPU
 _TRACING = ("torch._dynamo.device_interface", "torch._dynamo.variables.torch", "torch.utils._triton")
@@ -80,35 +80,10 @@ def _refuse_graph(*args: Any, **kwargs: Any) -> NoReturn:
     gaps.refuse("a CUDA graph")
 
 
-class DeviceProperties(SimpleNamespace):
-    __hash__ = object.__hash__  # type: ignore[assignment]
-
-
-def properties(target: Target) -> DeviceProperties:
-    major, minor = target.capability
-    return DeviceProperties(
-        name=f"{target.device_name} (emulated)",
-        major=major,
-        minor=minor,
-        gcnArchName=target.arch if target.vendor == "rocm" else target.device_name,
-        multi_processor_count=target.processors,
-        total_memory=target.memory_gib << 30,
-        warp_size=target.warp_size,
-        shared_memory_per_block=min(target.shared_bytes, 65536 if target.vendor == "rocm" else 49152),
-        shared_memory_per_block_optin=target.shared_bytes,
-        shared_memory_per_multiprocessor=target.shared_bytes,
-        regs_per_multiprocessor=65536,
-        max_threads_per_multi_processor=2048,
-        L2_cache_size=8 << 20,
-        is_integrated=0,
-        is_multi_gpu_board=0,
-    )
-
-
 def install(emulation: Emulation) -> None:
     target = emulation.target
     assert target
-    device = properties(target)
+    device = properties.of(target)
     answers = {
         "is_available": True,
         "is_initialized": True,
@@ -144,7 +119,7 @@ def install(emulation: Emulation) -> None:
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, lambda *args: None)
     _install_accelerator(answers)
-    _set_version(target.vendor, emulation.vendor_version)
+    vendor.show(torch, target.vendor, emulation.vendor_version)
 
 
 def _install_accelerator(answers: dict[str, Any]) -> None:
@@ -158,17 +133,6 @@ def _install_accelerator(answers: dict[str, Any]) -> None:
             _for_package(name, lambda *args, _answer=answer, **kwargs: _answer, torch.accelerator)
     if real := getattr(torch, "get_device_module", None):
         _for_package("get_device_module", lambda device=None: real("cuda" if device is None else device), torch)
-
-
-def _set_version(vendor: str, of_platform: str | None) -> None:
-    """Report the platform's ROCm or CUDA. The image's own torch knows it to more digits."""
-    key = "hip" if vendor == "rocm" else "cuda"
-    version = getattr(torch.version, key)
-    if not version or (of_platform and version.split(".")[:2] != of_platform.split(".")[:2]):
-        parts = (of_platform or _DEFAULT_VERSIONS[vendor]).split(".")
-        version = ".".join([*parts, "0"][:3] if vendor == "rocm" else parts[:2])
-    torch.version.hip = torch.version.cuda = None
-    setattr(torch.version, key, version)
 
 
 def _for_package(name: str, fake: Any, owner: Any = torch.cuda) -> None:

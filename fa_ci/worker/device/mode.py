@@ -35,7 +35,7 @@ _DESCRIPTIONS = frozenset(
 )
 _PROPERTY = type(torch.Tensor.shape)
 _OPERATORS = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)
-_is_tracing = getattr(torch.compiler, "is_dynamo_compiling", torch._utils.is_compiling)
+_is_tracing = getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
 
 
 def on_cpu(device: Any) -> Any:
@@ -111,4 +111,6 @@ def _call(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         args = (args[0], on_cpu(args[1]), *args[2:])
     elif name == "_parse_to" and args:
         args = (on_cpu(args[0]), *args[1:])
+    if name in cpu_fallbacks.NORMS and not _is_tracing():
+        return cpu_fallbacks.call_a_norm(func, name, args, kwargs)
     return cpu_fallbacks.call(func, name, args, kwargs)

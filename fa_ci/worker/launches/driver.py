@@ -79,13 +79,16 @@ class StandIn:
         target = self.target
         if target is None:
             return {"max_shared_mem": 0, "multiprocessor_count": 1, "warpSize": 1}
+        of_amd = {"arch": target.arch + target.features, "max_threads_per_sm": target.threads_per_processor}
         return {
             "max_shared_mem": target.shared_bytes,
+            "max_num_regs": 65536,
             "multiprocessor_count": target.processors,
             "warpSize": target.warp_size,
-            "max_num_regs": 65536,
-            "max_threads_per_sm": 2048,
-            "arch": target.arch,
+            "sm_clock_rate": target.clock_mhz * 1000,
+            "mem_clock_rate": target.memory_clock_mhz * 1000,
+            "mem_bus_width": target.memory_bus_bits,
+            **(of_amd if target.vendor == "rocm" else {}),
         }
 
     def fill_1d_tma_descriptor(self, *args: Any) -> None:

@@ -96,12 +96,12 @@ class SecondTries:
         above = [each.number for each in self.tests[: test.number] if each.file == test.file][-_MOST_OTHERS:]
         has_compared_tensors = any(each.measures.get("elements", 0) > 1 for each in ending.evidence)
         has_had_them = not above or first.history[-len(above) :] == above
-        if has_had_them or has_compared_tensors or first.launches or test.file in self._independent_files:
+        if has_had_them or has_compared_tensors or test.file in self._independent_files:
             return False
-        in_order = self._try(
-            first, Job(test.number, after=above, is_a_retry=True), _SECONDS_FOR_OTHERS / (3 if self.ends_at else 1)
-        )
-        if in_order and in_order.status == "passed":
-            return True
+        for others in dict.fromkeys([tuple(above[-1:]), tuple(above)]):  # often it only must not be the first
+            job = Job(test.number, after=others, is_a_retry=True)
+            in_order = self._try(first, job, _SECONDS_FOR_OTHERS / (3 if self.ends_at else 1))
+            if in_order and in_order.status == "passed":
+                return True
         self._independent_files.add(test.file)
         return False

@@ -22,10 +22,11 @@ def refusal_of_grid(target: Target, grid: Sequence[int], num_warps: int) -> str 
             f"{num_warps} warps of {target.warp_size} lanes are {threads:,} threads, and a block can have "
             f"{MOST_THREADS:,}. Use num_warps={MOST_THREADS // target.warp_size} or fewer on {target.arch}."
         )
+    owner, limits = ("CUDA", _CUDA_GRID) if target.vendor == "cuda" else ("HIP", _grid_of_hip())
     for axis, size in enumerate(grid[:3]):
-        if target.vendor == "cuda" and size > _CUDA_GRID[axis]:
+        if size > limits[axis]:
             advice = "Put the large count on axis 0." if axis else "Give each program more work."
-            return f"Axis {axis} of the grid {tuple(grid)} is past CUDA's limit of {_CUDA_GRID[axis]:,}. {advice}"
+            return f"Axis {axis} of the grid {tuple(grid)} is past {owner}'s limit of {limits[axis]:,}. {advice}"
         threads = size * (num_warps * target.warp_size if axis == 0 else 1)
         if target.vendor == "rocm" and threads > _HIP_THREADS:
             return (
@@ -33,6 +34,12 @@ def refusal_of_grid(target: Target, grid: Sequence[int], num_warps: int) -> str 
                 f"{_HIP_THREADS:,}. Give each program more work."
             )
     return None
+
+
+def _grid_of_hip() -> tuple[int, int, int]:
+    major, minor, *_ = importlib.import_module("torch").version.hip.split(".")
+    others = 2**21 - 1 if (int(major), int(minor)) <= (6, 2) else 65_536
+    return 2**31 - 1, others, others
 
 
 def has_no_allocator() -> bool:

@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
-from fa_ci.worker.device import cuda, host_memory
+from fa_ci.worker.device import host_memory
 from fa_ci.worker.device.placing import is_gpu
+from fa_ci.worker.device.properties import DeviceProperties
 
 GPU = torch.device("cuda", 0)
 
@@ -40,7 +41,7 @@ def answer_for_the_gpu(module: Any) -> None:
 
 def take_properties_for_a_constant(module: Any) -> None:
     """Dynamo does so with a real GPU's."""
-    module.common_constant_types.add(cuda.DeviceProperties)
+    module.common_constant_types.add(DeviceProperties)
 
 
 def record_for_the_cpu(module: Any) -> None:

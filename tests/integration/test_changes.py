@@ -1,0 +1,120 @@
+"""`--changed` and `--budget`: what runs, what the verdict says, and what a partial run must not claim."""
+
+import json
+import shlex
+
+import pytest
+
+TESTS = """
+import scaling
+
+def test_twice(): assert scaling.call(scaling.double) == 2
+def test_thrice(): assert scaling.call(scaling.triple) == 3
+"""
+MANY = """
+import time, pytest
+
+@pytest.mark.parametrize("number", range(200))
+def test_many(number):
+    time.sleep(0.3)
+    assert number % 3
+"""
+
+
+@pytest.fixture
+def toy(project):
+    project.add("suites/scaling.py").configure(module="scaling", compile="tests").commit({"test_a.py": TESTS})
+    return project
+
+
+def edit(project, old, new):
+    file = project.root / "scaling.py"
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+    return project
+
+
+def changed_kernels(done):
+    return sorted(each["kernel"] for each in done.result["coverage"] if each["changed"])
+
+
+def test_a_wrong_edit_runs_its_own_test_and_names_its_kernel(toy):
+    done = edit(toy, "* 3)", "* 7)").run("--changed HEAD --arch gfx942")
+    assert (done.code, done.statuses) == (1, {"test_thrice": "failed"})
+    assert (done.result["tests"][0]["kernels"], done.result["tests"][0]["triage"]) == (["triple"], "new")
+    assert {each["name"] for each in done.result["kernels"]} == {"triple"} == set(changed_kernels(done))
+    assert "It launched: triple (changed)" in done.stdout
+    assert "changed: triple; a partial run, which left out tests: 1 beyond the change" in done.last_line
+
+
+def test_an_edit_of_a_helper_changes_its_kernels_and_lines_that_no_test_ran_are_named(toy):
+    edit(toy, "* 16 + tl", "* 16 + 0 + tl")
+    done = edit(toy, "values * -1", "values * -2").run("--stage test")
+    assert (done.code, changed_kernels(done)) == (0, ["double", "triple"])
+    assert "changed double, triple: checked by 2 tests; changed lines that no test ran: scaling.py:15" in done.last_line
+    assert {tuple(each["helpers"]) for each in done.result["reach"]} == {("at_its_place",)}
+
+
+def test_a_changed_kernel_that_nothing_ran_is_never_a_quiet_pass(toy):
+    unreachable = edit(toy, "5.0", "6.0").run("--stage test --changed HEAD")
+    assert unreachable.code == 0, unreachable.output
+    assert "NOT checked, because no test reaches it on this platform: unused" in unreachable.last_line
+    toy.configure(tests={"unit": {"run": "pytest", "emulate": "pytest -k twice"}})
+    deselected = edit(toy, "* 3)", "* 7)").run("--stage test")
+    assert deselected.code == 1
+    assert "changed and NOT checked: triple." in deselected.last_line
+    merged = toy.fa_ci(f"report {shlex.quote(str(unreachable.folder))} {shlex.quote(str(deselected.folder))}")
+    assert "changed and NOT checked by any job: unused, triple" in merged.last_line
+
+
+def test_a_change_for_people_runs_nothing_and_passes(toy):
+    done = toy.write({"README.md": "Words."}).run("--changed HEAD")
+    assert (done.code, done.result["tests"]) == (0, [])
+    assert "the changes reach no test" in done.last_line
+
+
+def test_a_revision_that_does_not_exist_is_refused(toy):
+    done = toy.run("--changed nowhere")
+    assert done.code == 2
+    assert "no commit, branch or tag 'nowhere'" in done.output
+
+
+@pytest.mark.slow
+def test_the_record_knows_better_than_the_names(toy):
+    by_name = "import pytest, scaling\n@pytest.mark.parametrize('name', ['double', 'triple'])\n"
+    toy.commit({"test_a.py": f"{by_name}def test_it(name): assert scaling.call(getattr(scaling, name))\n"})
+    first = toy.run("--stage test")
+    done = edit(toy, "* 3)", "* 3.0)").run(f"--stage test --changed HEAD --durations {shlex.quote(str(first.folder))}")
+    assert done.statuses == {"test_it[triple]": "passed"}
+    assert sum(len(each["seconds"]) for each in done.result["reach"]) == 2
+
+
+def test_a_budget_moves_on_and_old_faults_that_it_meets_later_stay_accepted(project):
+    project.configure(budget="8s", known_failures="known.yaml").commit({"test_a.py": MANY})
+    first = project.run("--jobs 2")
+    assert first.code == 1
+    (cut,) = first.result["cuts"]
+    assert (cut["why"], cut["count"] + len(first.statuses)) == ("budget", 200)
+    assert project.fa_ci(f"accept {shlex.quote(str(first.folder))}").code == 0
+    second = project.run(f"--jobs 2 --budget 15s --baseline {shlex.quote(str(first.folder))}")
+    assert second.code == 0, second.output
+    assert any(case["triage"] == "already-broken" and not case["known"] for case in second.result["tests"])
+    assert (second.result["lost"], second.result["now_passing"]) == ([], [])
+    project.commit({"test_a.py": MANY.replace("number % 3", "number < 0")})
+    assert project.run("--jobs 2").code == 1
+
+
+def test_a_pull_request_gets_its_base(toy):
+    base = toy.git("rev-parse", "HEAD")
+    pull_request = {"base": {"sha": base}, "head": {"repo": {"full_name": "acme/toy"}}}
+    event = toy.root.parent / "event.json"
+    event.write_text(json.dumps({"pull_request": pull_request}))
+    plan = json.loads(toy.fa_ci(f"plan --repository acme/toy --event {event} --format json").stdout)
+    assert all(f"--changed {base}" in job["command"] and job["needs_history"] for job in plan["jobs"])
+
+
+def test_a_finding_shows_again_in_a_shell(toy):
+    done = edit(toy, "kernel[(4,)](x, y)", "kernel[(4,)](x[:60].clone(), y)").run("--stage test")
+    again = toy.fa_ci(shlex.join(shlex.split(done.result["findings"][0]["repeat"])[1:]))
+    assert "1 passed" in again.stdout
+    assert (again.code, "reaches outside its tensor's memory" in again.stderr) == (1, True)

@@ -1,0 +1,1 @@
+from rows.kernels import Scale, row_sums  # noqa: F401

@@ -1,0 +1,62 @@
+"""The order in which a budget takes tests."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fa_ci.records.events import Launched
+from fa_ci.records.result import Reach
+from fa_ci.records.selection import Focus, Selection
+from fa_ci.worker.pool import order, rows
+
+
+def suite(**sizes):
+    named = [(f"t.py::{name}[{size}]", {"n": size}) for name, each in sizes.items() for size in each]
+    return [rows.Test(name, number, parameters) for number, (name, parameters) in enumerate(named)]
+
+
+def names(tests):
+    return [each.name.partition("::")[2] for each in tests]
+
+
+def recorded(test, seconds, kernel, turn=1):
+    return Reach("unit", {f"t.py::{test}": seconds}, turn, [kernel], [], {}, [], has_passed=True)
+
+
+@given(sizes=st.dictionaries(st.sampled_from("abcd"), st.sets(st.integers(1, 2**30), min_size=1)), data=st.data())
+def test_every_test_is_taken_once_whatever_becomes_of_the_others(sizes, data):
+    tests = suite(**sizes)
+    queue, taken = order.BestFirst(tests, Selection(seed="1"), jobs=2), []
+    while test := queue.take():
+        taken.append(test)
+        queue.learn(
+            test, data.draw(st.floats(0, 50)), [Launched(test.name, "k", "k.py:1")], has_ended=data.draw(st.booleans())
+        )
+    assert sorted(names(taken)) == sorted(names(tests))
+
+
+def test_the_tests_near_a_change_go_first_and_small_rows_before_large_ones():
+    focus = Focus(False, {"t.py": {"far": None, "near": 2}}, ["k"], {}, [], is_in_kernels_only=True)
+    ordered = order.all_at_once(suite(far=[1], near=[2**30, 4]), Selection(focus=focus))
+    assert names(ordered) == ["near[4]", "near[1073741824]", "far[1]"]
+
+
+def test_the_cheapest_test_of_each_recorded_kernel_goes_first():
+    reach = [recorded("a[1]", 9, "x"), recorded("a[2]", 1, "x"), recorded("b[1]", 5, "y"), recorded("b[2]", 6, "y")]
+    ordered = order.all_at_once(suite(a=[1, 2], b=[1, 2], new=[1]), Selection(budget=100, reach=reach))
+    assert names(ordered)[:3] == ["a[2]", "b[1]", "new[1]"]
+
+
+def test_the_rest_moves_on_to_what_ran_longest_ago():
+    reach = [recorded("a[1]", 1, "x", 5), recorded("a[2]", 2, "x", 4), recorded("a[3]", 2, "x", 2)]
+    assert names(order.all_at_once(suite(a=[1, 2, 3, 4]), Selection(budget=100, reach=reach))) == [
+        "a[1]",
+        "a[4]",
+        "a[3]",
+        "a[2]",
+    ]
+
+
+def test_a_few_rows_show_every_value():
+    grid = [{"a": a, "b": b, "c": c} for a in "xyz" for b in (True, False) for c in (None, "p", "q")]
+    first = rows.in_order([rows.Test(str(each), at, each) for at, each in enumerate(grid)], "seed")[:6]
+    assert len({item for each in first for item in each.parameters.items()}) == 8
