@@ -25,6 +25,7 @@ _PLUGINS_BY_OPTION = {
     r"--benchmark": "pytest-benchmark",
     r"--instafail": "pytest-instafail",
 }
+PLUGINS_BY_MARK = {"flaky": "pytest_rerunfailures", "asyncio": "pytest_asyncio"}
 _FOR_TESTS = re.compile(r"test|dev|^ci$")
 _EXTRA = re.compile(r"""(?: and )?extra == ["']([^"']+)["'](?: and )?""")
 

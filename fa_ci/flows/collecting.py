@@ -118,4 +118,6 @@ def _imported_by_tests(run: InstalledRun, found: Findings) -> set[str]:
                     names.update(each.name for each in node.names)
                 elif isinstance(node, ast.ImportFrom) and not node.level:
                     names.add(node.module or "")
+                elif isinstance(node, ast.Attribute) and node.attr in needs.PLUGINS_BY_MARK:
+                    names.update([needs.PLUGINS_BY_MARK[node.attr]] if "mark" in ast.unparse(node.value) else [])
     return {name.partition(".")[0] for name in names}

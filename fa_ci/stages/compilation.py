@@ -50,6 +50,7 @@ def run(run: VerifiedRun) -> str:
         if kernel.blocks:
             run.known.mark(kernel)
     run.excuse(run.result.findings)
+    _tolerate_stops_of_passing_tests(run)
     _try_on_the_base(run, compilation, targets, programs)
     if run.result.coverage or run.guide.focus:
         covering.complete(run)
@@ -103,6 +104,21 @@ def _program(run: VerifiedRun, suite: str, text: str, targets: Sequence[Target])
         only = [case.id for case in launching if not (focus and set(focus.kernels).isdisjoint(case.kernels))]
         return Program(shell(text), replace(orders, only=only, collects_all=False)) if only else None
     return Program(shell(text), orders)
+
+
+def _tolerate_stops_of_passing_tests(run: VerifiedRun) -> None:
+    """A test that has passed on real values stops here only because compiled kernels write nothing."""
+    emulation, result = run.placement.emulation(), run.result
+    if emulation is None or emulation.target is None:
+        return
+    passed = {case.id for case in result.tests if case.status == "passed"}
+    harmless = {
+        (each.what, wording.first_line(each.message))
+        for each in result.incomplete
+        if each.arch == emulation.target.arch and each.what in passed and not each.unseen
+    }
+    for each in result.incomplete:
+        each.tolerated = each.tolerated or (each.what, wording.first_line(each.message)) in harmless
 
 
 def _try_on_the_base(

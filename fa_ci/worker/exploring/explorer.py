@@ -29,6 +29,7 @@ _TRIES_FOR_A_ROW = 3  # that do not skip
 _ROWS_FOR_LAYOUTS = 3
 _SECONDS_FOR_LAYOUTS = 8.0  # after which only the likeliest are tried. With no budget they get ten times as long
 _LEAST_LIMIT = 15.0  # seconds
+_SECONDS_OF_THE_UNSEEN = 3.0  # a function starts as if it had spent what a row of it takes, so cheap ones go first
 _WEIGHT_OF_A_CHANGE, _WEIGHT_OF_NEWS, _SHARE_OF_ITS_FILE = 20.0, 2.0, 0.5
 
 Manner = OtherLayouts | OtherParameters | None  # None runs the test as it is listed
@@ -86,9 +87,8 @@ class _Explorer:
         for name, tests in by_function.items():
             function = _Function(tests)
             function.steps = self._steps(function, name)
-            launches = [
-                each for test in tests if test in foreman.outcomes for each in foreman.outcomes[test][0].launches
-            ]
+            outcomes = [foreman.outcomes[test][0] for test in tests if test in foreman.outcomes]
+            launches = [each for outcome in outcomes for each in outcome.launches]
             self._marks.update(mark for each in launches for mark in each.marks)
             if focus and focus.is_touched_by(
                 [each.kernel for each in launches], [file for each in launches for file in each.files]
@@ -96,7 +96,7 @@ class _Explorer:
                 function.weight = _WEIGHT_OF_A_CHANGE
             elif focus and not launches and (distance_in(focus.distances, name) or UNSURE) < UNSURE:
                 function.weight = _WEIGHT_OF_A_CHANGE / 4
-            function.spent = 0.0 if launches else 1.0
+            function.spent = min((each.seconds for each in outcomes if each.launches), default=_SECONDS_OF_THE_UNSEEN)
             self.add(function)
 
     def run(self) -> None:
@@ -170,7 +170,8 @@ class _Explorer:
     def _steps(self, function: _Function, name: str) -> Steps:
         seed = f"{self._foreman.orders.seed} {name}"
         ordered = rows.in_order(function.rows, seed)
-        base = yield from self._a_row_that_passes(sorted(ordered, key=lambda each: each.size // 2))
+        smallest_first = sorted(ordered, key=lambda each: (each.size // 2, each not in self._foreman.outcomes))
+        base = yield from self._a_row_that_passes(smallest_first)
         if base is None:
             return
         function.limit = max(_LEAST_LIMIT, 10 * self._foreman.outcomes[base][0].seconds)

@@ -128,11 +128,7 @@ class _Examination:
         for name, distance in suspects.items() if shaken else ():
             assert shaken
             if distance > _TIMES_THE_NOISE * _distance(expected.results[name], shaken.results.get(name)):
-                return (
-                    f"{name} is off by {distance:.0%} of its size"
-                    if distance < math.inf
-                    else f"{name} has NaN or infinity, or another shape"
-                )
+                return f"{name} {_in_words(distance)}"
         return ""
 
     def _findings(self, arranged: Arranged, wrong: str, errors: list[Finding]) -> list[Finding]:
@@ -152,6 +148,12 @@ class _Examination:
         row = f"{tensor} = {re.sub(r'(?<![a-z])x(?![a-z])', lambda _: tensor, arrangement.code)}"
         found = [own, *errors[:1]] if is_for_users else [replace(own, severity="warning")]
         return [replace(each, variation=variation, row=row) for each in found]
+
+
+def _in_words(distance: float) -> str:
+    if distance == math.inf:
+        return "has NaN or infinity, or another shape"
+    return f"is off by {distance:.0%} of its size" if distance < 10 else "is off by many times its size"
 
 
 def _distance(expected: Tensor, found: Tensor | None) -> float:

@@ -100,7 +100,8 @@ def test_an_edit_reaches_its_kernels_and_their_tests(old, new, kernels, tests):
         },
         {
             "tests/test_b.py": "from pkg.ops import ALL\ndef test_b(name): ALL[name](1)",
-            "src/pkg/ops.py": "import pkg\nALL = {}\ndef known(f):\n    ALL[f.__name__] = f\n@known\ndef one(x): pkg.thrice(x)",
+            "src/pkg/ops.py": "import pkg\nALL = {}\ndef known(f):\n    ALL[f.__name__] = f\n"
+            "@known\ndef one(x): pkg.thrice(x)",
         },
         {"tests/test_b.py": "import pkg.new\ndef test_b(): pass", "src/pkg/new.py": "syntax of a later Python"},
     ],

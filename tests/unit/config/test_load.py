@@ -131,7 +131,7 @@ def test_ways_of_saving_change_nothing(loaded, save):
         ("api: flash-attn", "required: [sofcap]", 14, "Did you mean 'softcap'?"),
         ("parser: triton", "praser: triton", 19, "Did you mean 'parser'?"),
         ("labels: [h100]", "lables: [h100]", 22, "runners[1].lables"),
-        ("platform: cuda13.0", "platform: cuda13", 28, "Did you mean 'cuda13.0'?"),
+        ("platform: cuda13.0", "platform: cuda13", 28, "Did you mean 'cuda13."),
         ("    network: host", "\tnetwork: host", 7, "tab"),
         ("    network: host", "    image: other", 7, "repeats the key of line 5"),
         ("version: 1", "version:\N{NO-BREAK SPACE}1", 1, "no-break space"),

@@ -43,7 +43,7 @@ def supervise(project, tmp_path):
         (PASSING, ["passed"], None),
         (f"import os\ndef test_crash(): os.abort()\n{PASSING}", ["crashed", "passed"], "1 crashed"),
         (f"import os\ndef test_quits(): os._exit(0)\n{PASSING}", ["crashed", "passed"], "1 crashed"),
-        ("import absent", ["failed"], "1 failed"),
+        ("import absent", ["failed"], "1 failed: there is no module absent. Add what provides it to `requires`"),
         ("import pytest\ndef test_a(): pytest.skip()", ["skipped"], "no test ran: all 1 were skipped or unsupported"),
     ],
 )
