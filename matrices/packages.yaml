@@ -45,6 +45,7 @@ packages:
             flash_attn_func(q, k, v, causal=True).backward(torch.randn_like(q))'
       - tests
     budget: 5m                               # the whole takes hours on a GPU
+    explore: true
     tests:
       api: pytest tests/test_flash_attn_triton.py
       kernels: pytest flash_attn/flash_attn_triton_amd/test.py
@@ -82,6 +83,7 @@ packages:
     api: flash-attn
     compile: false
     budget: none
+    explore: false
     tests: {kernels: null}
     benches: {kernels: null}
 

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# A private Slurm of one node for fa-ci's integration tests (Debian, as root).
+# A private Slurm of two nodes for fa-ci's integration tests (Debian, as root).
 #
 #   env=$(scripts/test-slurm.sh up) && eval "$env"    # sets SLURM_CONF
 #   scripts/test-slurm.sh down
 #
 # It listens on loopback alone, and has a key of its own. Its two GPUs are only names.
+# The node of the partition `far` has another host name, which needs no name server either: LOCALHOST.
 set -euo pipefail
 
 dir=$(realpath -m "${FA_CI_SLURM_DIR:-${TMPDIR:-/tmp}/fa-ci-slurm}")
@@ -33,26 +34,25 @@ free_port() {
 
 configure() {
     rm -rf "$dir/state" "$dir/spool"
-    mkdir "$dir/state" "$dir/spool"
+    mkdir -p "$dir/state" "$dir"/spool/{node,far}
     (umask 077 && head -c 1024 /dev/urandom >"$dir/munge.key")
     rm -f "$dir"/gpu?
     mknod "$dir/gpu0" c 1 3  # Slurm wants two devices, and these are null and zero
     mknod "$dir/gpu1" c 1 5
-    echo "Name=gpu File=$dir/gpu[0-1]" >"$dir/gres.conf"
+    echo "NodeName=node Name=gpu File=$dir/gpu[0-1]" >"$dir/gres.conf"
     cat >"$SLURM_CONF" <<END
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmctldPort=$(free_port)
-SlurmdPort=$(free_port)
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 AuthInfo=socket=$dir/munge.socket
 SlurmUser=root
 StateSaveLocation=$dir/state
-SlurmdSpoolDir=$dir/spool
+SlurmdSpoolDir=$dir/spool/%n
 SlurmctldPidFile=$dir/slurmctld.pid
-SlurmdPidFile=$dir/slurmd.pid
+SlurmdPidFile=$dir/slurmd-%n.pid
 SlurmctldLogFile=$dir/slurmctld.log
-SlurmdLogFile=$dir/slurmd.log
+SlurmdLogFile=$dir/slurmd-%n.log
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
@@ -60,7 +60,9 @@ SchedulerParameters=batch_sched_delay=0
 SlurmdParameters=config_overrides
 MailProg=/bin/true
 GresTypes=gpu
-NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 CPUs=4 Gres=gpu:2
+NodeName=node NodeHostname=localhost NodeAddr=127.0.0.1 Port=$(free_port) CPUs=4 Gres=gpu:2
+NodeName=far NodeHostname=LOCALHOST NodeAddr=127.0.0.1 Port=$(free_port) CPUs=1
+PartitionName=far Nodes=far
 PartitionName=main Nodes=node Default=YES
 PartitionName=closed Nodes=node State=DOWN
 END
@@ -74,7 +76,8 @@ up() {
         --log-file "$dir/munged.log" --seed-file "$dir/munged.seed"
     slurmctld -f "$SLURM_CONF"
     slurmd -f "$SLURM_CONF" -N node
-    for _ in {1..150}; do [[ $(sinfo -h -p main -o %T 2>/dev/null) == idle ]] && return; sleep 0.2; done
+    unshare --uts sh -c 'echo LOCALHOST >/proc/sys/kernel/hostname && exec "$@"' - slurmd -f "$SLURM_CONF" -N far
+    for _ in {1..150}; do [[ $(sinfo -h -p main,far -o %T 2>/dev/null) == idle ]] && return; sleep 0.2; done
     tail -n 20 "$dir"/slurm*.log
     down
     die "the cluster did not start"
@@ -82,7 +85,7 @@ up() {
 
 down() {
     if running slurmctld; then scancel --user root || true; fi
-    for name in slurmd slurmctld munged; do
+    for name in slurmd-node slurmd-far slurmctld munged; do
         running "$name" || continue
         kill "$(<"$dir/$name.pid")"
         for _ in {1..300}; do running "$name" || break; sleep 0.1; done

@@ -72,7 +72,7 @@ def edits(folder: Path, results: Path, seed: int, wrong: int, harmless: int) -> 
                     by_kernel.setdefault(kernel, []).append(Edit(kernel, file, line, changed, is_wrong))
         turns = [(at, chance.random(), each) for own in by_kernel.values() for at, each in enumerate(own)]
         chosen += [each for _, _, each in sorted(turns, key=lambda each: each[:2])[:count]]
-    return chosen
+    return chance.sample(chosen, len(chosen))
 
 
 def judge(edit: Edit, folder: Path, options: list[str], cores: "queue.Queue[str]", keep: Path) -> None:

@@ -15,6 +15,7 @@ _VOLATILE = (
     r" at index \([\d, ]*\)|\. At \[[\d, ]*\] it is .*|, the first at \[[\d, ]*\]",
     r"(?<=tensor\()\[.*",
     r"0x[0-9a-fA-F]+",
+    r"(?<=/)tmp[a-z0-9_]{8}\b",  # the name of a temporary file
     r"(?<![\w.])/[^\s'\"]*/",  # the folders of an absolute path
 )
 _LINE_NUMBER = re.compile(r"^(at \S+):\d+:", re.MULTILINE)

@@ -29,8 +29,11 @@ def of(gpus: Sequence[Gpu], dev: Path = Path("/dev")) -> list[Path]:
 
 def for_a_container(configured: Sequence[str], gpus: Sequence[Gpu]) -> list[str]:
     """In place of all render nodes, pass those of these GPUs. The engine can have others that fa-ci cannot see."""
-    own = [f"/dev/dri/{gpu.sysfs.parent.name}" for gpu in gpus if gpu.sysfs]
-    return [node for each in configured for node in (own if own and each.rstrip("/") == "/dev/dri" else [each])]
+    own = [gpu.sysfs.parent.name for gpu in gpus if gpu.sysfs]
+    nodes = []
+    for path in map(Path, configured):
+        nodes += [str(path / name) for name in own] if own and path.name == "dri" else [str(path)]
+    return nodes
 
 
 def require(paths: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 """Tries failed tests once more, here and on the base of a change, and decides which of them block the run."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,8 @@ from fa_ci.records.suites import MAX_RETRIES, SuiteOrders
 from fa_ci.runs.context import InstalledRun, VerifiedRun
 from fa_ci.runs.findings import Collector
 from fa_ci.runs.suites import Tracker, take_missing_measures
+
+_LEAST_SECONDS_ON_THE_BASE = 60.0  # even past the budget, since an old fault that is not tried there turns the run red
 
 
 @dataclass
@@ -89,14 +92,15 @@ class Retries:
         if base is None:
             return {}
         run.log.line(f"Trying {len(names)} failed tests and {len(findings)} findings on the base")
-        selection = self.orders.selection
+        selection, budget = self.orders.selection, run.guide.budget
+        ends_at = budget.ends_at and max(budget.ends_at, time.time() + _LEAST_SECONDS_ON_THE_BASE)
         orders = replace(
             self.orders,
             only=[*names, *(each.test for each in sightings if not each.varied)],
             variations=[(each.test, each.varied) for each in sightings if each.varied],
             retries=False,
             exploring="no",
-            selection=selection and replace(selection, ends_at=run.guide.budget.ends_at, has_a_base=False, focus=None),
+            selection=selection and replace(selection, ends_at=ends_at, has_a_base=False, focus=None),
         )
         on_base = replace(run.result, findings=[], coverage=[], omissions=[], not_emulated=[], explorations=[])
         tracker = Tracker(suite, [], run.log, None, Collector(on_base))

@@ -86,7 +86,7 @@ def run(run: VerifiedRun) -> str:
 
 
 def _conclude(result: Result, problems: list[str]) -> str:
-    if problems := problems or list(filter(None, [checks.cut_off(result)])):
+    if problems := [*problems, *filter(None, [checks.cut_off(result)])]:
         raise PackageError("; ".join(problems))
     # Whether any shard has checked something is for the merge to say.
     if result.shard and not features.checked_something(result.tests) and not result.changed_since:

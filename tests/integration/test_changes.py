@@ -64,7 +64,7 @@ def test_a_changed_kernel_that_nothing_ran_is_never_a_quiet_pass(toy):
     assert deselected.code == 1
     assert "changed and NOT checked: triple." in deselected.last_line
     merged = toy.fa_ci(f"report {shlex.quote(str(unreachable.folder))} {shlex.quote(str(deselected.folder))}")
-    assert "changed and NOT checked by any job: unused, triple" in merged.last_line
+    assert set(merged.last_line.partition("NOT checked by any job: ")[2].split(", ")) == {"unused", "triple"}
 
 
 def test_a_change_for_people_runs_nothing_and_passes(toy):

@@ -48,3 +48,10 @@ def test_out_never_overwrites_the_users_files(project):
     done = project.write({"summary.md": "mine"}).fa_ci("run --platform cpu --out .")
     assert done.code == 2
     assert (project.root / "summary.md").read_text() == "mine"
+
+
+@pytest.mark.parametrize("command", ["run", "upgrade"])
+def test_a_triton_that_the_platform_cannot_load_is_refused(project, command):
+    done = project.fa_ci(f"{command} --platform rocm6.0 --triton 3.6.0")
+    assert done.code == 2
+    assert "The newest that it can load is 3.4.0" in done.output

@@ -5,6 +5,7 @@ import functools
 import grp
 import http.server
 import json
+import os
 import threading
 import uuid
 from pathlib import Path
@@ -13,7 +14,9 @@ import pytest
 import yaml
 
 from fa_ci.config.load import load
+from fa_ci.engines.base import Purpose, open_engine
 from fa_ci.engines.docker import container, options
+from fa_ci.environments.python_env import PlatformEnv
 from fa_ci.execution.commands import Command
 from fa_ci.machine.gpus import Gpu
 from fa_ci.store.cache import Cache
@@ -193,3 +196,17 @@ def test_the_options_of_the_b200_workflow(api):
 def test_emulation_asks_for_no_device(api, name):
     found = created(api, load().platform(name), [])
     assert not any(found[key] for key in ("Devices", "DeviceRequests", "GroupAdd", "Ulimits", "SecurityOpt"))
+
+
+def test_a_container_gets_only_its_own_render_node_and_counts_from_it(api, tmp_path):
+    (tmp_path / "dri").mkdir()
+    for name in ("renderD128", "renderD136"):
+        os.mknod(tmp_path / "dri" / name, 0o020666, os.makedev(1, 3))
+    platform = load().platform("rocm6.0")
+    with_these_nodes = platform.container.model_copy(update={"devices": (str(tmp_path / "dri"),)})
+    platform = platform.model_copy(update={"container": with_these_nodes, "network": "none"})
+    engine = open_engine("docker", Purpose(platform_name="pod", platform=platform, cache=Cache()))
+    second, said = Gpu(1, "gfx942", sysfs=Path("/sys/class/drm/renderD136/device")), []
+    with engine.session(PlatformEnv(None, None, image_id=BASE), [], [second]) as session:
+        session.run(Command(["sh", "-c", f"ls {tmp_path}/dri; echo $ROCR_VISIBLE_DEVICES"], Path("/")), said.append)
+    assert "".join(said).split() == ["renderD136", "0"]

@@ -3,14 +3,14 @@ import pytest
 from tests.support.emulation import run_checks
 
 SLOW = [
-    pytest.param(f"--triton {each}", marks=pytest.mark.slow)
-    for each in ("3.0", "3.3.1", "3.4", "3.5.1", "3.7.1", "3.8", "3.9")
+    pytest.param("rocm7.2", f"--triton {each} --arch gfx90a", marks=pytest.mark.slow)
+    for each in ("3.0", "3.2", "3.3.1", "3.4", "3.5.1", "3.7.1", "3.8", "3.9")
 ]
 
 
-@pytest.mark.parametrize("options", ["", pytest.param("--triton 3.2", marks=pytest.mark.slow), *SLOW])
-def test_unmodified_gpu_code_runs_for_amd(project, options):
-    assert run_checks(project, "rocm6.0", options, "hip gfx90a") == {"passed"}
+@pytest.mark.parametrize(("platform", "options"), [("rocm6.0", ""), *SLOW])
+def test_unmodified_gpu_code_runs_for_amd(project, platform, options):
+    assert run_checks(project, platform, options, "hip gfx90a") == {"passed"}
 
 
 @pytest.mark.slow
@@ -45,7 +45,7 @@ def test_the_bundled_kernels_serve(project):
 @pytest.mark.slow
 @pytest.mark.parametrize("triton", ["3.2", "3.6", "3.9"])
 def test_the_bundled_kernels_pass_on_other_releases(project, triton):
-    done = project.run(f"--triton {triton} --stage test")
+    done = project.run(f"--triton {triton} --stage test", "rocm7.2")
     assert done.code == 0, done.output
     assert done.result["environment"]["triton"].startswith(triton)
     assert "41 of 41 features checked" in done.last_line

@@ -19,6 +19,10 @@ def again(project, command):
     return project.fa_ci(shlex.join([words[1], *(["--out", "{out}"] if words[1] == "explore" else []), *words[2:]]))
 
 
+def varied(done):
+    return [each for each in done.result["findings"] if each["varied"]]
+
+
 def test_each_kind_of_fault_is_found_repeated_and_accepted(rows):
     done = rows.fa_ci("explore --out {out} -- python -m pytest")
     assert done.code == 1
@@ -46,18 +50,18 @@ def test_each_kind_of_fault_is_found_repeated_and_accepted(rows):
 
 def test_a_mended_package_gives_no_finding(rows):
     done = rows.fa_ci("explore --out {out} -- python -m pytest", MENDED="1")
-    assert (done.code, done.result["findings"]) == (0, []), done.output
+    assert (done.code, varied(done)) == (0, []), done.output
     assert {each["kind"] for each in done.result["explorations"] if each["tried"]} == {"layouts", "parameters"}
 
 
-@pytest.mark.slow
 def test_a_run_explores_and_an_old_fault_does_not_block_a_change(rows):
-    rows.configure(explore=True, tests={"unit": "python -m pytest -k scale"}).commit({})
+    rows.configure(explore=True, tests={"unit": "python -m pytest -k 'scale or sums'"}).commit({})
     done = rows.run("--stage test", "rocm7.2")
     assert done.code == 1
-    assert "depends on how a tensor lies" in again(rows, done.result["findings"][0]["repeat"]).stderr
+    finding = next(each for each in varied(done) if each["kind"] == "layout-dependent")
+    assert "depends on how a tensor lies" in again(rows, finding["repeat"]).stderr
     kernels = rows.root / "rows/kernels.py"
-    kernels.write_text(kernels.read_text().replace("width) * 2,", "width) * 2.0,"))
+    kernels.write_text(kernels.read_text().replace("tl.arange(0, BLOCK)", "tl.arange(0, BLOCK) + 0"))
     changed = rows.run("--stage test --changed HEAD", "rocm7.2")
     assert changed.code == 0, changed.output
-    assert changed.result["findings"][0]["excused"]
+    assert {each["excused"] for each in varied(changed) if each["severity"] == "error"} == {True}

@@ -54,7 +54,7 @@ def hang(mark):
 
 def start_hanging(project, engine):
     mark = uuid.uuid4().hex
-    process = with_fault(project, hang(mark)).start(f"run --platform local --engine {engine} --out {{out}}")
+    process = with_fault(project, hang(mark)).start(f"run --platform local --engine {engine} --jobs 1 --out {{out}}")
     result = project.out / "result.json"
     wait_for(lambda: process.poll() is not None or (result.exists() and "test_before" in result.read_text()))
     return process, mark

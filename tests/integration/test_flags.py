@@ -82,7 +82,7 @@ def test_a_wrong_flag_is_explained(project, package, options, message):
     ("platform", "archs", "told"),
     [
         ("cuda12.8", "--arch H100 --arch 8.6", "[8.6;9.0] [80;90] [] [] 1"),
-        ("rocm6.0", "--arch gfx942", "[] [] [gfx942] [gfx942] 1"),
+        ("rocm7.2", "--arch gfx942", "[] [] [gfx942] [gfx942] 1"),
     ],
 )
 def test_architectures_and_jobs_reach_the_build(project, platform, archs, told):

@@ -13,8 +13,10 @@ import pytest
 
 from fa_ci.config.load import load
 from fa_ci.engines.apptainer.session import ApptainerSession
+from fa_ci.engines.base import Purpose, open_engine
 from fa_ci.engines.containers.runtime import ContainerSpec
 from fa_ci.engines.podman import container, options
+from fa_ci.environments.python_env import PlatformEnv
 from fa_ci.errors import InfrastructureError
 from fa_ci.execution.commands import Command
 from fa_ci.execution.host_session import HostSession
@@ -242,3 +244,13 @@ def test_apptainer_with_no_gpu_to_give_is_an_error_and_a_bad_image_is_not_the_pa
     assert bad.code == 3
     assert "Apptainer could not start" in bad.last_line
     assert project.run("--engine podman", "bad").code == 2
+
+
+@ON_APPTAINER
+def test_apptainer_tells_triton_where_nvidias_driver_is(tmp_path):
+    platform = load().platform("ngc25.06")
+    purpose = Purpose(platform_name="ngc", platform=platform, cache=Cache(), image=IMAGES["apptainer"])
+    said = []
+    with open_engine("apptainer", purpose).session(PlatformEnv(None, None), [tmp_path], [Gpu(0, "sm_100")]) as session:
+        session.run(Command(["sh", "-c", 'test -d "$TRITON_LIBCUDA_PATH" && echo found'], Path("/")), said.append)
+    assert "found" in "".join(said).split()

@@ -78,3 +78,8 @@ def test_a_slow_test_is_left_out_and_a_hang_fails(project, timeout, options):
     done = project.configure(tests={"unit": {"run": "pytest", "timeout": timeout}}).run(f"--jobs 2 {options}")
     assert done.statuses == {"test_quick": "passed", "test_spins": "timeout", "test_sleeps": "timeout"}, done.output
     assert [(each["why"], each["names"]) for each in done.result["cuts"]] == [("slow", ["test_a.py::test_slow"])]
+
+
+def test_a_test_that_runs_only_for_anothers_second_try_is_not_reported(project):
+    project.write({"test_a.py": "def test_above(): assert 0\ndef test_chosen(): assert 0\n"})
+    assert project.configure(tests={"unit": "pytest -k chosen"}).run().statuses == {"test_chosen": "failed"}

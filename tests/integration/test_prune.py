@@ -51,6 +51,7 @@ def test_by_age_and_by_size_and_only_its_own(project, root):
         "CACHEDIR.TAG",
         "envs",
         "history.jsonl",
+        "machines",
         "yours",
     ]
 

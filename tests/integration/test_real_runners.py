@@ -170,3 +170,14 @@ def test_fa_ci_is_installed_from_a_private_repository(tmp_path):
     assert subprocess.run([tmp_path / "temp/tool/bin/python", "-c", "import mine"]).returncode == 0
     assert "s3cr3t" not in done.stdout + done.stderr
     assert subprocess.run(["grep", "-rq", "s3cr3t", tmp_path / "temp"]).returncode == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it gives a folder to another user")
+def test_a_job_container_reads_a_checkout_that_the_runners_user_owns(project, own_python):
+    project.configure({"pod": LOCAL | {"triton": "image"}}).commit({"test_a.py": PASSING})
+    commit = project.git("rev-parse", "HEAD")
+    os.chown(project.root, 1001, 1001)
+    path = f"{own_python.parent}:{os.environ['PATH']}"
+    done = project.run("--engine job-container --stage install", "pod", FA_CI_IMAGE=BASE, PATH=path)
+    assert done.code == 0, done.output
+    assert done.result["environment"]["package_commit"] == commit

@@ -8,7 +8,8 @@ import subprocess
 import pytest
 import yaml
 
-from tests.support.helpers import wait_for
+from fa_ci.store.cache import Cache
+from tests.support.helpers import Project, wait_for
 
 CONF = os.environ.get("FA_CI_TEST_SLURM_CONF")
 pytestmark = [
@@ -108,3 +109,12 @@ def test_a_job_sees_the_gpus_that_slurm_gave_it(project, gpus, seen):
     configure(project, slurm, shards=1, install=f'echo "${{CUDA_VISIBLE_DEVICES-unset}}" >"{project.root.parent}/seen"')
     assert project.fa_ci(SUBMIT, CUDA_VISIBLE_DEVICES="7").code == 0
     assert (project.root.parent / "seen").read_text() == f"{seen}\n"
+
+
+def test_a_node_that_does_not_see_anothers_locks_leaves_its_files_alone(project, tmp_path):
+    """On the far node `flock` always succeeds, as it does on GPFS."""
+    blind = Project(tmp_path / "blind").write({"sitecustomize.py": "import fcntl\nfcntl.flock = lambda *_: None\n"})
+    with Cache().scratch() as in_use:
+        done = configure(project, {"partition": "far"}, shards=1).fa_ci(SUBMIT, PYTHONPATH=str(blind.root))
+        assert done.code == 0, done.output
+        assert in_use.is_dir()

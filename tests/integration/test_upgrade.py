@@ -16,7 +16,7 @@ def three_stages(project):
             out = attend(BLOCK_M=128, BLOCK_N=64, num_warps=8, num_stages=3)
             torch.testing.assert_close(out, torch.zeros_like(out))
     """
-    platform = {"extends": "rocm6.0", "archs": ["gfx90a"], "triton": "3.1.0"}
+    platform = {"extends": "rocm7.2", "archs": ["gfx90a"], "triton": "3.1.0"}
     return project.add("small_kernels.py").write({"test_a.py": test}).configure({"mine": platform}, compile="tests")
 
 

@@ -208,7 +208,10 @@ JOB_CONTAINER = {"labels": ["pod"], "engine": "job-container", "device": "emulat
 @pytest.mark.slow
 @in_docker
 def test_a_job_runs_in_the_platforms_image(users_repository, github, image):
-    """The base image has Triton 3.1.0, so the pin goes on top of it. A job of its own builds the wheels."""
+    """The base image has Triton 3.1.0, so the pin goes on top of it. A job of its own builds the wheels.
+
+    The workspace is given to another user, as it is on a real runner.
+    """
     inside = (
         "import os, mine, triton\ndef test_it(): assert os.path.exists('/.dockerenv') and triton.__version__ == '3.2.0'"
     )
@@ -223,6 +226,9 @@ def test_a_job_runs_in_the_platforms_image(users_repository, github, image):
         module="mine",
         compile=False,
     )
+    pipeline, trust = users_repository.root / ".github/workflows/fa-ci-pipeline.yml", "run: git config --global"
+    assert trust in pipeline.read_text()
+    pipeline.write_text(pipeline.read_text().replace(trust, "run: chown -R 1001 . && git config --global"))
     done = act(users_repository, github, "fa-ci.yml", runners={"pod": "-self-hosted"})
     assert done.jobs.get("verdict") == "success", done.log
     (run,) = done.merged()

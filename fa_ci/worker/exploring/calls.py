@@ -7,6 +7,7 @@ import functools
 import inspect
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from fa_ci.worker.tracebacks.places import Place
 
 _A_HELPERS_NAME = re.compile(r"^_|(^|_)(forward|backward|fwd|bwd|impl|kernel|launch)(_|$)")
 _OF_TESTS = re.compile(r"(^|\.)(tests?|conftest)(\.|_|$)")
+_RUNS_GRAPHS = re.compile(r"torch\.(autograd(\.graph)?$|_inductor|_functorch|fx\.)")
 _is_tracing = getattr(torch.compiler, "is_compiling", bool)
 
 
@@ -95,11 +97,12 @@ class _Watcher:
     def call(self, subject: Any, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if _is_tracing() or self._is_examining or not self.is_watched(subject):
             return function(*args, **kwargs)
-        if self.depth == 0 or _is_an_autograd_function(subject):
+        is_from_within = self.depth > 0 or _is_made_by_torch()
+        if not is_from_within or _is_an_autograd_function(subject):
             self._is_examining = True
             try:
                 self._on_call(
-                    Call(subject, function, args, kwargs, self.depth > 0 or not self.is_the_packages(subject))
+                    Call(subject, function, args, kwargs, is_from_within or not self.is_the_packages(subject))
                 )
             finally:
                 self._is_examining = False
@@ -123,6 +126,13 @@ class _Watcher:
             return self.call(subject, value, args, kwargs)
 
         return watched
+
+
+def _is_made_by_torch() -> bool:
+    """A backward pass or a compiled graph makes its calls with tensors that the package has prepared."""
+    return any(
+        _RUNS_GRAPHS.match(str(frame.f_globals.get("__name__"))) for frame, _ in traceback.walk_stack(sys._getframe())
+    )
 
 
 def _is_an_autograd_function(subject: Any) -> bool:

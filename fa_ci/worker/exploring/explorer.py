@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Sequence
@@ -43,13 +44,16 @@ def run_beside_the_tests(foreman: Foreman) -> None:
     by_name = {each.name: each for each in foreman.tests}
     for name, varied in orders.variations:
         if name in by_name:
-            steps = ((by_name[name], manner) for manner in [repeating.manner_of(varied)])
-            explorer.add(_Function([by_name[name]], steps))
+            explorer.add(_Function([by_name[name]], _once(by_name[name], repeating.manner_of(varied))))
     if orders.exploring != "no" and not foreman.is_stopped:
         explorer.add_the_chosen()
     explorer.run()
     if orders.exploring == "too":
         foreman.run_tests()
+
+
+def _once(test: Test, manner: Manner) -> Steps:
+    yield test, manner
 
 
 @dataclass(eq=False)
@@ -69,8 +73,9 @@ class _Explorer:
         self._foreman, self._pool = foreman, foreman.pool
         self._functions: list[_Function] = []
         self._waiting: list[tuple[float, int, _Function]] = []
-        self._running: dict[Test, _Function] = {}
+        self._running: dict[tuple[Test, int], _Function] = {}  # by the test, and the identity of its manner
         self._spent_by_file: dict[str, float] = defaultdict(float)
+        self._entries = itertools.count()
         self._marks: set[str] = set()
         self._told: set[Hashable] = set()
 
@@ -96,6 +101,8 @@ class _Explorer:
                 function.weight = _WEIGHT_OF_A_CHANGE
             elif focus and not launches and (distance_in(focus.distances, name) or UNSURE) < UNSURE:
                 function.weight = _WEIGHT_OF_A_CHANGE / 4
+            elif focus and focus.leaves_out_the_rest and focus.is_in_kernels_only:
+                continue  # whatever it found would be old
             function.spent = min((each.seconds for each in outcomes if each.launches), default=_SECONDS_OF_THE_UNSEEN)
             self.add(function)
 
@@ -118,7 +125,7 @@ class _Explorer:
         return seconds / function.weight / (_WEIGHT_OF_NEWS if function.has_shown_news else 1)
 
     def _push(self, function: _Function) -> None:
-        heapq.heappush(self._waiting, (self._rank(function), function.rows[0].number, function))
+        heapq.heappush(self._waiting, (self._rank(function), next(self._entries), function))
 
     def _start_the_next(self) -> None:
         rank, _, function = heapq.heappop(self._waiting)
@@ -129,7 +136,7 @@ class _Explorer:
         test, manner = next(function.steps, (None, None))
         if test is None:
             return
-        self._running[test] = function
+        self._running[test, id(manner)] = function
         self._spent_by_file[test.file] += 0.1
         if manner is None:
             self._foreman.start(test)
@@ -142,7 +149,8 @@ class _Explorer:
         )
 
     def _settle(self, outcome: Outcome) -> None:
-        function, manner = self._running.pop(outcome.test), outcome.job.manner
+        manner = outcome.job.manner
+        function = self._running.pop((outcome.test, id(manner)))
         function.spent += outcome.seconds
         self._spent_by_file[outcome.test.file] += outcome.seconds
         if manner is None:

@@ -121,13 +121,16 @@ class _Examination:
         return self._findings(arranged, wrong, errors) if wrong or errors else []
 
     def _wrong_result(self, expected: Replay, other: Replay, arranged: Arranged) -> str:
-        """A result that moves as far with a rounding of the inputs, or with another seed, proves nothing."""
+        """A result proves nothing if it moves as far with a rounding of the inputs, another seed or another call."""
         distances = {name: _distance(each, other.results.get(name)) for name, each in expected.results.items()}
         suspects = {name: distance for name, distance in distances.items() if distance > _LEAST_DISTANCE}
         shaken = self._replay(arranged, stays_dense=True, noise=True, seed=1) if suspects else None
-        for name, distance in suspects.items() if shaken else ():
-            assert shaken
-            if distance > _TIMES_THE_NOISE * _distance(expected.results[name], shaken.results.get(name)):
+        again = self._replay(arranged) if shaken else None
+        if shaken is None or again is None:
+            return ""
+        for name, distance in suspects.items():
+            noise, repeated = (_distance(expected.results[name], each.results.get(name)) for each in (shaken, again))
+            if min(distance, repeated) > _TIMES_THE_NOISE * noise and repeated > _LEAST_DISTANCE:
                 return f"{name} {_in_words(distance)}"
         return ""
 

@@ -12,7 +12,10 @@ Slot = tuple[str, int | None]
 Row = Mapping[str, object]
 
 KNOB = re.compile(r"chunk|block|tile|warp|stage|split|shard|page|^B[TCSKVMN]$|world|ranks?$|bits|gpus", re.IGNORECASE)
-_NO_SIZE = re.compile(r"seed|index|idx|_ids?$|tol$|mode|axis|^n?dims$|type|version|iter|step|repeat|^tp|^cp", re.I)
+_NO_SIZE = re.compile(
+    r"seed|index|idx|_ids?$|tol$|mode|axis|^n?dims$|type|version|iter|step|repeat|^tp|^cp|start", re.IGNORECASE
+)
+_OF_THE_CHECK = re.compile(r"tol$|^ref(erence)?(_|$)|expect", re.IGNORECASE)
 _HEADS = re.compile(r"head(?!_?(dim|size))|^n?_?h(q|k|v|kv|_q|_k|_kv)?$|^[qk]v?_?h$|kv$|group", re.IGNORECASE)
 _A_PART = re.compile(r"group|head(?!_?(dim|size))|top_?k|rot|rope|^k$|window|expert|index", re.IGNORECASE)
 _COMMON_WORDS = {"num", "n", "size", "len", ""}
@@ -74,6 +77,7 @@ class Relations:
         slots = sorted({slot for each in self._sizes for slot in each}, key=str)
         self.all = [each for pair in itertools.permutations(slots, 2) for each in self._between(*pair)]
         self.tied = _tied_to_a_list(rows)  # such as a length, to the offsets that end on it
+        self.tied |= _lists_of_one_length(rows) | set(filter(_OF_THE_CHECK.search, rows[0]))
         self.movable = [slot for slot in slots if not (_NO_SIZE.search(slot[0]) or KNOB.search(slot[0]))]
         self.movable = [slot for slot in self.movable if slot[0] not in self.tied and min(self.listed(slot)) > 0]
 
@@ -120,3 +124,14 @@ def _tied_to_a_list(rows: Sequence[Row]) -> set[str]:
             if all(row.get(other) in (max(value), sum(value)) for row, value in lists if type(row.get(other)) is int):
                 tied.update([name, other] if type(lists[0][0].get(other)) is int else [])
     return tied
+
+
+def _lists_of_one_length(rows: Sequence[Row]) -> set[str]:
+    """They are likely to describe the same things, as the offsets of queries and of keys do."""
+    lengths = {
+        name: [len(value) if isinstance(value := row.get(name), list | tuple) else None for row in rows[:200]]
+        for name in rows[0]
+        if not any(_is_a_shape(name, row.get(name)) for row in rows[:200])
+    }
+    pairs = itertools.combinations((name for name, each in lengths.items() if any(each)), 2)
+    return {name for pair in pairs if lengths[pair[0]] == lengths[pair[1]] for name in pair}

@@ -47,7 +47,8 @@ def inputs_of(call: Call) -> dict[str, Tensor]:
     names: list[str] = []
     with contextlib.suppress(TypeError, ValueError):
         parameters = inspect.signature(call.code).parameters.values()
-        names = [each.name for each in parameters if each.kind != each.VAR_POSITIONAL and each.name != "ctx"]
+        names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD and each.name != "ctx"]
+    names = names[: len(call.args)]
     names += [f"argument {position + 1}" for position in range(len(names), len(call.args))]
     found = named_tensors(dict(zip(names, call.args, strict=False)) | call.kwargs, "")
     by_identity = {id(tensor): (name, tensor) for name, tensor in reversed(list(found))}

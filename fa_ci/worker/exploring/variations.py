@@ -90,7 +90,7 @@ def _other_counts(count: int, largest: int) -> list[int]:
 
 def _new_pairs(rows: Sequence[Row], base: Row, relations: Relations, chance: random.Random) -> list[Row]:
     """Put two listed values together that no row has together. Of sizes, only the smallest few are taken."""
-    free = [name for name in base if name not in relations.tied and not name.lower().endswith("tol")]
+    free = [name for name in base if name not in relations.tied]
     columns = {name: [row.get(name) for row in rows] for name in free}
     texts = {name: [id(each) if callable(each) else repr(each)[:200] for each in columns[name]] for name in free}
     values = {name: _some_values(dict(zip(texts[name], columns[name], strict=True))) for name in free}

@@ -176,6 +176,7 @@ class Foreman:
             elif self.ends_at:
                 self._given_up[test] = "large"
             else:
+                emit(Finished(id=test.name, status="crashed", seconds=outcome.seconds, message="it ran out of memory"))
                 emit(OutOfMemory(test.name))
         elif outcome.seconds >= self.orders.timeout:
             self._given_up[test] = "slow"

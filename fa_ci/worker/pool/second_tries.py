@@ -14,13 +14,12 @@ from dataclasses import dataclass, field, replace
 from fa_ci.records.events import Cleared, Finished, Retried
 from fa_ci.records.messages import emit
 from fa_ci.records.result import BROKEN
-from fa_ci.records.selection import function_of
 from fa_ci.records.suites import MAX_RETRIES
 from fa_ci.worker.pool.rows import Test
 from fa_ci.worker.pool.serving import Job
 from fa_ci.worker.pool.workers import Outcome, Pool
 
-_TRIES_OF_A_FUNCTION = 2  # under a budget, once they have failed again
+_TRIES_OF_A_CAUSE = 2  # under a budget, once they have failed again
 _SECONDS_TO_FORK = 0.5
 _SECONDS_FOR_OTHERS = 30.0  # to run before it
 _MOST_OTHERS = 50
@@ -36,13 +35,13 @@ class SecondTries:
     seconds_by_test: dict[int, float] = field(default_factory=dict)
     seconds_needed: float = 0.0
     _failures: list[tuple[Outcome, Finished]] = field(default_factory=list)
-    _by_function: Counter[str] = field(default_factory=Counter)
+    _by_cause: Counter[str] = field(default_factory=Counter)
     _independent_files: set[str] = field(default_factory=set)
 
     def note(self, outcome: Outcome, ending: Finished) -> None:
         self._failures.append((outcome, ending))
-        self._by_function[function_of(ending.id)] += 1
-        if self._by_function[function_of(ending.id)] <= _TRIES_OF_A_FUNCTION and outcome.ending != "hung":
+        self._by_cause[_cause_of(ending)] += 1
+        if self._by_cause[_cause_of(ending)] <= _TRIES_OF_A_CAUSE and outcome.ending != "hung":
             self.seconds_needed += outcome.seconds + _SECONDS_TO_FORK
 
     def run(self) -> list[Test]:
@@ -50,9 +49,10 @@ class SecondTries:
         cleared, tries = [], 0
         confirmed: Counter[str] = Counter()
         failures, self._failures, self.seconds_needed = self._failures, [], 0.0
-        for first, ending in sorted(failures, key=lambda each: each[0].seconds if self.ends_at else 0):
-            function = function_of(ending.id)
-            is_enough = confirmed[function] >= _TRIES_OF_A_FUNCTION or first.ending == "hung"
+        if self.ends_at:  # an old fault tends to fail many tests, and chance few
+            failures.sort(key=lambda each: (self._by_cause[_cause_of(each[1])], each[0].seconds))
+        for first, ending in failures:
+            is_enough = confirmed[_cause_of(ending)] >= _TRIES_OF_A_CAUSE or first.ending == "hung"
             second = None
             if tries < MAX_RETRIES and not (self.ends_at and is_enough):
                 tries += 1
@@ -63,7 +63,7 @@ class SecondTries:
                 emit(Cleared(ending.id))
                 cleared.append(first.test)
                 continue
-            confirmed[function] += bool(second and second.status in BROKEN)
+            confirmed[_cause_of(ending)] += bool(second and second.status in BROKEN)
             emit(Retried(ending.id, second.status, second.evidence) if second else Retried(ending.id, None))
         return cleared
 
@@ -105,3 +105,7 @@ class SecondTries:
                 return True
         self._independent_files.add(test.file)
         return False
+
+
+def _cause_of(ending: Finished) -> str:
+    return f"{ending.message.partition(':')[0].partition(' ')[0]} at {ending.source or ending.id.partition('[')[0]}"

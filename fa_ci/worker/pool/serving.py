@@ -26,7 +26,7 @@ from fa_ci.worker.sanitizer import reporting
 ASK_FOR_THE_STACK = signal.SIGRTMAX - 1  # no test is likely to use it
 
 # They run in each new worker. What they enter lasts for its life.
-at_the_start: list[Callable[[contextlib.ExitStack], None]] = []
+at_the_start: list[Callable[[contextlib.ExitStack], object]] = []
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,8 @@ def pytest_configure(config: pytest.Config) -> None:
     reporter = None if is_xdist_worker else Reporter(config, orders, call)
     for plugin in filter(None, [Runner(config, orders, call, reporter), Explainer(config, orders, call), reporter]):
         config.pluginmanager.register(plugin)
+    if reporter:  # the foreman decides which runs of a test count
+        serving.at_the_start.append(lambda _: config.pluginmanager.unregister(reporter))
     emulation = Emulation.current()
     if emulation and emulation.mode == "compile":
         config.pluginmanager.register(pytest_gaps.EarlyStops())

@@ -33,3 +33,10 @@ def test_a_helper(width):
     assert width % 16 == 0
     x = torch.randn(4, width, device="cuda")
     torch.testing.assert_close(kernels.doubled(x.contiguous()) if not kernels.MENDED else x * 2, x * 2)
+
+
+def test_dispatched():
+    x, y = torch.randn(4, 32, device="cuda", requires_grad=True), torch.randn(4, 32, device="cuda")
+    expected = 2 * y
+    rows.apply("product", x, y, backend="triton").sum().backward()
+    torch.testing.assert_close(x.grad, expected)

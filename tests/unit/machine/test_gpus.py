@@ -66,3 +66,24 @@ def test_partitions_with_one_uuid_have_a_lock_each_and_slurms_numbers_count_once
     for name in ("ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID"):
         monkeypatch.setenv(name, "1")
     assert gpus.find("rocm") == [second]
+
+
+def test_a_pod_takes_only_the_gpus_that_are_listed_for_it(tmp_path, monkeypatch):
+    node = "gfx_target_version 90402\ndrm_render_minor {}\n"
+    files = {
+        "1/properties": node.format(128),
+        "2/properties": node.format(136),
+        "listing": "--device /dev/dri/renderD136",
+    }
+    found = gpus.amd(Project(tmp_path).write(files).root)
+    monkeypatch.setattr(gpus, "amd", lambda: found)
+    monkeypatch.setattr(gpus, "POD_LISTING", tmp_path / "listing")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    assert gpus.find("rocm") == [found[1]]
+
+
+def test_an_apu_has_the_hosts_memory_too(tmp_path):
+    sizes = {"vram_total": 512, "vram_used": 500, "gtt_total": 64000, "gtt_used": 12}
+    Project(tmp_path).write({f"mem_info_{name}": str(size) for name, size in sizes.items()})
+    apu = gpus.Gpu(0, "gfx1151", sysfs=tmp_path, is_integrated=True)
+    assert gpus.memory([apu]) == {apu: (64000, 64512)}

@@ -1,6 +1,8 @@
 import pytest
 
 from fa_ci.errors import InfrastructureError, Interrupted, PackageError
+from fa_ci.execution.commands import Command, run_logged
+from fa_ci.execution.host_session import HostSession
 from fa_ci.records.result import STAGES, Result
 from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
@@ -38,3 +40,11 @@ def test_the_kind_of_error_decides_who_is_blamed(recording, tmp_path, error, ver
     assert stored.verdict == verdict
     assert recording.exit_code == code
     assert [stage.reason for stage in stored.stages[1:]] == ["image did not pass"] * 5
+
+
+def test_a_stage_ends_before_the_runner_would_stop_the_job(tmp_path):
+    result = Result(1, "passed", "p", "mine", "host", "cpu")
+    recording = Recording(result, STAGES, result_folder.ResultFolder.at(tmp_path), Progress(), Redactor(), seconds=0.2)
+    with recording.to_the_end(STAGES), HostSession() as session:
+        recording.stage("image", lambda log: (run_logged(session, Command(["sleep", "600"], tmp_path), log), ""))
+    assert result_folder.load(tmp_path).stages[0].status in ("failed", "error")

@@ -39,3 +39,8 @@ def test_a_seed_always_gives_the_same():
     listed = [(2, 64, 16, True), (4, 128, 32, False)]
     first, again, other = (proposed("batch length dim causal", listed, seed) for seed in "001")
     assert first == again != other
+
+
+def test_lists_that_belong_together_and_the_reference_stay():
+    listed = [([0, 3], [0, 5], "one", True), ([0, 1, 9], [0, 2, 4], "other", False)]
+    assert proposed("q_ends k_ends reference causal", listed) == []

@@ -1,1 +1,1 @@
-from rows.kernels import Scale, row_sums  # noqa: F401
+from rows.kernels import Scale, apply, row_sums  # noqa: F401

@@ -1,4 +1,4 @@
-"""Each function has a fault that its tests miss. With MENDED=1 it has none."""
+"""Each function but `apply` has a fault that its tests miss. With MENDED=1 it has none."""
 
 import os
 
@@ -37,6 +37,29 @@ class Scale(torch.autograd.Function):
     @staticmethod
     def backward(ctx, dy):
         return doubled(dy.contiguous() if MENDED else dy)
+
+
+def apply(name, *args, backend=None):
+    """It is right. Its backward pass writes over the second tensor, and hands `doubled` only what that can take."""
+    return _Product.apply(*args)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, y):
+        ctx.y = y
+        return doubled(x.contiguous()) * y
+
+    @staticmethod
+    def backward(ctx, dy):
+        dx = _doubled_backward((dy * ctx.y).contiguous())
+        if ctx.y.is_contiguous():
+            ctx.y.data.fill_(7)
+        return dx, None
+
+
+def _doubled_backward(dy):
+    return doubled(dy)
 
 
 def row_sums(x):
