@@ -81,6 +81,7 @@ class _Watcher:
         self._on_call, self._test_module = on_call, test_module.__name__
         self.depth = 0
         self._is_examining = False
+        self.has_ended = False  # a module that was imported meanwhile keeps the functions that it was given
         own = {name for name in _defining_kernels() - {self._test_module} if not _OF_TESTS.search(name)}
         self.packages = {name.partition(".")[0] for name in own}
 
@@ -95,7 +96,7 @@ class _Watcher:
         return self.is_the_packages(subject) or (_is_an_autograd_function(subject) and not is_torchs)
 
     def call(self, subject: Any, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if _is_tracing() or self._is_examining or not self.is_watched(subject):
+        if self.has_ended or _is_tracing() or self._is_examining or not self.is_watched(subject):
             return function(*args, **kwargs)
         is_from_within = self.depth > 0 or _is_made_by_torch()
         if not is_from_within or _is_an_autograd_function(subject):
@@ -165,5 +166,6 @@ def watching(item: Any, on_call: Callable[[Call], None]) -> Iterator[None]:
                 names[name] = watcher.wrapped(value)
             yield
         finally:
+            watcher.has_ended = True
             for names, name, value in originals:
                 names[name] = value
