@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
+import zlib
 from collections import defaultdict
 from collections.abc import Generator, Hashable, Sequence
 from dataclasses import dataclass, field
@@ -191,8 +192,9 @@ class _Explorer:
         listed = [each.parameters for each in self._foreman.tests if function_of(each.name) == name]
         changes = variations.of(listed, base.parameters, seed) if base.parameters else []
         function.variations_left = len(changes)
+        first = zlib.crc32(seed.encode()) % 2  # a large suite gives each function one turn, and both kinds need some
         for position in range(max(len(changes), 4 * len(for_layouts))):
-            if position % 4 == 0 and position // 4 < len(for_layouts):
+            if position % 4 == first and position // 4 < len(for_layouts):
                 yield for_layouts[position // 4], OtherLayouts()
             if position < len(changes):
                 function.variations_left -= 1
