@@ -29,7 +29,7 @@ class Definition:
     file: str
     name: str  # empty for such a statement
     nodes: Sequence[ast.AST] = ()
-    conditions: Sequence[ast.AST] = ()  # of the `if` and `with` statements around it
+    conditions: Sequence[ast.AST] = ()  # of the `if`, `try` and `with` statements around it
     is_import: bool = False
     imports: dict[str, list[Import]] = field(default_factory=dict)  # by the name that each gets
     names: set[Names] = field(default_factory=set)
@@ -102,8 +102,11 @@ def _in_a_block(file: str, block: Sequence[ast.stmt], conditions: tuple[ast.AST,
             yield from _in_a_block(file, node.body, (*conditions, node.test))
             yield from _in_a_block(file, node.orelse, (*conditions, ast.UnaryOp(ast.Not(), node.test)))
         elif isinstance(node, ast.Try):
-            for part in (node.body, *(each.body for each in node.handlers), node.orelse, node.finalbody):
-                yield from _in_a_block(file, part, conditions)
+            caught = [each.type or ast.Constant(None) for each in node.handlers]
+            for position, part in enumerate(
+                [node.body, node.orelse, node.finalbody, *(each.body for each in node.handlers)]
+            ):
+                yield from _in_a_block(file, part, (*conditions, ast.Constant(position), *caught))
         elif isinstance(node, ast.With):
             yield from _in_a_block(file, node.body, (*conditions, *node.items))
         elif isinstance(node, ast.Import | ast.ImportFrom):

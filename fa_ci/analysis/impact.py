@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from fa_ci.analysis import definitions
 from fa_ci.analysis.definitions import Definition
-from fa_ci.analysis.uses import Uses
+from fa_ci.analysis.uses import RUNS_FOR_EVERY_TEST, Uses
 from fa_ci.records.selection import UNSURE, Distances, Focus, is_one_file
 
 # No test is taken to read these, unless its source names them.
@@ -66,7 +66,12 @@ class Impact:
         old, new = definitions.of_a_file(file, tree), self.uses.by_file[file]
         old_digests, new_digests = (Counter((each.name, each.digest) for each in side) for side in (old, new))
         fresh, gone = new_digests - old_digests, old_digests - new_digests
-        if fresh or gone:
+        kept = old_digests & new_digests
+        old_order, new_order = ([key for key in side if key in kept] for side in (old_digests, new_digests))
+        if old_order != new_order:
+            self.is_in_kernels_only = False
+            self._add_what_happens_at_import(file)
+        if fresh or gone or old_order != new_order:
             self.files.append(file)
         for definition in new:
             if (definition.name, definition.digest) in fresh or any(definition.name == name != "" for name, _ in gone):
@@ -86,13 +91,14 @@ class Impact:
             now = Counter(digest for _, digest in _statements_of(function))
             lines = [line for line, digest in _statements_of(function) if now[digest] > known[digest]]
             self.lines[f"{function.name} at {definition.file}"] = sorted(set(lines))
-        elif definition.is_import and not old:  # importing it can do anything
+        elif definition.is_import and not any(each.conditions == definition.conditions == () for each in old):
+            # Importing it can do anything.
             self._add_what_happens_at_import(definition.file)
 
     def _add_a_loss(self, file: str, name: str, *, is_plain: bool) -> None:
         """What is gone has no edges. So all that still names it counts as changed."""
         self.is_in_kernels_only = False
-        if not is_plain:
+        if not is_plain or name.startswith("__") or RUNS_FOR_EVERY_TEST.fullmatch(name):
             self._add_what_happens_at_import(file)
         for each in (each for of_a_file in self.uses.by_file.values() for each in of_a_file):
             imported = {one.name for imports in each.imports.values() for one in imports}

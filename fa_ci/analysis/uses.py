@@ -16,7 +16,7 @@ T = TypeVar("T")
 BY_NAME = 1.0
 BY_A_WORD = 3.0  # a string or an attribute is the same as the name under which something is known
 _MOST_NAMESAKES = 8  # a word that more definitions answer to means none of them
-_RUNS_FOR_EVERY_TEST = re.compile(r"pytestmark|pytest_\w+|(setup|teardown)(_?module|_function)?", re.IGNORECASE)
+RUNS_FOR_EVERY_TEST = re.compile(r"pytestmark|pytest_\w+|(setup|teardown)(_?module|_function)?", re.IGNORECASE)
 _TAKING_A_MODULES_NAME = ("import_module", "importorskip", "__import__", "executable")
 _A_TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test|conftest)\.py$")
 
@@ -137,7 +137,7 @@ class Uses:
             own = [each for each in fixtures if each.file == definition.file and each is not definition]
             self._use(definition, own or fixtures, BY_NAME)
         is_automatic = any("autouse" in ast.dump(each) for each in definition.decorators)
-        if is_automatic or _RUNS_FOR_EVERY_TEST.fullmatch(definition.name):
+        if is_automatic or RUNS_FOR_EVERY_TEST.fullmatch(definition.name):
             self._use(self.importing[definition.file], [definition], BY_A_WORD)
 
     def _link_registration(self, definition: Definition) -> None:

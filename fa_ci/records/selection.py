@@ -47,10 +47,12 @@ class Focus:
     files: list[str]
     is_in_kernels_only: bool
 
-    def is_reached_by(self, test: str, recorded: Reach | None) -> bool:
-        if recorded and self.is_touched_by(recorded.kernels, list(recorded.files)):
+    def is_reached_by(self, test: str, recorded: Reach | None, *, trusts_a_miss: bool = True) -> bool:
+        """A test that launched nothing may have got its values from a cache, which another test had filled."""
+        if recorded and self.is_touched_by([*recorded.kernels, *recorded.helpers], list(recorded.files)):
             return True
-        if recorded and recorded.has_passed and recorded.is_current and self.is_in_kernels_only:
+        is_complete = recorded and recorded.has_passed and recorded.is_current and recorded.kernels
+        if trusts_a_miss and is_complete and self.is_in_kernels_only:
             return False
         return distance_in(self.distances, test) is not None
 

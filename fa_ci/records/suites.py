@@ -7,7 +7,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -67,13 +67,13 @@ class SuiteOrders:
     def leaves_out_tests(self) -> bool:
         return bool(self.done) or self.only is not None or len(self.loads) > 1 or self.selection is not None
 
-    def select(self, ids: list[str]) -> set[str]:
+    def select(self, ids: list[str], sharing_fixtures: Collection[str] = ()) -> set[str]:
         """Choose which of the collected tests this process runs."""
         chosen = set(ids)
         if self.only is not None:
             chosen &= set(self.only)
             return chosen - set(self.done)
-        unchanged = self._unchanged(ids)
+        unchanged = self._unchanged(ids, sharing_fixtures)
         chosen -= unchanged
         if len(self.loads) > 1:
             unchanged = set(sorted(unchanged)[self.shard :: len(self.loads)])  # so that the shards' counts add up
@@ -86,9 +86,18 @@ class SuiteOrders:
             emit(LeftOut(sorted(unchanged), "unchanged"))
         return chosen - set(self.done)
 
-    def _unchanged(self, ids: list[str]) -> set[str]:
+    def _unchanged(self, ids: list[str], sharing_fixtures: Collection[str]) -> set[str]:
+        """The record gives a shared fixture's launches to one test, and may be older than a kernel's use."""
         focus = self.selection and self.selection.focus
         if not (self.selection and focus and focus.leaves_out_the_rest):
             return set()
         recorded = self.selection.reach_by_test()
-        return {name for name in ids if not focus.is_reached_by(name, recorded.get(name))}
+        seen = {name for each in self.selection.reach for name in (*each.kernels, *each.helpers)}
+        has_seen_all = seen.issuperset(focus.kernels)
+        return {
+            name
+            for name in ids
+            if not focus.is_reached_by(
+                name, recorded.get(name), trusts_a_miss=has_seen_all and name not in sharing_fixtures
+            )
+        }

@@ -37,6 +37,7 @@ def of_the_change(result: Result) -> list[str]:
             f"changed {names_of(checked)}: {how}" if result.verdict == "passed" else f"changed: {names_of(checked)}"
         )
     has_compiled = any(each.name == "compile" and each.status == "passed" for each in result.stages)
+    has_compiled |= result.verdict == "passed" and any(each.stage == "compile" for each in result.cuts)
     for arch in result.archs if has_compiled and result.is_partial else ():
         compiled = {each.name for each in result.kernels if each.arch == arch}
         if others := [each for each in checked if each.kernel not in compiled]:

@@ -1,11 +1,13 @@
 """The wall time that the compile and the test stage share."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 _SPARE_SHARE = 0.02  # for stopping what runs, and for the reports
+_LEAST_SECONDS_ON_THE_BASE = 60.0
 
 
 @dataclass
@@ -19,7 +21,10 @@ class Budget:
 
     @contextmanager
     def stage(self, share: float = 1.0) -> Iterator[None]:
-        """Give a stage this share of the time that is left. What it does not use goes to the next."""
+        """Give a stage this share of the time that is left. What it does not use goes to the next.
+
+        What it overruns, as when it tries failures on the base, is not taken from the next.
+        """
         start = time.time()
         if self.seconds is not None:
             left = self.seconds * (1 - _SPARE_SHARE) - self._used
@@ -27,8 +32,12 @@ class Budget:
         try:
             yield
         finally:
-            self._used += time.time() - start
+            self._used += max(min(time.time(), self.stage_ends_at or math.inf) - start, 0)
 
     def end_of_one_in(self, parts: int) -> float | None:
         """Return when the next of so many equal parts of the stage has to end."""
         return self.stage_ends_at and time.time() + (self.stage_ends_at - time.time()) / parts
+
+    def end_on_the_base(self) -> float | None:
+        """It can lie past the budget, since an old fault that is not tried there turns the run red."""
+        return self.ends_at and max(self.ends_at, time.time() + _LEAST_SECONDS_ON_THE_BASE)

@@ -1,6 +1,5 @@
 """Tries failed tests once more, here and on the base of a change, and decides which of them block the run."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -11,8 +10,6 @@ from fa_ci.records.suites import MAX_RETRIES, SuiteOrders
 from fa_ci.runs.context import InstalledRun, VerifiedRun
 from fa_ci.runs.findings import Collector
 from fa_ci.runs.suites import Tracker, take_missing_measures
-
-_LEAST_SECONDS_ON_THE_BASE = 60.0  # even past the budget, since an old fault that is not tried there turns the run red
 
 
 @dataclass
@@ -92,8 +89,7 @@ class Retries:
         if base is None:
             return {}
         run.log.line(f"Trying {len(names)} failed tests and {len(findings)} findings on the base")
-        selection, budget = self.orders.selection, run.guide.budget
-        ends_at = budget.ends_at and max(budget.ends_at, time.time() + _LEAST_SECONDS_ON_THE_BASE)
+        selection, ends_at = self.orders.selection, run.guide.budget.end_on_the_base()
         orders = replace(
             self.orders,
             only=[*names, *(each.test for each in sightings if not each.varied)],

@@ -50,7 +50,8 @@ def run(run: VerifiedRun) -> str:
         if kernel.blocks:
             run.known.mark(kernel)
     run.excuse(run.result.findings)
-    _tolerate_stops_of_passing_tests(run)
+    if not compilation.has_held_back:
+        _tolerate_stops_of_passing_tests(run)
     _try_on_the_base(run, compilation, targets, programs)
     if run.result.coverage or run.guide.focus:
         covering.complete(run)
@@ -127,16 +128,18 @@ def _try_on_the_base(
     """Excuse the faults that the base of the change has too. A partial run can be the first to meet an old one."""
     result = run.result
     faults: list[Kernel | Incomplete] = [each for each in result.kernels if each.blocks]
-    faults += [each for each in result.incomplete if each.blocks]
+    faults += [each for each in result.incomplete if each.blocks and not compilation.has_held_back]
     findings = [each for each in compilation.findings if each.blocks]
     is_red_anyway = any(stage.status == "failed" for stage in result.stages)
     base = run.base.install(run) if run.base and programs and (faults or findings) and not is_red_anyway else None
     if base is None:
         return
     tests = [each.what if isinstance(each, Incomplete) else each.test for each in (*faults, *findings)]
-    again = []
+    again, ends_at = [], run.guide.budget.end_on_the_base()
     for program in programs:
-        selection = program.orders.selection and replace(program.orders.selection, has_a_base=False, focus=None)
+        selection = program.orders.selection and replace(
+            program.orders.selection, ends_at=ends_at, has_a_base=False, focus=None
+        )
         again.append(
             replace(program, orders=replace(program.orders, only=tests, collects_all=False, selection=selection))
         )

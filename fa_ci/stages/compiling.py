@@ -44,6 +44,7 @@ class Compilation:
     sanitize: bool = True
     known: KnownFailures | None = None
     jobs: int = 1
+    has_held_back: bool = False  # a stop has kept other tests or commands from being compiled
     _skipped: dict[str, set[str]] = field(default_factory=dict)  # the tests that skipped, by architecture
     _seen: dict[tuple[str, str, str], Kernel] = field(default_factory=dict)
     _silent: list[str] = field(default_factory=list)
@@ -149,6 +150,8 @@ class Compilation:
                 *(stop(what, why, tolerated=True) for what, why in expected.items()),
                 *(stop(what, why, tolerated=is_harmless, unseen=True) for (what, why), is_harmless in unseen.items()),
             ]
+            has_more = has_several_commands(as_typed(argv)) or any(case.status == "not-run" for case in tracker.sink)
+            self.has_held_back |= has_more and any(each.blocks for each in faults)
             if skipped:
                 self._skipped.setdefault(target.arch, set()).update(skipped)
             self.result.cuts += tracker.cuts("compile", target.arch)

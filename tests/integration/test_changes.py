@@ -118,3 +118,9 @@ def test_a_finding_shows_again_in_a_shell(toy):
     again = toy.fa_ci(shlex.join(shlex.split(done.result["findings"][0]["repeat"])[1:]))
     assert "1 passed" in again.stdout
     assert (again.code, "reaches outside its tensor's memory" in again.stderr) == (1, True)
+
+
+@pytest.mark.slow
+def test_an_old_stop_does_not_hide_what_is_to_be_compiled_after_it(toy):
+    toy.configure(module="scaling", compile="python -c 'import absent' && pytest").commit({})
+    assert edit(toy, "* 3)", "* 3.0)").run("--changed HEAD --stage compile --arch gfx942").code == 1

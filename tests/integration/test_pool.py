@@ -83,3 +83,15 @@ def test_a_slow_test_is_left_out_and_a_hang_fails(project, timeout, options):
 def test_a_test_that_runs_only_for_anothers_second_try_is_not_reported(project):
     project.write({"test_a.py": "def test_above(): assert 0\ndef test_chosen(): assert 0\n"})
     assert project.configure(tests={"unit": "pytest -k chosen"}).run().statuses == {"test_chosen": "failed"}
+
+
+def test_what_one_test_leaves_for_another_fails_in_any_order(project):
+    leaking = """
+        import pytest
+        cache = {}
+
+        @pytest.mark.parametrize("size", [64, 8, 512, 1, 4096])
+        def test_cached(size): assert cache.setdefault("key", size) == size
+    """
+    done = project.write({"test_a.py": leaking}).configure().run("--budget 60s --jobs 1")
+    assert done.code == 1, done.output

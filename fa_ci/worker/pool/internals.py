@@ -40,3 +40,13 @@ def siblings_of(item: pytest.Item) -> list[Any]:
     collector: Any = item.parent
     name = getattr(item, "originalname", item.name)
     return [each for each in collector.collect() if getattr(each, "originalname", None) == name]
+
+
+def has_a_shared_fixture(item: pytest.Item) -> bool:
+    """Say whether it uses a fixture that outlasts a test, other than pytest's own."""
+    fixtures = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    return any(
+        each.scope != "function" and not each.func.__module__.startswith(("_pytest", "xdist"))
+        for overrides in fixtures.values()
+        for each in overrides
+    )

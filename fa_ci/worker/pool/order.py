@@ -164,7 +164,7 @@ class BestFirst:
         return function
 
     def _touches(self, reach: Reach) -> bool:
-        return bool(self._focus and self._focus.is_touched_by(reach.kernels, list(reach.files)))
+        return bool(self._focus and self._focus.is_touched_by([*reach.kernels, *reach.helpers], list(reach.files)))
 
     def _next(self) -> Test | None:
         function = self._best_function()

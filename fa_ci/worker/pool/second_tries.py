@@ -5,6 +5,7 @@ A pool changes the order of a suite, and runs its tests side by side. A failure 
 
 from __future__ import annotations
 
+import itertools
 import re
 import time
 from collections import Counter
@@ -76,7 +77,7 @@ class SecondTries:
         return self.ending_of(self.pool.run_alone(first.test, job, lambda seconds: seconds > most_seconds))
 
     def _was_disturbed(self, first: Outcome, ending: Finished) -> bool:
-        """It has passed alone. Say whether other tests made it fail, or else chance."""
+        """It has passed alone. Say whether the pool made it fail, and neither chance nor the suite's own order."""
         job = Job(first.test.number, is_a_retry=True)
         if first.had_company and _OF_A_SHARED_THING.search(ending.message.partition("\n\n")[0]):
             return True
@@ -85,10 +86,19 @@ class SecondTries:
         with_its_numbers = self._try(first, replace(job, random_state=first.answer.random_state))
         if not with_its_numbers or with_its_numbers.status != "passed":
             return False
-        if sum(self.seconds_by_test.get(each, 0) for each in first.history) > _SECONDS_FOR_OTHERS:
-            return True
-        again = self._try(first, replace(job, after=first.history), _SECONDS_FOR_OTHERS + first.seconds)
-        return not again or again.status != "passed"
+        if self._latest(first.history) == first.history and self._passes_after(first, first.history):
+            return False
+        return self._passes_after(first, self._latest(sorted(each for each in first.history if each < job.number)))
+
+    def _latest(self, history: list[int]) -> list[int]:
+        """Return as many of the last tests as there is time to run again."""
+        totals = itertools.accumulate(self.seconds_by_test.get(each, 0) for each in reversed(history))
+        return history[len(history) - sum(each <= _SECONDS_FOR_OTHERS / 2 for each in totals) :]
+
+    def _passes_after(self, first: Outcome, others: list[int]) -> bool:
+        job = Job(first.test.number, after=others, is_a_retry=True)
+        ending = self._try(first, job, _SECONDS_FOR_OTHERS + first.seconds)
+        return ending is not None and ending.status == "passed"
 
     def _needs_others(self, first: Outcome, ending: Finished) -> bool:
         """It fails alone too. Say whether it passes after the tests above it in its file, as the suite would run it."""

@@ -14,7 +14,7 @@ import pytest
 from fa_ci.records.events import LeftOut
 from fa_ci.records.messages import emit
 from fa_ci.records.suites import VARY_OPTION, SuiteOrders
-from fa_ci.worker.pool import order
+from fa_ci.worker.pool import internals, order
 from fa_ci.worker.pool.foreman import Foreman
 from fa_ci.worker.pool.rows import Test
 from fa_ci.worker.reporting.pytest_calls import Call, Plugin
@@ -51,7 +51,8 @@ class Runner(Plugin):
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         self.call.note(self.from_the_root(item.nodeid) for item in items)
         self._suite = [(self._as_a_test(item, number), item) for number, item in enumerate(items)]
-        chosen = self.orders.select([test.name for test, _ in self._suite])
+        sharing = {test.name for test, item in self._suite if internals.has_a_shared_fixture(item)}
+        chosen = self.orders.select([test.name for test, _ in self._suite], sharing)
         tests = [test for test, _ in self._suite if test.name in chosen]
         self._is_pooled = self._can_fork()
         if self.orders.selection and not self._is_pooled:

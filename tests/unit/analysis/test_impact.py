@@ -122,3 +122,19 @@ def test_the_tests_of_a_class_stand_apart_and_can_be_inherited():
 @pytest.mark.parametrize(("file", "count"), [("README.md", 0), ("setup.py", 2), ("csrc/a.cu", 2), ("../fa-ci.yaml", 2)])
 def test_any_other_file_reaches_every_test_unless_it_is_for_people(file, count):
     assert len(reached(focus_after({file: ("", "new = 1")}))) == count
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("A = 1\nB = A * 2\n", "B = A * 2\nA = 1\n"),
+        ("except ImportError", "except KeyError"),
+        ("def __getattr__(name): return 1\n", ""),
+    ],
+)
+def test_an_edit_of_how_a_module_is_imported_reaches_its_importers(old, new):
+    module = (
+        "A = 1\nB = A * 2\ntry:\n    import absent\nexcept ImportError:\n    pass\ndef __getattr__(name): return 1\n"
+    )
+    more = {"src/pkg/extra.py": module, "tests/test_b.py": "import pkg.extra\ndef test_it(): pass\n"}
+    assert reached(focus_after({"src/pkg/extra.py": (old, new)}, more), "test_b.py::test_it") == ["test_b.py::test_it"]
