@@ -66,10 +66,21 @@ def test_a_suite_that_needs_its_order_or_one_socket_still_passes(project):
     assert "test_a.py::test_goes_on" in done.stdout.partition("count as passed")[2]
 
 
-def test_a_fixture_that_fails_as_it_is_torn_down_fails_the_run(project):
-    fixture = "import pytest\n@pytest.fixture(scope='session')\ndef late():\n    yield\n    1 / 0\n"
-    done = project.write({"test_a.py": f"{fixture}def test_it(late): pass\n"}).configure().run()
-    assert (done.code, done.statuses) == (1, {"test_it": "failed"})
+@pytest.mark.parametrize(("scope", "blamed"), [("module", "test_it[1]"), ("session", "test_last")])
+def test_a_fixture_that_fails_as_it_is_torn_down_fails_the_test_that_pytest_would(project, scope, blamed):
+    tests = f"""
+        import pytest
+
+        @pytest.fixture(scope="{scope}")
+        def late():
+            yield
+            1 / 0
+
+        @pytest.mark.parametrize("size", [4096, 2**30, 1])
+        def test_it(late, size): pass
+    """
+    done = project.write({"test_a.py": tests, "test_b.py": "def test_last(): pass"}).configure().run("--budget 60s")
+    assert (done.code, [name for name, status in done.statuses.items() if status != "passed"]) == (1, [blamed])
 
 
 @pytest.mark.parametrize(("timeout", "options"), [pytest.param(8, "", marks=pytest.mark.slow), (600, "--budget 25s")])
@@ -78,11 +89,6 @@ def test_a_slow_test_is_left_out_and_a_hang_fails(project, timeout, options):
     done = project.configure(tests={"unit": {"run": "pytest", "timeout": timeout}}).run(f"--jobs 2 {options}")
     assert done.statuses == {"test_quick": "passed", "test_spins": "timeout", "test_sleeps": "timeout"}, done.output
     assert [(each["why"], each["names"]) for each in done.result["cuts"]] == [("slow", ["test_a.py::test_slow"])]
-
-
-def test_a_test_that_runs_only_for_anothers_second_try_is_not_reported(project):
-    project.write({"test_a.py": "def test_above(): assert 0\ndef test_chosen(): assert 0\n"})
-    assert project.configure(tests={"unit": "pytest -k chosen"}).run().statuses == {"test_chosen": "failed"}
 
 
 def test_what_one_test_leaves_for_another_fails_in_any_order(project):

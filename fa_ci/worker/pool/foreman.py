@@ -217,5 +217,12 @@ class Foreman:
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
 
     def _pass_on_late_reports(self) -> None:
+        """Blame a fixture's failed teardown on the test that pytest would, whichever a worker happened to run last."""
+        candidates = self.chosen if len(self.orders.loads) > 1 else self.tests  # no shard reports another's test
         for report in self._parsed(self.pool.late_reports):
-            self._pass_on(next(each for each in self.items if each.nodeid == report.nodeid), [report])
+            file = report.nodeid.partition("::")[0]
+            items = [self.items[each.number] for each in candidates]
+            if not hasattr(report, "is_of_the_session"):
+                items = [each for each in items if each.nodeid.partition("::")[0] == file]
+            report.nodeid, report.location = items[-1].nodeid, items[-1].location
+            self._pass_on(items[-1], [report])

@@ -26,7 +26,7 @@ def part_from_the_parent(config: pytest.Config) -> None:
         terminal._tw._file = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115
 
 
-def tear_down_for(session: pytest.Session, item: pytest.Item | None) -> None:
+def tear_down_for(session: pytest.Session, item: Any) -> None:
     """Finish the fixtures of the classes and modules that `item` is not in. With None, finish all."""
     session._setupstate.teardown_exact(item)
 

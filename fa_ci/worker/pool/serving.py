@@ -120,7 +120,8 @@ class _Worker:
         return answer
 
     def finish(self) -> Answer:
-        return Answer(late_reports=self._leave_for(None))
+        of_its_file = self._leave_for(self._session)
+        return Answer(late_reports=of_its_file + [each | {"is_of_the_session": True} for each in self._leave_for(None)])
 
     def _run(self, item: pytest.Item) -> list[Any]:
         self._reports, self._last = [], item
@@ -130,7 +131,7 @@ class _Worker:
         sys.stdout.flush()
         return self._reports
 
-    def _leave_for(self, item: pytest.Item | None) -> list[dict[str, Any]]:
+    def _leave_for(self, item: pytest.Item | pytest.Session | None) -> list[dict[str, Any]]:
         call = pytest.CallInfo.from_call(lambda: internals.tear_down_for(self._session, item), "teardown")
         if not (call.excinfo and self._last):
             return []
