@@ -6,12 +6,15 @@ import ast
 import contextlib
 import itertools
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from fa_ci.worker.exploring.relations import Relations, Row, Slot, sizes_in, with_sizes
 
 Changes = dict[str, str]  # the new values by name, as `text_of` writes them
 
+_BATCH = re.compile(r"b|z|bsz?|(n_|num_)?batch(es|_size)?", re.IGNORECASE)
+_SMALL_BATCH = 2
 _MOST_PAIRS = 40
 _MOST_VALUES = 6  # of one parameter, for pairs
 _LONGEST_TEXT = 100
@@ -48,6 +51,16 @@ def of(rows: Sequence[Row], base: Row, seed: str) -> list[Changes]:
     kinds = [_new_pairs(rows, base, relations, chance), *(_moved(base, slot, relations) for slot in slots)]
     proposed = [row for turn in itertools.zip_longest(*kinds) for row in turn if row]
     return list({str(changes): changes for changes in map(changes_of, proposed) if changes}.values())
+
+
+def with_a_small_batch(rows: Sequence[Row], base: Row) -> Changes:
+    """Return the change that makes a slow row cheap, and hides least."""
+    relations = Relations(rows)
+    for slot, size in sizes_in(base).items():
+        is_a_batch = slot in relations.movable and slot[1] is None and _BATCH.fullmatch(slot[0])
+        if is_a_batch and size > _SMALL_BATCH and relations.allow(with_sizes(base, {slot: _SMALL_BATCH})):
+            return {slot[0]: str(_SMALL_BATCH)}
+    return {}
 
 
 def smaller(rows: Sequence[Row], varied: Row, keep: set[str]) -> Iterator[tuple[str, object]]:

@@ -44,3 +44,8 @@ def test_a_seed_always_gives_the_same():
 def test_lists_that_belong_together_and_the_reference_stay():
     listed = [([0, 3], [0, 5], "one", True), ([0, 1, 9], [0, 2, 4], "other", False)]
     assert proposed("q_ends k_ends reference causal", listed) == []
+
+
+def test_a_slow_row_is_made_cheap_by_its_batch_alone():
+    rows = [{"batch_size": 256, "length": 4096, "dim": 128}]
+    assert variations.with_a_small_batch(rows, rows[0]) == {"batch_size": "2"}
