@@ -89,6 +89,7 @@ def test_a_wrong_switch_is_refused(monkeypatch):
 @pytest.mark.parametrize("dim", [40, 128])
 def test_the_workspace_holds_each_query_once(device, dim):
     """Its kernels are plain Triton, so this runs under emulation too."""
+    assert 40 <= dim <= 128  # others have no sums
     lengths, block = [0, 130, 0, 0, 64, 5, 128], 8192 // tiles.padded(dim)
     starts = [0, *itertools.accumulate(lengths)]
     asked = problem(130, cu_q=torch.tensor(starts, dtype=torch.int32, device=device), scale=1.0)

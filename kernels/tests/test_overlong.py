@@ -34,6 +34,7 @@ def test_the_host_refuses_what_its_own_numbers_show(device):
 
 @pytest.mark.parametrize(("capacity", "splits"), [(16, 1), (1024, 4)])
 def test_a_full_cache_gives_nan_and_is_not_written(device, capacity, splits):
+    assert capacity > 3  # so that the first sequence has room
     q, caches = random(device, 2, 1), random(device, 2, 3, capacity)
     before, filled = caches.clone(), integers(device, 3, capacity)
     out, lse = flash_attn_with_kvcache(
@@ -62,6 +63,7 @@ def test_a_token_past_the_rotary_table_gives_nan(device):
 
 @pytest.mark.parametrize(("longest_q", "longest_k"), [(8, 300), (300, 8)])
 def test_a_sequence_that_is_longer_than_it_was_said_to_be_gives_nan(device, longest_q, longest_k):
+    assert sorted([longest_q, longest_k]) == [8, 300]  # the lengths of the two sequences
     q, k, v = (random(device, 308).requires_grad_() for _ in range(3))
     offsets = integers(device, 0, 8, 308)
     out = flash_attn_varlen_func(q, k, v, offsets, offsets, longest_q, longest_k)

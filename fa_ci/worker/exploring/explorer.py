@@ -31,6 +31,7 @@ _TRIES_FOR_A_ROW = 3  # that do not skip
 _ROWS_FOR_LAYOUTS = 3
 _SECONDS_FOR_LAYOUTS = 8.0  # after which only the likeliest are tried. With no budget they get ten times as long
 _LEAST_LIMIT = 15.0  # seconds
+_VARIATIONS_FIRST = 8  # of a slow row, before its layouts
 _SIZE_OF_A_SLOW_ROW = 24  # as `Test.size` counts. Its seconds would make the variations depend on the machine
 _SECONDS_OF_THE_UNSEEN = 3.0  # a function starts as if it had spent what a row of it takes, so cheap ones go first
 _WEIGHT_OF_A_CHANGE, _WEIGHT_OF_NEWS, _SHARE_OF_ITS_FILE = 20.0, 2.0, 0.5
@@ -196,10 +197,12 @@ class _Explorer:
             cheaper = variations.with_a_small_batch(listed, base.parameters)
             changes = [each | {name: text for name, text in cheaper.items() if name not in each} for each in changes]
         function.variations_left = len(changes)
-        first = zlib.crc32(seed.encode()) % 2  # a large suite gives each function one turn, and both kinds need some
-        for position in range(max(len(changes), 4 * len(for_layouts))):
-            if position % 4 == first and position // 4 < len(for_layouts):
-                yield for_layouts[position // 4], OtherLayouts()
+        # A large suite gives each function one turn, and both kinds need some. Layouts cannot make a slow row cheap.
+        first = _VARIATIONS_FIRST if base.size > _SIZE_OF_A_SLOW_ROW else zlib.crc32(seed.encode()) % 2
+        layouts = {first + 4 * turn: row for turn, row in enumerate(for_layouts)}
+        for position in range(max(len(changes), max(layouts) + 1)):
+            if position in layouts:
+                yield layouts[position], OtherLayouts()
             if position < len(changes):
                 function.variations_left -= 1
                 yield base, OtherParameters(changes[position], frozenset(self._told | self._listed_findings))

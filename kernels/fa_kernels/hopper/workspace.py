@@ -117,6 +117,8 @@ def prepare(
     with_sums: bool,
 ) -> Workspace:
     """It also clears the counter of the tiles."""
+    assert out.stride(-1) == d_out.stride(-1) == 1
+    assert all(each is None or each.is_contiguous() for each in (lse, delta, problem.cu_q))
     heads, dim = out.shape[-2:]
     batch, block = problem.batch(out), 128 if dim <= 64 else 64
     head_blocks = batch * count(problem.len_q, block) if problem.cu_q is None else out.shape[0] // block + batch
@@ -132,6 +134,8 @@ def prepare(
 
 
 def finish(space: Workspace, dq: torch.Tensor, problem: Problem) -> None:
+    assert dq.stride(-1) == 1
+    assert all(each is None or each.is_contiguous() for each in (space.sums, problem.cu_q))
     heads, dim = dq.shape[-2:]
     replay.launch(
         _finish,
