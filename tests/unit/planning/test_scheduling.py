@@ -118,7 +118,7 @@ def test_a_gpu_is_kept_for_an_own_branch_and_for_a_fork_that_a_rule_allows(plan)
     ("event", "expected"),
     [
         (pull_request(labels=["bug", "ciflow/rocm"]), {("rocm6.0",)}),
-        (pull_request(labels=["ciflow/rocm7.2", "ciflow/H100"]), {("rocm7.2",), ("cuda13.2", "sm_90")}),
+        (pull_request(labels=["ciflow/rocm7.2", "ciflow/H100"]), {("rocm7.2",), ("cuda12.8", "sm_90")}),
         (pull_request(labels=["ciflow/trunk", "ciflow/"]), {("rocm6.0",), ("cuda12.8",)}),
         ({"ref": "refs/tags/ciflow/cuda/123"}, {("cuda12.8",)}),
         ({"ref": "refs/heads/ciflow/cuda/123"}, {("rocm6.0",), ("cuda12.8",)}),
