@@ -8,6 +8,10 @@ _SIGNATURES = {
         "A kernel needs more of the GPU than one block can have. Lower num_stages or the tile size for this "
         "architecture; `fa-ci check --arch ARCH -- COMMAND` names the nearest setting that fits."
     ),
+    r"contains names that are not kernel arguments": (
+        "The package's `triton.autotune` names something that is no argument of its kernel. Triton ignored that "
+        "before 3.9, and now refuses it at import. Mend the name in the package."
+    ),
     r"aotriton/[\w/]+\.h'?:? (file not found|No such file)": (
         "The build includes AOTriton's headers, and AOTriton is left out when USE_FLASH_ATTENTION and "
         "USE_MEM_EFF_ATTENTION are both off. Guard the include, or turn one of them on."

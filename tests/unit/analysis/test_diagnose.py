@@ -7,6 +7,7 @@ from fa_ci.analysis import diagnose
     ("log", "words"),
     [
         ("out of resource: shared memory, Required: 81920, Hardware limit: 65536.", "num_stages"),
+        ("ValueError: key contains names that are not kernel arguments: HQ.", "Mend the name in the package"),
         ("fatal error: aotriton/dtypes.h: No such file or directory", "AOTriton"),
         ("fatal error: 'aotriton/dtypes.h' file not found", "AOTriton"),
         ("ImportError: x.so: undefined symbol: _ZN3c105ErrorC2ENS_14SourceLocationESs", "another torch"),
