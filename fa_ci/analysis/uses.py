@@ -189,7 +189,7 @@ class Uses:
     def _follow(self, imported: Import, file: str, rest: Names, seen: set[tuple[str, Names]]) -> Iterator[Definition]:
         module, rest = imported.module, (imported.name, *rest) if imported.name else rest
         while True:
-            inner = module + "." * (not module.endswith(".")) + rest[0] if rest else ""
+            inner = _inside(module, rest[0]) if rest else ""
             is_a_module = bool(rest) and (bool(self._files_of(inner, file)) or inner in self._modules)
             for each in self._files_of(module, file):
                 if not rest:  # the module itself is handed on, so any of its names may be used
@@ -224,7 +224,7 @@ class Uses:
         return [each for each in (f"{path}.py", str(path / "__init__.py")) if each in self.by_file]
 
     def _files_run_by(self, imported: Import, importer: str) -> list[str]:
-        inner = imported.module + "." * (not imported.module.endswith(".")) + (imported.name or "*")
+        inner = _inside(imported.module, imported.name or "*")
         return self._files_of(imported.module, importer) + self._files_of(inner, importer)
 
     def _meant_by(self, text: str, user: Definition) -> Iterator[Definition]:
@@ -266,3 +266,8 @@ def _modules_among(files: Sequence[str]) -> dict[str, list[str]]:
                 for end in range(1, len(parts)):
                     found.setdefault(".".join(parts[:end]), [])
     return found
+
+
+def _inside(module: str, name: str) -> str:
+    """The module of `from . import name` ends in its dot already."""
+    return f"{module}{name}" if module.endswith(".") else f"{module}.{name}"

@@ -229,7 +229,8 @@ def _start_of_pytest(whole: Sequence[str]) -> list[str]:
     start = re.match(r"(env )?((\w+=[\w.,:/-]* )*)(\S*python[\d.]* -m |\S*/)?pytest(?!\S)", as_typed(whole).strip())
     if start is None:
         return ["pytest"]
-    return ["env"] * bool(start[2] and not start[1]) + start[0].split()
+    needs_env = start[2] and not start[1]  # only a shell takes variables before a command
+    return ["env", *start[0].split()] if needs_env else start[0].split()
 
 
 def unreported_call(tracker: Tracker) -> str | None:

@@ -36,7 +36,8 @@ def run(run: VerifiedRun) -> str:
     if not commands and not package.api:
         raise Skip("no suite is meant for this tier and device" if package.tests else "the package has no tests")
     if run.guide.has_nothing_to_check:
-        result.cuts += [Cut("test", name, "unchanged", 0) for name in [*commands, *[SUITE] * bool(package.api)]]
+        names = [*commands, SUITE] if package.api else list(commands)
+        result.cuts += [Cut("test", name, "unchanged", 0) for name in names]
         result.reach = run.guide.record
         return NOTHING_TO_CHECK
     probing.check_self_test(run.self_test, result.environment)

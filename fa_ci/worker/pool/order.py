@@ -60,9 +60,6 @@ class OwnOrder:
     def take(self) -> Test | None:
         return self._waiting.popleft() if self._waiting else None
 
-    def rest(self) -> list[Test]:
-        return list(self._waiting)
-
     def learn(self, test: Test, seconds: float, launches: Sequence[Launched], *, has_ended: bool) -> None: ...
 
     def importance(self, test: Test) -> int:
@@ -93,9 +90,6 @@ class BestFirst:
 
     def __len__(self) -> int:
         return len(self._untaken)
-
-    def rest(self) -> list[Test]:
-        return list(self._untaken)
 
     def take(self) -> Test | None:
         while (test := self._next()) is not None:
