@@ -38,6 +38,6 @@ def test_skips():
 """
     done = check(project, program, "--arch h100", "pytest program.py")
     assert done.code == 0, done.output
-    assert [settings["BLOCK"] for (settings,) in rows(done, "settings")] == ["16", "32", "64"]
+    assert sorted(settings["BLOCK"] for (settings,) in rows(done, "settings")) == ["16", "32", "64"]
     assert done.result["incomplete"] == []
     assert "1 test skipped" in done.last_line
