@@ -58,7 +58,7 @@ bench-emulation: $(VENV)/.installed ## Time emulated kernels beside the last rel
 lint: $(VENV)/.installed-dev ## Check style, types, the direction of imports and the generated files
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror $(wildcard fa_ci/worker/executors/*/native/*.[ch])
+	$(BIN)/clang-format --dry-run --Werror $(wildcard fa_ci/worker/executors/native/*.h fa_ci/worker/executors/*/native/*.[ch])
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/generate.py --check

@@ -16,6 +16,7 @@ from fa_ci.records.result import StageName
 from fa_ci.records.shards import Shard
 
 Tier = Literal["quick", "full"]
+Execute = Literal["source", "compiled"]
 PeerOrNone = Literal[Peer, "none"]
 if TYPE_CHECKING:
     EngineChoice = str
@@ -102,6 +103,14 @@ class Request:
     )
     device: Literal["auto", "gpu", "emulate"] = option(
         "auto", "--device", "auto takes the vendor's GPU if one is here, and else emulates it.", *_ALL
+    )
+    execute: Execute = option(
+        "source",
+        "--execute",
+        "Where emulated kernels get their values. compiled takes the code that Triton generates for an AMD GPU.",
+        *_WITH_STAGES,
+        "shell",
+        is_a_row_key=True,
     )
     strict: bool = option(False, "--strict", "Label failures against the baseline, but excuse none.")
     # fa-ci sets these itself.

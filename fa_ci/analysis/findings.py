@@ -73,6 +73,7 @@ def absorb(first: Finding, again: Finding) -> None:
         return
     first.count += again.count
     _keep_the_worst(first, again)
+    first.script, first.avoided_by = first.script or again.script, first.avoided_by or again.avoided_by
     if again.severity == "error" and first.severity == "warning":
         first.severity, first.message = again.severity, again.message
 

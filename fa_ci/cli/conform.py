@@ -7,6 +7,7 @@ import click
 from fa_ci.cli import options, output
 from fa_ci.errors import UsageError
 from fa_ci.records import apis
+from fa_ci.request import Execute
 
 DEFAULT_ARCH = "gfx942"
 
@@ -24,6 +25,7 @@ class _Api(click.Choice):  # type: ignore[type-arg]
 @click.argument("module")
 @options.named("tier")
 @options.named("device")
+@options.named("execute")
 @click.option(
     "--api",
     type=_Api(apis.BUNDLED),
@@ -44,6 +46,7 @@ def conform(
     module: str,
     tier: str,
     device: str,
+    execute: Execute,
     api: str | None,
     precision: apis.Precision | None,
     arch: str | None,
@@ -85,8 +88,10 @@ def conform(
         gpus=here,
         target=config.known_target(here[0].arch) if here else target,
         pin=parse_pin(triton, TRITON_REPOSITORY) if triton else None,
+        execute=execute,
     )
     given = {"--arch": arch, "--triton": triton, "--device": None if device == "auto" else device}
+    given["--execute"] = None if execute == "source" else execute
     words = [word for option, value in given.items() if value for word in (option, value)]
     progress = output.progress(verbose)
     suite = Conformance(

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from fa_ci.cli import options, output
+from fa_ci.request import Execute
 
 DEFAULT_ARCH = "sm_90"
 
@@ -31,6 +32,7 @@ DEFAULT_ARCH = "sm_90"
 )
 @click.option("--triton", metavar="REF", help="A release or commit.  [default: yours]")
 @options.named("tier")
+@options.named("execute")
 @options.jobs
 @options.out
 @options.remember_config
@@ -42,6 +44,7 @@ def sanitize(
     tools: tuple[str, ...],
     triton: str | None,
     tier: str,
+    execute: Execute,
     jobs: int | None,
     out: Path | None,
     verbose: bool,
@@ -64,6 +67,7 @@ def sanitize(
         target=load(options.named_config()).target(arch or DEFAULT_ARCH),
         pin=parse_pin(triton, TRITON_REPOSITORY) if triton else None,
         tier=tier,
+        execute=execute,
         tools=tuple(dict.fromkeys(tools)),
         repeat=shlex.join(["fa-ci", *sys.argv[1:]]),
         jobs=jobs,
@@ -74,6 +78,7 @@ def sanitize(
             tool=tools,
             triton=triton,
             tier=tier if tier != "quick" else None,
+            execute=execute if execute != "source" else None,
         ),
     )
     progress = output.progress(verbose)

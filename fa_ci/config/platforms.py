@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, model_validator
 
 from fa_ci.config.fields import GitRef, GitUrl, Many, Model, PipRequirement, Size, Variables, matching
-from fa_ci.records.targets import Ability
+from fa_ci.records.targets import Ability, InstructionSet
 
 TRITON_REPOSITORY = "https://github.com/triton-lang/triton"
 _RELEASE = re.compile(r"v?(\d+\.\d+)(\.\d+)?((?:\.?(?:a|b|rc|post|dev)\d+)*(?:\+[\w.]+)?)")
@@ -138,5 +138,6 @@ class TargetSpec(Model):
     clock_mhz: int = 2000
     memory_clock_mhz: int = 2000
     memory_bus_bits: int = 4096
+    instruction_set: InstructionSet | None = None
     first_triton: Annotated[str, AfterValidator(_release)] = "3.0.0"
     last_triton: Annotated[str, AfterValidator(_release)] | None = None

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fa_ci.records.survey import Survey
+from fa_ci.records.targets import CompiledCode
+from fa_ci.records.variables import LLVMLITE_VARIABLE
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,11 @@ class PlatformEnv:
     triton_commit: str | None = None
     stands_in_for: str | None = None
     built: bool = False
+    compiled_code: CompiledCode = "unused"
+    llvmlite: Path | None = None  # the folder that fa-ci has put it in
+
+    @property
+    def variables_for_compiled_code(self) -> dict[str, str]:
+        own = self.survey.find("llvmlite")
+        folder = self.llvmlite or (own.site if own else "")
+        return {} if self.compiled_code == "unused" else {LLVMLITE_VARIABLE: str(folder)}

@@ -35,6 +35,7 @@ def _run(suite: Conformance, command: str, run: Prepared) -> str:
     tracker = Tracker(SUITE, cases, run.log, run.progress, collector)
     orders = SuiteOrders(str(run.launcher.cwd), suite.timeout)
     outcome = suite.run(run.launcher, run.emulation, lambda options: f"{command} {options}", tracker, orders)
+    standalone.follow_up_faults_of_the_compiler(run)
     if problem := "; ".join(filter(None, [suite.problem(tracker, outcome), collector.problem()])):
         raise PackageError(problem)
     if not features.checked_something(cases):

@@ -16,6 +16,7 @@ from fa_ci.records.suites import CANNOT_EMULATE, SuiteOrders
 from fa_ci.records.targets import Target
 from fa_ci.reports import phrases
 from fa_ci.reports.progress import Progress
+from fa_ci.request import Execute
 from fa_ci.runs import compute_sanitizer, programs, standalone, suites
 from fa_ci.runs.findings import Collector
 from fa_ci.runs.pipeline import Frame
@@ -34,6 +35,7 @@ class Request:
     target: Target  # what is emulated, if anything is
     pin: TritonPin | None
     tier: str
+    execute: Execute
     tools: Sequence[str]  # of compute-sanitizer
     jobs: int | None
     repeat: str
@@ -48,7 +50,9 @@ def sanitize(request: Request, out: Path | None, progress: Progress) -> Recordin
         raise UsageError("--tool names a tool of compute-sanitizer. Add --device gpu, or leave it out.")
     python = programs.python_of(request.argv[0])
     target = None if is_on_gpu else request.target
-    where = Where(is_on_a_gpu=is_on_gpu, gpus=here, target=target, pin=request.pin, python=python)
+    where = Where(
+        is_on_a_gpu=is_on_gpu, gpus=here, target=target, pin=request.pin, python=python, execute=request.execute
+    )
     result = standalone.blank_result(
         "sanitize", programs.title(request.argv), where.device, where.archs, request.repeat
     )
@@ -78,6 +82,7 @@ def _run(request: Request, run: Prepared) -> str:
         outcome = suites.supervise(run.launcher, request.argv, run.emulation, tracker, orders)
     else:
         outcome = _under_compute_sanitizer(run, request, tracker, orders)
+    standalone.follow_up_faults_of_the_compiler(run)
     result.cuts += tracker.cuts("test", tracker.suite)
     for finding in result.findings:
         finding.repeat = f"{request.options} -- {shlex.join(suites.again_for(tracker, request.argv, finding))}"

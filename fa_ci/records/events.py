@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from fa_ci.records.findings import Layout
 from fa_ci.records.messages import Message
-from fa_ci.records.result import CaseStatus, Evidence, Exploration, Finding, Kernel, Why
+from fa_ci.records.result import CaseStatus, CodeCheck, Evidence, Exploration, Finding, Kernel, Why
 
 
 @dataclass
@@ -302,6 +302,17 @@ class Tuned(Event):
     configurations: int
     checked: list[int]
     unchecked: list[str]
+
+
+@dataclass
+class CodeChecked(Event):
+    """The compiled code of a configuration has run beside its source, or cannot."""
+
+    check: CodeCheck
+
+    def __post_init__(self) -> None:
+        if isinstance(self.check, dict):  # as it comes from JSON
+            self.check = CodeCheck(**self.check)
 
 
 @dataclass

@@ -69,6 +69,12 @@ RECOMPILES = Kind(
     title="is compiled anew for each length",
     advice="Make it an ordinary argument, or round it up to a power of two.",
 )
+# Only running the compiled code finds these, and compute-sanitizer the second.
+MISCOMPILE = Kind(name="miscompile", severity="error", title="is compiled wrongly by Triton", advice="")
+SHARED_MEMORY_RACE = Kind(
+    name="shared-memory-race", severity="error", title="has warps that race in shared memory", advice=""
+)
+COMPILER_CRASH = Kind(name="compiler-crash", severity="error", title="makes Triton's compiler fail", advice="")
 # Only exploring finds these.
 LAYOUT_DEPENDENT = Kind(
     name="layout-dependent",
@@ -82,14 +88,8 @@ WRONG_WHEN_VARIED = Kind(
     title="goes wrong on an input that its tests do not list",
     advice="Mend it, or have the package refuse such an input with a clear error.",
 )
-# Only compute-sanitizer finds these.
+# Only compute-sanitizer finds this.
 GPU_FAULT = Kind(name="gpu-fault", severity="error", title="faults on the GPU", advice="")
-SHARED_MEMORY_RACE = Kind(
-    name="shared-memory-race",
-    severity="warning",
-    title="may race in shared memory",
-    advice="racecheck does not understand all the ways in which warp-specialised kernels wait for each other.",
-)
 
 KINDS = {each.name: each for each in list(globals().values()) if isinstance(each, Kind)}
 

@@ -22,6 +22,8 @@ KernelStatus = Literal["fits", "overflows", "error"]
 # Why a partial run left something out: the change cannot reach it, the time was up, it took too long or too much
 # memory, or it is a configuration of an autotuner for which there was no time.
 Why = Literal["unchanged", "budget", "slow", "large", "configuration"]
+# unfit: it does not compile or fit. idle: its launches wrote nothing. undefined: they have no one right result.
+CodeOutcome = Literal["ran", "no-time", "gap", "unfit", "too-large", "idle", "undefined"]
 # `reports.left_out` words each of these. Stored results hold them, so none is ever removed.
 OmissionKind = Literal[
     "image-unused", "settings-unapplied", "stand-in", "other-vendor", "other-arch", "releases-from-cache",
@@ -30,6 +32,7 @@ OmissionKind = Literal[
     "exit-code-excused", "not-retried", "process-unseen", "sanitizer-off", "tools-unused", "only-emulation-checks",
     "no-baseline", "thin-baseline", "bench-emulated", "peer-missing", "base-untimed", "base-has-none", "not-compared",
     "no-history", "files-ignored", "disturbed", "base-unusable", "base-unknown", "not-compiled-ahead",
+    "values-of-compiled-code", "compiled-code-unknown",
 ]  # fmt: skip
 
 BROKEN: tuple[CaseStatus, ...] = ("failed", "crashed", "timeout")
@@ -293,6 +296,9 @@ class Finding:
     variation: str = ""  # how its test was varied, in words
     varied: list[str] = field(default_factory=list)  # the same, as the values of pytest's `--fa-ci-vary`
     row: str = ""  # what to add to the test, so that it finds this by itself
+    # Of a fault of Triton's compiler.
+    script: str = ""  # the file among the results that shows it with Triton alone
+    avoided_by: str = ""  # the setting or the release with which it is gone
 
     @property
     def blocks(self) -> bool:
@@ -317,6 +323,16 @@ class Coverage:
     # The lines that no test ran, for itself and for each helper that it came into. A key is `function at file`.
     unrun_lines: dict[str, list[int]] = field(default_factory=dict)
     changed_lines: dict[str, list[int]] = field(default_factory=dict)  # by the same keys
+
+
+@dataclass
+class CodeCheck:
+    """Whether the code that Triton generates for one configuration of a kernel has run beside its source."""
+
+    kernel: str
+    digest: str  # of the configuration
+    outcome: CodeOutcome
+    subject: str = ""  # of a gap
 
 
 @dataclass
@@ -416,6 +432,7 @@ class Result:
     reach: list[Reach] = field(default_factory=list)
     explorations: list[Exploration] = field(default_factory=list)
     gpu_seconds: float = 0.0  # for which it held its GPUs
+    code_checks: list[CodeCheck] = field(default_factory=list)
 
     @property
     def is_partial(self) -> bool:

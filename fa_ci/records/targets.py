@@ -13,6 +13,10 @@ from fa_ci.records.variables import EMULATED_VARIABLE, EMULATION_VARIABLE, GPU_V
 # time: a benchmark on the CPU, which must stop rather than time an emulated kernel.
 Mode = Literal["execute", "compile", "time"]
 Ability = Literal["tf32", "bf16", "fp8", "tma"]
+InstructionSet = Literal["cdna2", "cdna3", "cdna4", "rdna3", "rdna4"]  # those whose compiled code can run on the CPU
+# What becomes of the code that Triton generates. sampled: the sanitizer runs a part of some launches from it.
+# executed: beside that, every launch gets its values from it.
+CompiledCode = Literal["unused", "sampled", "executed"]
 MOST_THREADS = 1024  # of a block, on every GPU
 
 
@@ -36,6 +40,7 @@ class Target:
     clock_mhz: int = 2000
     memory_clock_mhz: int = 2000
     memory_bus_bits: int = 4096
+    instruction_set: InstructionSet | None = None
 
     @classmethod
     def in_use(cls) -> Target | None:
@@ -75,6 +80,13 @@ class Emulation:
     tier: str = "quick"
     compilers: int = 1  # how many may run at once
     fills_a_gpus_cache: bool = False  # a real GPU is going to load what is compiled
+    compiled_code: CompiledCode = "unused"
+    reports_misfits: bool = True  # the launches that do not compile or fit. Else a compile stage does
+
+    def for_the_probe(self) -> Emulation:
+        """Its known-answer test needs no sanitizer, and by itself runs compiled code too, where that is in use."""
+        use: CompiledCode = "unused" if self.compiled_code == "unused" else "sampled"
+        return Emulation(self.mode, self.target, self.vendor_version, compiled_code=use)
 
     def variables(self) -> dict[str, str]:
         variables = {EMULATION_VARIABLE: json.dumps(asdict(self)), "CUDA_VISIBLE_DEVICES": ""}

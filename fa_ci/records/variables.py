@@ -9,6 +9,7 @@ VENDOR_VARIABLE = "FA_CI_VENDOR"  # for an emulated install: the vendor, and aft
 GPU_VARIABLE = "FA_CI_GPU"  # a `records.targets.Target`, for a real GPU
 EMULATED_VARIABLE = "FA_CI_EMULATED"  # for packages: it is 1 while their kernels run on the CPU
 EXECUTOR_CACHE_VARIABLE = "FA_CI_EXECUTOR_CACHE"  # the folder for the executors' libraries and programs
+LLVMLITE_VARIABLE = "FA_CI_LLVMLITE"  # the folder that holds llvmlite, where compiled code is to run
 SUITE_VARIABLE = "FA_CI_SUITE"  # the file that holds a `records.suites.SuiteOrders`
 ADAPTER_VARIABLE = "FA_CI_ADAPTER"  # the file of the package's own calling convention
 TEST_VARIABLE = "FA_CI_TEST"  # the id of the running test

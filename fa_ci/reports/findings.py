@@ -26,6 +26,10 @@ def details(finding: Finding) -> str:
         lines.append(f"Met in {finding.count:,} launches{f', first in {finding.test}' if finding.test else ''}.")
     elif finding.test:
         lines.append(f"Met in {finding.test}.")
+    if finding.avoided_by:
+        lines.append(f"It is gone with {finding.avoided_by}.")
+    if finding.script:
+        lines.append(f"Among the results, {finding.script} shows it with Triton alone, for a report to its makers.")
     if finding.variation:
         lines.append(f"Varied: {finding.variation}.")
     if finding.row:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from fa_ci.analysis import features
 from fa_ci.records.result import Coverage, Omission, OmissionKind, Result
 from fa_ci.records.suites import CANNOT_EMULATE
-from fa_ci.reports import partial
+from fa_ci.reports import compiled_code, partial
 from fa_ci.reports.phrases import plural, some
 from fa_ci.reports.wording import MAX_NOTES, first_line
 
@@ -53,6 +53,8 @@ SENTENCES: dict[OmissionKind, str] = {
     "base-unusable": "No failure was tried on the base, {base}, which cannot be installed: {why}",
     "base-unknown": "The run was not cut down to the change: the checkout lacks its base, {base}.",
     "not-compiled-ahead": "The job that was to compile the kernels has left none, so they were compiled here.",
+    "values-of-compiled-code": "Kernels got their values from the LLVM IR that Triton generates for {arch}.",
+    "compiled-code-unknown": "Triton's compiler was not checked: fa-ci cannot run its code for {arch} with {triton}.",
 }
 
 
@@ -79,6 +81,7 @@ def notes(result: Result) -> list[str]:
         + _lost(result)
         + _unsupported_features(result)
         + _uncovered(result)
+        + compiled_code.notes(result)
         + _not_emulated(result)
         + _stopped_early(result)
         + _gave_no_kernel(result)

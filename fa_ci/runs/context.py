@@ -40,11 +40,6 @@ class Run(Frame):
     def jobs(self) -> int:
         return capacity.workers(self.job.request.jobs)
 
-    @property
-    def emulation_of_tests(self) -> Emulation | None:
-        emulation = self.placement.emulation()
-        return emulation and replace(emulation, sanitize=self.job.package.sanitize, tier=self.job.request.tier)
-
     def excuse(self, findings: Iterable[Finding]) -> None:
         """Mark the findings that are known, or that the baseline or the base has too."""
         request = self.job.request
@@ -68,6 +63,17 @@ class PreparedRun(Run):
     """After the image stage."""
 
     platform_env: PlatformEnv
+
+    @property
+    def emulation_of_tests(self) -> Emulation | None:
+        emulation, package = self.placement.emulation(), self.job.package
+        return emulation and replace(
+            emulation,
+            sanitize=package.sanitize,
+            tier=self.job.request.tier,
+            compiled_code=self.platform_env.compiled_code,
+            reports_misfits="tests" not in package.compile,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +103,13 @@ class InstalledRun(PreparedRun):
 
     def _open_launcher(self) -> Launcher:
         compiled, executors = kernel_cache(self.cache, self.platform_env), executor_cache(self.cache)
-        folders = [self.scratch, compiled, executors, *self.installed.env.folders]
+        folders = [
+            self.scratch,
+            compiled,
+            executors,
+            *self.installed.env.folders,
+            *filter(None, [self.platform_env.llvmlite]),
+        ]
         package = self.job.package
         hidden = {
             "checkout": package.source.local and str(package.source.local.resolve()),
@@ -116,7 +128,7 @@ class InstalledRun(PreparedRun):
             compiled=compiled,
             executors=executors,
             cwd=self.installed.copy,
-            variables=self.variables | variables,
+            variables=self.variables | variables | self.platform_env.variables_for_compiled_code,
             import_from=() if self.job.package.is_built else (self.installed.copy,),
             gpu=self.placement.gpu,
         )

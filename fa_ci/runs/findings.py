@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Hashable, Iterable
+from dataclasses import astuple
 
 from fa_ci.analysis import coverage, findings
-from fa_ci.records.events import Event, Explored, Found, GapMet, Launched, Tuned, Unseen
-from fa_ci.records.result import Coverage, Finding, Result
+from fa_ci.records.events import CodeChecked, Event, Explored, Found, GapMet, Launched, Tuned, Unseen
+from fa_ci.records.result import CodeCheck, Coverage, Finding, Result
 from fa_ci.reports import findings as wording
 from fa_ci.reports import partial
 
@@ -19,6 +20,7 @@ class Collector:
         self._coverage: dict[str, list[Coverage]] = {}
         for each in result.coverage:
             self._coverage.setdefault(each.kernel, []).append(each)
+        self._checks = set(map(astuple, result.code_checks))
         self._lock = threading.Lock()
         self.stopped_by_gaps: list[str] = []
 
@@ -42,6 +44,8 @@ class Collector:
                         event.kernel, event.source, ran=True, tests=int(not event.test), unrun_lines=event.unrun_lines
                     )
                 )
+            elif isinstance(event, CodeChecked):
+                self._note_check(event.check)
             elif isinstance(event, Explored):
                 self._result.explorations = partial.joined_explorations([*self._result.explorations, event.more])
 
@@ -56,6 +60,11 @@ class Collector:
         whole = coverage.add(self._coverage, part)
         if len(self._coverage[part.kernel]) > count:
             self._result.coverage.append(whole)
+
+    def _note_check(self, check: CodeCheck) -> None:
+        if (key := astuple(check)) not in self._checks:
+            self._checks.add(key)
+            self._result.code_checks.append(check)
 
     def _note_gap(self, event: GapMet) -> None:
         """The reports leave out a gap that a test has already named."""

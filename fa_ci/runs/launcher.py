@@ -71,7 +71,7 @@ class Launcher:
         own[EXECUTOR_CACHE_VARIABLE] = str(self.executors)
         own[GPU_VARIABLE] = json.dumps(vars(self.gpu)) if self.gpu else ""
         given = own | dict(self.variables) | dict(variables)
-        if emulation and emulation.mode == "compile" and not emulation.fills_a_gpus_cache:
+        if emulation and emulation.target and not emulation.fills_a_gpus_cache:
             # Its AMD kernels are not linked, so no GPU may ever load them.
             given["TRITON_CACHE_DIR"] = str(self.compiled / "checks")
         if emulation and emulation.target:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from fa_ci.execution.log import Log
@@ -21,6 +22,7 @@ class Frame:
     cache: Cache
     resources: ExitStack  # closed when the run ends
     log: Log  # the current step's
+    results: Path | None = None  # the folder
 
 
 Given = TypeVar("Given", bound=Frame)
@@ -38,14 +40,16 @@ class Pipeline(Generic[Given]):
         """Run a step that makes what the next one is given."""
         state, made = self.state, None
         if state and name in self.recording.asked:
-            made = self.recording.stage(name, lambda log: step(replace(state, log=log)))
+            made = self.recording.stage(
+                name, lambda log: step(replace(state, log=log, results=self.recording.folder.path))
+            )
         return Pipeline(self.recording, made)
 
     def check(self, name: StageName, step: Callable[[Given], str]) -> "Pipeline[Given]":
         """Run a step that judges the package. A failure of the package's does not stop the next one."""
         state, recording = self.state, self.recording
         if state and name in recording.asked:
-            recording.stage(name, lambda log: (None, step(replace(state, log=log))))
+            recording.stage(name, lambda log: (None, step(replace(state, log=log, results=self.recording.folder.path))))
         elif state:
             recording.skip(name, "not asked for")
         return Pipeline(recording, None if recording.stopped_by or recording.is_late else state)

@@ -12,6 +12,7 @@ from fa_ci.machine.gpus import Gpu
 from fa_ci.planning.job import Job
 from fa_ci.records.result import Device
 from fa_ci.records.targets import Emulation, Mode, Target
+from fa_ci.runs import compiled_code
 
 _VENDORS = {"rocm": "AMD", "cuda": "NVIDIA", "native": "AMD or NVIDIA"}
 
@@ -27,10 +28,15 @@ class Placement:
     vendor_version: str | None = None  # of the platform's ROCm or CUDA
     gpu: Target | None = None  # the architecture of `gpus`, if fa-ci knows it
 
+    @property
+    def emulated(self) -> Target | None:
+        """Return the GPU that tests see, if it is an emulated one."""
+        return self.targets[0] if self.device == "emulated" else None
+
     def emulation(self, mode: Mode = "execute") -> Emulation | None:
         if self.device == "gpu":
             return None
-        return Emulation(mode, self.targets[0] if self.device == "emulated" else None, self.vendor_version)
+        return Emulation(mode, self.emulated, self.vendor_version)
 
 
 def place(config: Config, job: Job) -> Placement:
@@ -43,6 +49,7 @@ def place(config: Config, job: Job) -> Placement:
     device = _device(job, here, can_emulate=bool(targets))
     suited = tuple(gpu for gpu in here if gpu.arch in {target.arch for target in targets})
     used = suited or here if device == "gpu" else ()
+    compiled_code.require_a_target_for(job.request.execute, targets[0] if device == "emulated" else None)
     gpu = config.known_target(used[0].arch) if used else None
     return Placement(_engine(job, used), device, used, targets, job.platform.rocm_or_cuda, gpu)
 

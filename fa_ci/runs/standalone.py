@@ -12,6 +12,8 @@ from fa_ci.config.platforms import Platform, TritonPin
 from fa_ci.config.timeouts import Timeouts
 from fa_ci.engines.base import Purpose, open_engine
 from fa_ci.environments import pip_settings, worker_source
+from fa_ci.environments.additions import Additions
+from fa_ci.environments.layers import Installer
 from fa_ci.environments.python_env import PlatformEnv
 from fa_ci.errors import InfrastructureError, UsageError
 from fa_ci.execution.host_session import HostSession
@@ -21,7 +23,8 @@ from fa_ci.records.result import FORMAT, Device, Result, StageName
 from fa_ci.records.secrets import Redactor
 from fa_ci.records.targets import Emulation, Target
 from fa_ci.reports.progress import Progress
-from fa_ci.runs import probing, readiness
+from fa_ci.request import Execute
+from fa_ci.runs import compiled_code, probing, readiness
 from fa_ci.runs.launcher import Launcher, executor_cache, kernel_cache
 from fa_ci.runs.pipeline import Frame, Pipeline
 from fa_ci.runs.recording import Recording, results_folder
@@ -35,6 +38,10 @@ class Where:
     target: Target | None  # the GPU that is emulated, or the real one if fa-ci knows it
     pin: TritonPin | None
     python: str | None = None
+    execute: Execute | None = None  # None if compiled code is not even sampled
+
+    def __post_init__(self) -> None:
+        compiled_code.require_a_target_for(self.execute or "source", None if self.is_on_a_gpu else self.target)
 
     @property
     def device(self) -> Device:
@@ -47,6 +54,7 @@ class Where:
 
 @dataclass(frozen=True, kw_only=True)
 class Prepared(Frame):
+    base: PlatformEnv
     launcher: Launcher
     gpus: Sequence[Gpu]  # those that it has taken
     emulation: Emulation | None
@@ -75,14 +83,18 @@ def prepare(where: Where, run: Frame) -> tuple[Prepared, str]:
         taken = run.resources.enter_context(readiness.claim(where.gpus, 1, Timeouts().queue, run.log, run.progress))
         opened, emulation = replace(launcher(run, base, taken), gpu=where.target), None
     else:
-        emulation = Emulation("execute", where.target, sanitize=True, tier=run.result.tier)
+        if where.execute:
+            base = compiled_code.add_to(_additions(run, base), run.result, where.target, where.execute, sanitizes=True)
+        emulation = Emulation(
+            "execute", where.target, sanitize=True, tier=run.result.tier, compiled_code=base.compiled_code
+        )
         taken, opened = (), launcher(run, base)
     summary = ", ".join(str(each) for each in (base.survey.torch or "no torch", base.survey.triton) if each)
-    return Prepared(**vars(run), launcher=opened, gpus=taken, emulation=emulation), summary
+    return Prepared(**vars(run), base=base, launcher=opened, gpus=taken, emulation=emulation), summary
 
 
 def verify(module: str | None, run: Prepared) -> tuple[Prepared, str]:
-    plain = run.emulation and replace(run.emulation, sanitize=False)
+    plain = run.emulation and run.emulation.for_the_probe()
     probe = probing.Probe(probing.ask(run.launcher, run.result.device, plain, module, run.log))
     probe.record(run.result.environment, run.gpus)
     probe.check_imports()
@@ -90,6 +102,24 @@ def verify(module: str | None, run: Prepared) -> tuple[Prepared, str]:
     if run.emulation:
         run.result.leave_out("emulated", arch=run.result.archs[0])
     return run, module or "torch and Triton work"
+
+
+def follow_up_faults_of_the_compiler(run: Prepared) -> None:
+    compiled_code.keep_scripts(run, run.launcher)
+    if run.emulation and run.emulation.compiled_code != "unused":
+        additions = _additions(run, run.base)
+        compiled_code.try_other_releases(
+            run, additions, run.emulation, lambda triton: replace(run.launcher, import_from=[triton])
+        )
+
+
+def _additions(run: Frame, base: PlatformEnv) -> Additions:
+    @contextmanager
+    def open_installer(folder: Path) -> Iterator[Installer]:
+        with run.cache.scratch() as scratch, HostSession() as session:
+            yield Installer(session, run.log, worker_source.stage(run.cache), scratch)
+
+    return Additions(run.cache, base, open_installer)
 
 
 def require_triton(run: Frame) -> str:
@@ -130,6 +160,6 @@ def launcher(run: Frame, base: PlatformEnv, gpus: Sequence[Gpu] = ()) -> Launche
         compiled=kernel_cache(run.cache, base),
         executors=executor_cache(run.cache),
         cwd=Path.cwd(),
-        variables=variables,
+        variables=variables | base.variables_for_compiled_code,
         import_from=[triton] if triton and triton.is_relative_to(run.cache.root / "triton") else [],
     )

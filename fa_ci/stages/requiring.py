@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from fa_ci.environments import moving_targets, new_releases, requirements
+from fa_ci.environments.additions import Additions
 from fa_ci.environments.layers import Installer, layer
 from fa_ci.environments.new_releases import Answer
 from fa_ci.environments.python_env import PyEnv
@@ -26,6 +27,12 @@ def installer_for(run: PreparedRun, folders: Sequence[Path]) -> Iterator[Install
         variables = {name: value for name, value in run.variables.items() if name != "PATH"}
         variables["GIT_CEILING_DIRECTORIES"] = str(run.cache.root)
         yield Installer(session, run.log, run.worker, run.scratch, variables)
+
+
+def additions_for(run: PreparedRun) -> Additions:
+    return Additions(
+        run.cache, run.platform_env, lambda folder: installer_for(run, [*run.platform_env.env.folders, folder])
+    )
 
 
 def environment(run: PreparedRun) -> PyEnv:

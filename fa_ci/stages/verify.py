@@ -17,6 +17,7 @@ from fa_ci.planning.job import Job
 from fa_ci.records.events import Event, PackageImported
 from fa_ci.records.messages import Message
 from fa_ci.records.survey import TRITON_DISTRIBUTIONS, Survey
+from fa_ci.records.targets import Emulation
 from fa_ci.reports import wording
 from fa_ci.runs import probing
 from fa_ci.runs.context import InstalledRun, VerifiedRun
@@ -36,7 +37,7 @@ def run(run: InstalledRun) -> tuple[VerifiedRun, str]:
         events = probing.ask(
             run.launcher,
             run.placement.device,
-            run.placement.emulation(),
+            _emulation(run),
             module,
             run.log,
             partial(_check_installed, run),
@@ -52,6 +53,10 @@ def run(run: InstalledRun) -> tuple[VerifiedRun, str]:
     summary = ", ".join([*names, *filter(None, [module]), *(_prove(run, *flag) for flag in run.job.flags.items())])
     run.log.line(f"verified{' earlier, and nothing has changed since' if remembered else ''}: {summary}")
     return VerifiedRun(**vars(run), self_test=probe.self_test), summary
+
+
+def _emulation(run: InstalledRun) -> Emulation | None:
+    return run.emulation_of_tests and run.emulation_of_tests.for_the_probe()
 
 
 def check_again(run: InstalledRun) -> None:
@@ -96,7 +101,7 @@ def _memo(run: InstalledRun) -> Path | None:
     package, installed = run.job.package, run.installed
     # Of a source that is neither built nor imported, only the names can matter: they could shadow torch's.
     source = installed.key if package.module or package.is_built else (installed.env.key, _shadowing(installed.copy))
-    state = (run.platform_env.survey, source, contents, run.worker.name, run.placement.emulation(), run.variables)
+    state = (run.platform_env.survey, source, contents, run.worker.name, _emulation(run), run.variables)
     return run.cache.hold("verified", f"{digest(state, package.module)}.json")
 
 

@@ -1,6 +1,7 @@
 """The folder that a run leaves: `result.json`, the reports that are rendered from it, and a log per stage."""
 
 import json
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from fa_ci.reports.overview import Overview
 from fa_ci.store import files
 
 RESULT = "result.json"
+SCRIPTS = "triton-faults"  # the folder of the scripts that show them
 RENDERERS = {"junit.xml": "junit", "summary.md": "markdown", "report.html": "html"}
 NAMES = (RESULT, *RENDERERS, *(f"{stage}.log" for stage in STAGES))
 
@@ -25,7 +27,7 @@ class ResultFolder:
     @classmethod
     def at(cls, out: Path) -> "ResultFolder":
         folder = cls(out.absolute())
-        in_the_way = [file.name for file in folder._files() if file.exists()]
+        in_the_way = [file.name for file in (*folder._files(), folder.path / SCRIPTS) if file.exists()]
         if in_the_way and not folder.is_ours():
             raise UsageError(f"{out} holds a {in_the_way[0]} that is not fa-ci's. Choose another folder for --out.")
         try:
@@ -56,6 +58,7 @@ class ResultFolder:
     def clear(self) -> None:
         for file in self._files():
             file.unlink(missing_ok=True)
+        shutil.rmtree(self.path / SCRIPTS, ignore_errors=True)
 
     def _files(self) -> list[Path]:
         return [self.path / name for name in NAMES]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from unittest import mock
 
 import torch
 import triton
@@ -73,9 +74,19 @@ def first_wrong_answer() -> str | None:
         for dtype, tolerance in ((torch.float32, 1e-4), (torch.float16, 4e-3), (torch.bfloat16, 3e-2)):
             if fault := next(_faults_of_attention(device, dtype, tolerance), None):
                 return fault
-        return next(_faults_of_other_operations(device, emulation), None)
+        return next(_faults_of_other_operations(device, emulation), None) or _fault_of_compiled_code(emulation)
     except Exception as error:
         return f"a kernel raises {error!r}"
+
+
+def _fault_of_compiled_code(emulation: Emulation) -> str | None:
+    if emulation.compiled_code == "unused":
+        return None
+    from fa_ci.worker.launches import on_the_cpu  # it patches Triton, which must stay as it is on a GPU
+
+    with mock.patch.object(on_the_cpu, "perform", on_the_cpu.perform_from_compiled_code):
+        fault = next(_faults_of_attention("cuda", torch.float16, 4e-3), None)
+    return fault and f"from the code that Triton generates, {fault}"
 
 
 def _faults_of_attention(device: str, dtype: torch.dtype, tolerance: float) -> Iterator[str]:

@@ -42,8 +42,9 @@ def parse(log: str, launches: Sequence[LaunchedOnGpu]) -> Iterator[Finding]:
             test=launch.test if launch else "",
         )
         if "Race reported" in report[1] or "hazard" in report[1]:
+            doubt = "That may be harmless: racecheck does not know all the ways in which warps wait for each other."
             kind = findings.SHARED_MEMORY_RACE
-            yield replace(finding, kind=kind.name, severity=kind.severity)
+            yield replace(finding, kind=kind.name, severity="warning", message=f"{finding.message} {doubt}")
         elif report[1].startswith("Invalid __global__") and "misaligned" not in report[2]:
             yield _out_of_bounds(finding, report[0], launch)
         else:

@@ -28,6 +28,11 @@ def bytes_of(storage: Any) -> Array:
     return bytes_at(storage.data_ptr(), storage.nbytes())
 
 
+def are_equal(one: Array, other: Array) -> bool:
+    unit = np.uint8 if one.size % 8 else np.uint64
+    return bool(np.array_equal(one.view(unit), other.view(unit)))
+
+
 def is_plain(value: Any) -> bool:
     """Say whether it is a tensor with memory of its own on the CPU."""
     if type(value) not in (torch.Tensor, torch.nn.Parameter):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import fcntl
 import hashlib
 import os
@@ -23,6 +22,7 @@ FLAGS = (
     *("-std=gnu11", "-O3", "-fPIC", "-fvisibility=hidden", "-fwrapv", "-fno-strict-aliasing"),
     *("-fno-math-errno", "-fno-trapping-math", "-ffp-contract=off"),
 )
+SHARED_HEADERS = Path(__file__).with_name("native")
 _FLAGS_BY_FILE = {"dots.c": ("-ffp-contract=fast",)}
 _FLAGS_BY_MACHINE = {"x86_64": ("-march=native",)}  # every aarch64 has the vector instructions that are needed
 
@@ -37,7 +37,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fa-ci", "executors")
 
 
-def load(sources: Path) -> ctypes.CDLL:
+def library_of(sources: Path) -> Path:
     """Return the library of the C files in a folder. Of several processes that need it, one builds it."""
     library = cache_folder() / f"{sources.parent.name}-{_digest(sources)}.so"
     if not library.exists():
@@ -46,7 +46,7 @@ def load(sources: Path) -> ctypes.CDLL:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not library.exists():
                 build(sources, library, _compiler(), _FLAGS_BY_MACHINE.get(platform.machine(), ()))
-    return ctypes.CDLL(str(library))
+    return library
 
 
 def build(sources: Path, library: Path, compiler: Sequence[str], flags: Sequence[str]) -> None:
@@ -54,7 +54,8 @@ def build(sources: Path, library: Path, compiler: Sequence[str], flags: Sequence
 
         def compile_one(file: Path) -> str:
             output = os.path.join(folder, f"{file.stem}.o")
-            _call([*compiler, *FLAGS, *_FLAGS_BY_FILE.get(file.name, ()), *flags, "-c", str(file), "-o", output])
+            own = (*FLAGS, *_FLAGS_BY_FILE.get(file.name, ()), *flags, "-I", str(SHARED_HEADERS))
+            _call([*compiler, *own, "-c", str(file), "-o", output])
             return output
 
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -62,6 +63,14 @@ def build(sources: Path, library: Path, compiler: Sequence[str], flags: Sequence
         unfinished = os.path.join(folder, library.name)
         _call([*compiler, *flags, "-shared", *objects, "-lm", "-o", unfinished])
         os.replace(unfinished, library)
+
+
+def link(object_code: bytes) -> bytes:
+    """Make a library of one object file."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.o").write_bytes(object_code)
+        _call([*_compiler(), "-shared", f"{folder}/kernel.o", "-lm", "-o", f"{folder}/kernel.so"])
+        return Path(folder, "kernel.so").read_bytes()
 
 
 def _compiler() -> list[str]:
@@ -90,6 +99,6 @@ def _digest(sources: Path) -> str:
     features = re.search(r"^(flags|Features).*", Path("/proc/cpuinfo").read_text(encoding="utf-8"), re.MULTILINE)
     machine = (platform.machine(), features and features[0], platform.libc_ver(), FLAGS, _FLAGS_BY_FILE)
     digest = hashlib.sha256(repr(machine).encode())
-    for file in sorted(sources.glob("*.[ch]")):
+    for file in sorted([*sources.glob("*.[ch]"), *SHARED_HEADERS.glob("*.h")]):
         digest.update(file.read_bytes())
     return digest.hexdigest()[:16]

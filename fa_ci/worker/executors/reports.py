@@ -1,11 +1,18 @@
 """What a launch has done, as plain facts."""
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fa_ci.worker.tracebacks.places import Place
 
 ProgramId = tuple[int, int, int]
+
+
+def program_id(number: int, grid: Sequence[int]) -> ProgramId:
+    """The first axis counts fastest, which is the order that a GPU starts programs in."""
+    width, height, _ = grid
+    return number % width, number // width % height, number // (width * height)
 
 
 class Deed(enum.IntEnum):
@@ -58,6 +65,25 @@ class ScaledIndex:
     reach: int  # the largest value that it has had
 
 
+class RaceKind(enum.IntEnum):
+    READ_AND_WRITE = 0
+    TWO_WRITES = 1
+    OPEN_READ = 2  # it has passed a barrier that did not wait for it
+    UNFINISHED_COPY = 3  # from global memory
+
+
+@dataclass(frozen=True)
+class SharedMemoryRace:
+    """Two waves of a program have met at one byte. The other one has written it."""
+
+    kind: RaceKind
+    program: ProgramId
+    wave: int
+    place: Place | None
+    other_wave: int
+    other_place: Place | None
+
+
 class Cause(enum.Enum):
     GAP = enum.auto()
     ASSERTION = enum.auto()
@@ -70,13 +96,14 @@ class Interruption:
 
     cause: Cause
     place: Place | None
-    subject: str = ""  # the construct that cannot be emulated, or the assertion's message
+    subject: str = ""  # the construct that cannot be emulated, the assertion's message, or "read" or "write"
 
 
 @dataclass
 class Report:
     facts: list[Fact] = field(default_factory=list)
     scaled_indices: list[ScaledIndex] = field(default_factory=list)
+    shared_memory_races: list[SharedMemoryRace] = field(default_factory=list)
     # The numbers of regions. Those in one storage count together.
     read: set[int] = field(default_factory=set)
     written: set[int] = field(default_factory=set)

@@ -17,6 +17,7 @@ from fa_ci.records.messages import Reader, emit
 from fa_ci.records.result import Finding
 from fa_ci.records.variables import EVENTS_VARIABLE
 from fa_ci.worker.sanitizer import recompiles
+from fa_ci.worker.sanitizer.compiled import checking
 
 RunTheTest = Callable[[], list[Any]]  # gives pytest's reports
 
@@ -39,6 +40,7 @@ def aside() -> Iterator[list[Event]]:
             with (
                 mock.patch.dict(os.environ, {EVENTS_VARIABLE: file.name}),
                 mock.patch.object(recompiles, "lengths", defaultdict(set)),
+                checking.paused(),
             ):
                 yield events
         finally:

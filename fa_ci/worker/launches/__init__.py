@@ -1,11 +1,13 @@
 """Takes the place of a kernel's launch, and has an executor run it on the CPU.
 
-    handlers       the one patch of Triton's launches and autotuner, into which all others are plugged
-    driver         stands in for Triton's driver
-    on_the_cpu     the handlers that run a launch on the CPU
-    on_a_gpu       the handler that only notes which kernels a real GPU launches
-    specialising   stands in for the compiler, and gives a kernel's program
-    launch         one launch: its arguments, its memory and how it ends
+    handlers            the one patch of Triton's launches and autotuner, into which all others are plugged
+    driver              stands in for Triton's driver
+    on_the_cpu          the handlers that run a launch on the CPU
+    on_a_gpu            the handler that only notes which kernels a real GPU launches
+    specialising        stands in for the compiler, and gives a kernel's program
+    compiling           asks the real compiler, and gives a program of the code that it generates
+    launch              one launch: its arguments, its memory and how it ends
+    from_compiled_code  gives a launch the values of that code
 
 This folder, `sanitizer`, `compilers.triton` and the executors' front ends hold all that fa-ci knows
 of Triton's private interfaces.

@@ -5,18 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
-from fa_ci.records.events import WorkerFault
-from fa_ci.records.messages import emit
 from fa_ci.worker import gaps, reach
-from fa_ci.worker.device import host_memory
-from fa_ci.worker.executors.building import BuildError
-from fa_ci.worker.executors.memory import Memory
+from fa_ci.worker.device import host_memory, storages
+from fa_ci.worker.executors.compiled import running as compiled_running
+from fa_ci.worker.executors.compiled.programs import Program
+from fa_ci.worker.executors.memory import NUMBER_SHIFT, Memory
 from fa_ci.worker.executors.reports import Cause, Deed, Report
 from fa_ci.worker.executors.source import running
+from fa_ci.worker.executors.source.programs import Array
 from fa_ci.worker.launches.specialising import Specialisation
 from fa_ci.worker.tracebacks import places
+
+Contents = dict[int, Array]  # the bytes of each storage, by its address
+
+_TYPES_OF_ADDRESSES = (torch.int64, getattr(torch, "uint64", None))
+_LOWEST_ADDRESS = 1 << 22  # a smaller number is no address, on Linux
+# Compiled code that takes longer than this is taken to hang. It is some hundred times what is usual.
+_LEAST_SECONDS, _SECONDS_FOR_WORK = 20, 2e-6
 
 
 class IllegalAccessError(RuntimeError):
@@ -63,15 +71,45 @@ class Launch:
 
     def execute(self, *, sanitizes: bool, is_exact: bool = False) -> Report:
         program = self.specialisation.program(is_exact=is_exact)
-        try:
-            report = running.run(program, self.grid, self._values, self.memory, sanitizes=sanitizes)
-        except BuildError as error:
-            emit(WorkerFault(str(error)))
-            raise
+        report = running.run(program, self.grid, self._values, self.memory, sanitizes=sanitizes)
         if report.interruption is None and not is_exact:
             lines = (program.places[place] for block in report.blocks for place in program.blocks[block])
             reach.note_a_run(self.kernel, self.specialisation.description, report.blocks, filter(None, lines))
         return report
+
+    def execute_a_sample(self, programs: Sequence[int], *, is_exact: bool = False) -> Report:
+        """Run only the programs with these numbers, unchecked."""
+        program = self.specialisation.program(is_exact=is_exact)
+        return running.run(program, self.grid, self._values, self.memory, sanitizes=False, sample=programs)
+
+    def execute_compiled(
+        self, program: Program, start: Contents, work: int, sample: Sequence[int] = (), *, is_reversed: bool = False
+    ) -> tuple[Report, Contents]:
+        """Run compiled code from a snapshot, and return what it leaves. `work` is that of the source on the same."""
+        seconds = _LEAST_SECONDS + work * _SECONDS_FOR_WORK
+        report, written = compiled_running.run(
+            program, self.grid, self._values, start, seconds=seconds, sample=sample, is_reversed=is_reversed
+        )
+        return report, start | {address: np.frombuffer(each, np.uint8) for address, each in written.items()}
+
+    def storages(self) -> Contents:
+        """Return the memory that it can reach, and no copy of that."""
+        regions = self.memory.regions[1:]
+        with storages.unseen():
+            has_a_table = any(each.tensor is not None and each.tensor.dtype in _TYPES_OF_ADDRESSES for each in regions)
+        if has_a_table or any(_LOWEST_ADDRESS <= each < 1 << NUMBER_SHIFT for each in self._values):
+            regions += self.memory.find_tables()
+        by_size = sorted(regions, key=lambda each: each.size)  # of two storages at one address, the larger holds both
+        return {each.start: storages.bytes_at(each.start, each.size) for each in by_size if each.size}
+
+    def snapshot(self) -> Contents:
+        return {address: each.copy() for address, each in self.storages().items()}
+
+    def restore(self, contents: Contents) -> None:
+        """Memory that is the same is not written, since it can be a file that is mapped for reading."""
+        for address, each in contents.items():
+            if not storages.are_equal(memory := storages.bytes_at(address, len(each)), each):
+                memory[:] = each
 
     def place_of(self, place: places.Place | None) -> places.Place | None:
         """The lines of Inductor's kernels are not the package's, so the line that led to the launch stands for them."""
@@ -86,7 +124,7 @@ class Launch:
         if interruption.cause is Cause.GAP:
             gaps.refuse(interruption.subject, place)
         if interruption.cause is Cause.ASSERTION:
-            raise RuntimeError(f"device-side assert triggered: {interruption.subject}, at {place}")
+            raise RuntimeError(f"device-side assert triggered: {interruption.subject or 'a trap'}, at {place}")
         stray = report.facts[-1]
         verb, argument = "read" if stray.deed is Deed.LOAD else "write", self.memory.regions[stray.region].name
         where = f"outside the allocation of {argument}" if stray.region else "through a pointer that leads to no tensor"

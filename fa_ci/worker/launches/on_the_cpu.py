@@ -14,13 +14,16 @@ import torch
 import triton
 from triton.compiler.compiler import make_backend
 from triton.compiler.errors import CompileTimeAssertionFailure
+from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
-from fa_ci.records.events import LaunchedOnTheCpu
+from fa_ci.records.events import LaunchedOnTheCpu, WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.targets import MOST_THREADS, Emulation, Target
 from fa_ci.worker import gaps, pulse, reach
+from fa_ci.worker.executors.building import BuildError
 from fa_ci.worker.launches import driver, handlers
+from fa_ci.worker.launches.from_compiled_code import Execution
 from fa_ci.worker.launches.launch import Launch
 from fa_ci.worker.launches.specialising import Specialisation
 
@@ -31,10 +34,21 @@ def _perform_unchecked(launch: Launch) -> None:
     launch.raise_if_interrupted(launch.execute(sanitizes=False))
 
 
+def perform_from_compiled_code(launch: Launch) -> None:
+    execution = Execution(launch)
+    report = launch.execute(sanitizes=False)
+    launch.raise_if_interrupted(report)
+    execution.replace_values(report)
+
+
 perform: Callable[[Launch], None] = _perform_unchecked  # the sanitizer replaces this
 
 
 def install(emulation: Emulation) -> None:
+    global perform
+    if emulation.compiled_code == "executed":
+        perform = perform_from_compiled_code
+
     def compile_for_the_cpu(source: Any, target: Any = None, options: Any = None, **others: Any) -> Specialisation:
         if sys._getframe(1).f_globals["__name__"] != JITFunction.__module__:
             gaps.refuse("a call of triton.compile", is_a_question=True)
@@ -69,7 +83,11 @@ def _launch(target: Target | None, kernel: Any, args: tuple[Any, ...], kwargs: d
         if grid is not None and specialisation is not None:
             arguments = _by_name(kernel, args, kwargs)
             sizes = [operator.index(size) for size in (grid(dict(arguments)) if callable(grid) else grid)]
-            perform(Launch(kernel, specialisation, arguments, [*sizes, 1, 1][:3]))
+            try:
+                perform(Launch(kernel, specialisation, arguments, [*sizes, 1, 1][:3]))
+            except BuildError as error:
+                emit(WorkerFault(str(error)))
+                raise
     return specialisation
 
 
@@ -101,7 +119,10 @@ def has_too_many_threads(config: Any) -> bool:
 
 
 def _take_the_first_configuration() -> None:
-    """With no times to choose by, the autotuner takes the first configuration that `tl.static_assert` allows."""
+    """With no times to choose by, the autotuner takes the first configuration that `tl.static_assert` allows.
+
+    Where launches get their values from compiled code, that must also fit.
+    """
 
     def bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> list[float]:
         is_refused = any(config is each for each in vars(tuner).get("_fa_ci_refused", ()))
@@ -114,7 +135,7 @@ def _take_the_first_configuration() -> None:
         while True:
             try:
                 return handlers.TRITONS_OWN.tune(tuner, *args, **kwargs)
-            except CompileTimeAssertionFailure:
+            except (CompileTimeAssertionFailure, OutOfResources):
                 if any(tuner.best_config is each for each in refused):
                     raise
                 refused.append(tuner.best_config)

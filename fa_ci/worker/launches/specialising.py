@@ -14,7 +14,8 @@ from fa_ci.records.events import WorkerFault
 from fa_ci.records.messages import emit
 from fa_ci.records.targets import Target
 from fa_ci.worker import gaps, isolation, reach
-from fa_ci.worker.executors.source import caching, front_end, translation
+from fa_ci.worker.executors import caching
+from fa_ci.worker.executors.source import front_end, translation
 from fa_ci.worker.executors.source.programs import Program
 
 _COMPILE_FOR_REAL = triton.compiler.compile
@@ -25,7 +26,7 @@ class Specialisation:
     """A kernel for one choice of types, constants and options. A launch returns it in place of the compiled kernel."""
 
     def __init__(self, source: Any, target: Target | None, triton_target: Any, options: Mapping[str, Any]) -> None:
-        self._source, self._target, self._triton_target, self.options = source, target, triton_target, dict(options)
+        self.source, self.target, self._triton_target, self.options = source, target, triton_target, dict(options)
         self.parameters = front_end.passed_parameters(source)
         self.description = reach.describe(source)
         self._programs: dict[bool, Program] = {}
@@ -34,23 +35,23 @@ class Specialisation:
 
     def program(self, *, is_exact: bool) -> Program:
         if is_exact not in self._programs:
-            conditions = (self._target, sorted(self.options.items()), is_exact)
-            self._programs[is_exact] = caching.program_for(self._source, conditions, lambda: self._translate(is_exact))
+            conditions = (self.target, sorted(self.options.items()), is_exact)
+            self._programs[is_exact] = caching.program_for(self.source, conditions, lambda: self._translate(is_exact))
         return self._programs[is_exact]
 
     def _translate(self, is_exact: bool) -> Program:
-        text = front_end.ir_of(self._source, self._triton_target, self.options)
+        text = front_end.ir_of(self.source, self._triton_target, self.options)
         try:
-            program = translation.translate(text, front_end.settings_for(self._target, self.options, is_exact=is_exact))
+            program = translation.translate(text, front_end.settings_for(self.target, self.options, is_exact=is_exact))
         except Exception:
-            name = self._source.fn.__name__
+            name = self.source.fn.__name__
             emit(
                 WorkerFault(
                     f"fa-ci cannot run {name} from the IR of Triton {triton.__version__}:\n{traceback.format_exc()}"
                 )
             )
             raise
-        if program.is_doubtful and self._target and not is_exact:
+        if program.is_doubtful and self.target and not is_exact:
             self._ask_the_compiler()
         return program
 
@@ -58,12 +59,16 @@ class Specialisation:
         with tempfile.TemporaryDirectory() as cache:
 
             def compile_in_the_child() -> None:
-                os.environ.pop("TRITON_INTERPRET", None)
                 os.environ["TRITON_CACHE_DIR"] = cache
-                _COMPILE_FOR_REAL(self._source, target=self._triton_target, options=self.options)
+                self.compile_for_real(self.options)
 
             if error := isolation.error_of(compile_in_the_child):
-                raise RuntimeError(f"Triton's compiler refuses {self._source.fn.__name__}: {error}")
+                raise RuntimeError(f"Triton's compiler refuses {self.source.fn.__name__}: {error}")
+
+    def compile_for_real(self, options: Mapping[str, Any]) -> Any:
+        """Call this only in a child process, since the compiler can crash."""
+        os.environ.pop("TRITON_INTERPRET", None)
+        return _COMPILE_FOR_REAL(self.source, target=self._triton_target, options=dict(options))
 
     def __getattr__(self, name: str) -> NoReturn:
         if name in _PARTS_OF_A_BINARY:

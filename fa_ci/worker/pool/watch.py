@@ -16,6 +16,7 @@ class Watch:
         self._calls = signs[pulse.CALLS]
         self._ticks: tuple[int, int] | None = None  # its own, and its children's
         self._working = 0.0
+        self.seconds_of_extras = 0.0
 
     @property
     def seconds(self) -> float:
@@ -35,6 +36,8 @@ class Watch:
         now = time.monotonic()
         if (passed := now - self._looked) < _SECONDS_BETWEEN_LOOKS:
             return
+        if self._signs[pulse.IS_IN_AN_EXTRA]:
+            self.seconds_of_extras += passed
         own, *of_children = [each.ticks for each in processes.family(self._pid).values()] or [0]
         ticks, calls = (own, sum(of_children)), self._signs[pulse.CALLS]
         before, new_calls = self._ticks or (0, 0), calls - self._calls

@@ -253,7 +253,8 @@ class Pool:
             outcome.ending = "slow" if _IS_COMPILING.search(outcome.last_words[:1500]) and not is_late else "hung"
             outcome.cause = f"no result after {self._orders.timeout if is_late else self._longest_silence:g} s"
         elif must_end or (
-            running.is_over(watch.seconds) and (running.job.manner or watch.seconds_of_silence < _SHORT_SILENCE)
+            running.is_over(watch.seconds - watch.seconds_of_extras)
+            and (running.job.manner or watch.seconds_of_silence < _SHORT_SILENCE)
         ):
             outcome.ending = "slow"
         else:

@@ -9,6 +9,7 @@
     unwritten_tensors  follows unwritten memory through those calls
     autotuning         tries the other configurations of an autotuner, from `snapshots` of the memory
     agreement          compares what they leave, by `judging` each against the exact result
+    compiled           runs the code that Triton generates beside the source, to find the compiler's faults
     on_a_gpu           names each launch for compute-sanitizer, which takes the place of all that on a GPU
     reporting          tells the host
 

@@ -22,6 +22,7 @@ from fa_ci.worker.launches.driver import call_once
 from fa_ci.worker.launches.launch import Launch
 from fa_ci.worker.launches.on_the_cpu import has_too_many_threads
 from fa_ci.worker.sanitizer import agreement, offsets, reporting, snapshots
+from fa_ci.worker.sanitizer.compiled.checking import Check
 from fa_ci.worker.sanitizer.judging import Output
 from fa_ci.worker.sanitizer.snapshots import Contents
 from fa_ci.worker.sanitizer.suspects import SUSPECTS
@@ -36,16 +37,19 @@ MOST_BYTES = 256 << 20  # to be copied for one trial
 class _Tuning:
     """One call of an autotuner that has no choice cached."""
 
+    has_several: bool  # configurations
     candidates: list[Any] = field(default_factory=list)
     reachable: dict[int, Any] = field(default_factory=dict)  # storages
     outputs: dict[int, Output] = field(default_factory=dict)  # those of them that are written
     start: Contents | None = None
     first: Contents | None = None
     latest: Contents | None = None  # as the last launch left it, before any hook
-    work: int = 0  # of the first launch
+    report: Report = field(default_factory=Report)  # of the first launch
     is_in_place: bool = False
     trying: Any = None
     is_exact: bool = False
+    is_sampling: bool = False  # only the compiled code of the configuration on trial is checked
+    checks: list[Check] = field(default_factory=list)
 
 
 class _Current(threading.local):
@@ -63,6 +67,24 @@ def remark() -> str:
 
 def wants_exact_values() -> bool:
     return _current.tuning is not None and _current.tuning.is_exact
+
+
+def wants_only_a_sample() -> Report | None:
+    """Return the report of the first launch if so."""
+    return _current.tuning.report if _current.tuning and _current.tuning.is_sampling else None
+
+
+def is_on_trial() -> bool:
+    return _current.tuning is not None and _current.tuning.trying is not None
+
+
+def has_alternatives() -> bool:
+    return _current.tuning is not None and _current.tuning.has_several
+
+
+def note(check: Check) -> None:
+    if _current.tuning:
+        _current.tuning.checks.append(check)
 
 
 def before(launch: Launch) -> None:
@@ -89,7 +111,7 @@ def after(launch: Launch, report: Report) -> None:
         return
     tuning.latest = snapshots.take(tuning.reachable, tuning.start, tuning.first)
     if tuning.first is None:
-        tuning.first, tuning.work = tuning.latest, report.work
+        tuning.first, tuning.report = tuning.latest, report
     with storages.unseen():
         for number in sorted(report.written):
             region = regions[number]
@@ -101,7 +123,8 @@ def after(launch: Launch, report: Report) -> None:
             tuning.is_in_place |= number in report.read
 
 
-def install(*, tries_all: bool) -> None:
+def install(*, tries_all: bool, samples_all: bool) -> None:
+    """With `samples_all`, the compiled code of every configuration is checked."""
     choose, run = handlers.current.time, handlers.current.tune
 
     def bench(tuner: Any, *args: Any, config: Any, **kwargs: Any) -> Any:
@@ -111,7 +134,7 @@ def install(*, tries_all: bool) -> None:
         return choose(tuner, *args, config=config, **kwargs)
 
     def run_and_try_others(tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        outer, _current.tuning = _current.tuning, (tuning := _Tuning())
+        outer, _current.tuning = _current.tuning, (tuning := _Tuning(has_several=len(tuner.configs) > 1))
         try:
             launched = run(tuner, *args, **kwargs)
             trials = _Trials(
@@ -120,7 +143,9 @@ def install(*, tries_all: bool) -> None:
             checked = [tuner.best_config]
             if tuning.start is not None and tuning.first is not None:
                 tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
-                checked += trials.run(None if tries_all or tuning.work < LONG_WORK else TRIALS_OF_A_LONG_LAUNCH)
+                checked += trials.run(None if tries_all or tuning.report.work < LONG_WORK else TRIALS_OF_A_LONG_LAUNCH)
+                if samples_all:
+                    trials.sample_all()
             trials.tell_of(checked)
             return launched
         finally:
@@ -158,6 +183,20 @@ class _Trials:
             SUSPECTS.take_up(suspects)
         results.poison_padding(tuning.reachable)
         return compared
+
+    def sample_all(self) -> None:
+        """A GPU passes over the configurations that do not fit, so it is a fault only if none does."""
+        tuning = self.tuning
+        at_the_end = snapshots.take(tuning.reachable, tuning.first)
+        tuning.is_sampling = True
+        try:
+            for config in tuning.candidates:
+                if config is not self.tuner.best_config:
+                    self._try(config)
+        finally:
+            snapshots.restore(tuning.reachable, at_the_end)
+        if tuning.start is not None and not any(each.may_fit for each in tuning.checks):
+            tuning.checks[0].report_misfit()
 
     def tell_of(self, checked: Sequence[Any]) -> None:
         """Configurations that differ only in warps or stages compute the same here, so one stands for all of them."""

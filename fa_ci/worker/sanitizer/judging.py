@@ -6,6 +6,7 @@ much rounding matters at each place. A variant may be a few times as far.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,7 @@ class Output:
     dtype: Any
     layouts: list[Layout] = field(default_factory=list)  # of the arguments in it
     is_updated: bool = False  # by atomics
+    positions: Array | None = None  # of the elements in the storage, if only some of them are judged
 
 
 @dataclass(frozen=True)
@@ -78,15 +80,28 @@ class Judge:
         if one is other:
             return None
         ours, theirs = _Values.of(one, self._output.dtype), _Values.of(other, self._output.dtype)
+        differs = self._differing(one, other, ours, theirs)
+        if not differs.any() or (may_be_parts and self._are_parts_of_one_whole(ours, theirs, differs)):
+            return None
+        return self._described(ours, theirs, differs)
+
+    def is_as_sensitive(self, variant: Array, disturbed: Array) -> bool:
+        """Excuse a variant if disturbing the last bits of the inputs moves as many elements, and about as far.
+
+        That is so where terms cancel, and where a value lies at a threshold, such as a tie or a step of a quantiser.
+        """
+        ours, first, other = (_Values.of(each, self._output.dtype) for each in (variant, self._first, disturbed))
+        found = _distances(ours.numbers, first.numbers)[self._differing(variant, self._first, ours, first)]
+        moved = _distances(other.numbers, first.numbers).topk(len(found)).values
+        return bool((found.sort(descending=True).values <= _FEW * moved).all())
+
+    def _differing(self, one: Array, other: Array, ours: _Values, theirs: _Values) -> Any:
         numbers = [
             self._exact_numbers if each is self._first else values.numbers
             for each, values in ((one, ours), (other, theirs))
         ]
         near = _are_same(ours.numbers, theirs.numbers) | ((numbers[0] - numbers[1]).abs() <= self._allowed)
-        differs = (~near | (ours.unwritten != theirs.unwritten)) & ~_is_padding(ours, theirs)
-        if not differs.any() or (may_be_parts and self._are_parts_of_one_whole(ours, theirs, differs)):
-            return None
-        return self._described(ours, theirs, differs)
+        return (~near | (ours.unwritten != theirs.unwritten)) & ~_is_padding(ours, theirs)
 
     def is_only_rounded_otherwise(self, variant: Array, its_exact: Array) -> bool:
         """Excuse a variant that computes the same when nothing is rounded, unless it rounds far worse.
@@ -146,7 +161,8 @@ class Judge:
 
     def _described(self, ours: _Values, theirs: _Values, elements: Any) -> Difference:
         at = int(elements.to(torch.uint8).argmax())
-        offset, layouts = at * self._output.dtype.itemsize, self._output.layouts
+        position = at if self._output.positions is None else int(self._output.positions[at])
+        offset, layouts = position * self._output.dtype.itemsize, self._output.layouts
         before = [each for each in layouts if each.address <= each.start + offset] or layouts
         layout = max(before, key=lambda each: each.address)
         first, second = (
@@ -160,6 +176,10 @@ class Judge:
 
 def _are_same(one: Any, other: Any) -> Any:
     return (one == other) | (one.isnan() & other.isnan())
+
+
+def _distances(one: Any, other: Any) -> Any:
+    return (one - other).abs().nan_to_num(math.inf, math.inf).masked_fill(_are_same(one, other), 0)
 
 
 def _is_padding(ours: _Values, theirs: _Values) -> Any:

@@ -32,6 +32,8 @@ def finding(
     count: int = 1,
     measures: Mapping[str, float] = {},
     parts: Sequence[str] = ("",),
+    script: str = "",
+    avoided_by: str = "",
 ) -> Finding:
     """`parts` are the autotune configurations that have the fault."""
     statement = statements.at(place.file, place.line) if place else None
@@ -48,6 +50,8 @@ def finding(
         argument=argument,
         statement=place.code if place else "",
         evidence=[Evidence(part=part, function=function, statement=text, measures=dict(measures)) for part in parts],
+        script=script,
+        avoided_by=avoided_by,
     )
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from fa_ci.worker.device import storages
 from fa_ci.worker.executors.source.programs import Array
 
@@ -17,7 +15,7 @@ def take(reachable: dict[int, Any], *earlier: Contents | None) -> Contents:
     contents = {}
     for key, storage in reachable.items():
         now = storages.bytes_of(storage)
-        same = [each[key] for each in earlier if each and _are_equal(each[key], now)]
+        same = [each[key] for each in earlier if each and storages.are_equal(each[key], now)]
         contents[key] = same[0] if same else now.copy()
     return contents
 
@@ -25,8 +23,3 @@ def take(reachable: dict[int, Any], *earlier: Contents | None) -> Contents:
 def restore(reachable: dict[int, Any], contents: Contents) -> None:
     for key, storage in reachable.items():
         storages.bytes_of(storage)[:] = contents[key]
-
-
-def _are_equal(one: Array, other: Array) -> bool:
-    unit = np.uint8 if one.size % 8 else np.uint64
-    return bool(np.array_equal(one.view(unit), other.view(unit)))

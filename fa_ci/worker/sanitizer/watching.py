@@ -7,28 +7,51 @@ from fa_ci.records import findings
 from fa_ci.records.targets import Emulation, Target
 from fa_ci.worker.device import storages
 from fa_ci.worker.executors.memory import Region
-from fa_ci.worker.executors.reports import Report
+from fa_ci.worker.executors.reports import FactKind, Report
 from fa_ci.worker.executors.source.interface import MOST_ORIGINS
 from fa_ci.worker.launches import on_the_cpu
+from fa_ci.worker.launches.from_compiled_code import Execution
 from fa_ci.worker.launches.launch import Launch
-from fa_ci.worker.sanitizer import autotuning, faults, launch_limits, recompiles, reporting, unwritten_tensors
+from fa_ci.worker.sanitizer import autotuning, faults, launch_limits, poison, recompiles, reporting, unwritten_tensors
+from fa_ci.worker.sanitizer.compiled import telling
+from fa_ci.worker.sanitizer.compiled.checking import Check
 from fa_ci.worker.sanitizer.suspects import SUSPECTS, Origin
 from fa_ci.worker.sanitizer.torch_calls import ADDRESSED
 from fa_ci.worker.tracebacks import places
 
 
 def install(emulation: Emulation) -> None:
-    on_the_cpu.perform = lambda launch: _perform(launch, emulation.target)
-    autotuning.install(tries_all=emulation.tier == "full")
+    on_the_cpu.perform = lambda launch: _perform(launch, emulation)
+    autotuning.install(tries_all=emulation.tier == "full", samples_all=emulation.compiled_code != "unused")
     reporting.before_a_test_ends.append(SUSPECTS.settle)
     atexit.register(SUSPECTS.settle)
 
 
-def _perform(launch: Launch, target: Target | None) -> None:
-    if target:
-        _refuse_as_the_gpu_would(launch, target)
+def _perform(launch: Launch, emulation: Emulation) -> None:
+    if emulation.target:
+        _refuse_as_the_gpu_would(launch, emulation.target)
     recompiles.note(launch.kernel, launch.arguments)
     origins = _prepare_memory(launch)
+    if of_the_first := autotuning.wants_only_a_sample():
+        _start_a_check(launch, emulation).finish(of_the_first)
+    elif emulation.compiled_code == "unused" or autotuning.is_on_trial():
+        _run_the_source(launch, origins)
+    else:
+        check = _start_a_check(launch, emulation)
+        execution = Execution(launch) if emulation.compiled_code == "executed" else None
+        report = _run_the_source(launch, origins)
+        check.finish(report)
+        if execution and not any(each.kind is FactKind.OUT_OF_BOUNDS for each in report.facts):
+            _take_the_values_of_compiled_code(launch, execution, report)
+
+
+def _start_a_check(launch: Launch, emulation: Emulation) -> Check:
+    check = Check(launch, emulation, has_alternatives=autotuning.has_alternatives())
+    autotuning.note(check)
+    return check
+
+
+def _run_the_source(launch: Launch, origins: dict[int, Origin]) -> Report:
     autotuning.before(launch)
     is_exact = autotuning.wants_exact_values()
     report = launch.execute(sanitizes=True, is_exact=is_exact)
@@ -38,6 +61,24 @@ def _perform(launch: Launch, target: Target | None) -> None:
     _note_who_wrote(launch, report)
     launch.raise_if_interrupted(report)
     autotuning.after(launch, report)
+    return report
+
+
+def _take_the_values_of_compiled_code(launch: Launch, execution: Execution, of_the_source: Report) -> None:
+    """What the source has computed from unwritten memory keeps its mark, so that it can still be followed."""
+    with storages.unseen():
+        suspects = [
+            each.tensor
+            for each in launch.memory.regions
+            if each.tensor is not None and SUSPECTS.by_storage.get(each.storage)
+        ]
+        marks = [(tensor, elements) for tensor in suspects if (elements := poison.elements_of(tensor)).any()]
+    races = execution.replace_values(of_the_source).shared_memory_races
+    with storages.unseen():
+        for tensor, elements in marks:
+            poison.put_into(tensor, elements)
+    if races:
+        telling.of_a_race_in_a_whole_launch(launch, races[0])
 
 
 def _refuse_as_the_gpu_would(launch: Launch, target: Target) -> None:

@@ -14,7 +14,7 @@ from fa_ci.records import variables
 _HANDED_ON = (
     *(variables.EVENTS_VARIABLE, variables.WORKER_VARIABLE, variables.EMULATION_VARIABLE),
     *(variables.TEST_VARIABLE, variables.EMULATED_VARIABLE, variables.EXECUTOR_CACHE_VARIABLE),
-    variables.GAP_LOG_VARIABLE,
+    *(variables.GAP_LOG_VARIABLE, variables.LLVMLITE_VARIABLE),
     *("TRITON_INTERPRET", "TRITON_CACHE_DIR", "CUDA_VISIBLE_DEVICES"),
 )
 

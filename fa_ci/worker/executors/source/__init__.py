@@ -9,6 +9,5 @@ code         collects instructions; `variables` carries tiles round loops, and `
 programs     what a translation leaves: instructions and tables, with nothing of Triton in them
 doubts       the operations that only Triton's compiler can accept or refuse
 indices      follows 32-bit indices and their strides to the pointers that they are added to
-caching      keeps programs from one process to the next
 running      runs a program on the machine in `native`, through `interface`
 """

@@ -76,6 +76,7 @@ class Launch(ctypes.Structure):
     _fields_ = (
         *_words("code axes narrow wide taint lanes"),
         ("grid", ctypes.c_int64 * 3),
+        *_words("next_program end_of_programs"),
         *_words("arguments argument_count has_tables sanitizes can_order observed origin_count"),
         *_words("program stopped_at work has_reached_unknown_memory"),
         ("facts", ctypes.POINTER(Fact)),
@@ -85,7 +86,7 @@ class Launch(ctypes.Structure):
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    native = building.load(SOURCES)
+    native = ctypes.CDLL(str(building.library_of(SOURCES)))
     native.start_launch.argtypes, native.start_launch.restype = [ctypes.POINTER(Launch)], ctypes.c_void_p
     native.resume_launch.argtypes = native.end_launch.argtypes = [ctypes.c_void_p]
     native.end_launch.restype = None

@@ -14,7 +14,7 @@ import numpy as np
 
 from fa_ci.worker import pulse
 from fa_ci.worker.executors.memory import NUMBER_SHIFT, Memory
-from fa_ci.worker.executors.reports import Cause, Deed, Fact, FactKind, Interruption, ProgramId, Report
+from fa_ci.worker.executors.reports import Cause, Deed, Fact, FactKind, Interruption, ProgramId, Report, program_id
 from fa_ci.worker.executors.source import indices, interface, libdevice
 from fa_ci.worker.executors.source.interface import Stop
 from fa_ci.worker.executors.source.programs import Array, Errand, HostCall, Program
@@ -60,14 +60,22 @@ def _shared_lanes() -> _Lanes:
     return _Lanes(_USUAL_LANES)
 
 
-def run(program: Program, grid: Sequence[int], values: Sequence[float], memory: Memory, *, sanitizes: bool) -> Report:
-    """Run every program of a grid. `values` has a number for each parameter."""
+def run(
+    program: Program,
+    grid: Sequence[int],
+    values: Sequence[float],
+    memory: Memory,
+    *,
+    sanitizes: bool,
+    sample: Sequence[int] = (),
+) -> Report:
+    """Run every program of a grid, or those with the numbers in `sample`. `values` has a number for each parameter."""
     if min(grid) <= 0:
         return Report()
     with _ONE_LAUNCH_AT_A_TIME, np.errstate(all="ignore"):  # a GPU does not warn of infinities
         lanes = _shared_lanes() if program.lanes <= _USUAL_LANES else _Lanes(program.lanes)
         lanes.prepare(program, values)
-        return _Run(program, lanes, grid, values, memory, sanitizes).finish()
+        return _Run(program, lanes, grid, values, memory, sanitizes).finish(sample)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -125,7 +133,11 @@ class _Run:
         self._arguments = arguments  # type: ignore[assignment]
         self._launch.arguments, self._launch.argument_count = ctypes.addressof(arguments), len(regions)
 
-    def finish(self) -> Report:
+    def finish(self, sample: Sequence[int]) -> Report:
+        numbers = np.array(sample, np.int64)
+        if sample:
+            self._launch.program, self._launch.next_program = sample[0], numbers.ctypes.data + numbers.itemsize
+            self._launch.end_of_programs = numbers.ctypes.data + numbers.nbytes
         native = interface.library()
         machine = native.start_launch(self._launch)
         if not machine:
@@ -184,8 +196,7 @@ class _Run:
             sys.stdout.write(f"{start} idx ({position}){call.subject}{value:{form}}\n")
 
     def _program_id(self, number: int) -> ProgramId:
-        width, height, _ = self._grid
-        return number % width, number // width % height, number // (width * height)
+        return program_id(number, self._grid)
 
     def _report(self, interruption: Interruption | None) -> Report:
         launch, arguments = self._launch, self._arguments

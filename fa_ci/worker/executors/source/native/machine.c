@@ -132,7 +132,13 @@ EXPORTED const i64 structure_sizes[] = {sizeof(Axis), sizeof(Instruction), sizeo
 static i64 program_count(const Launch *launch) { return launch->grid[0] * launch->grid[1] * launch->grid[2]; }
 
 OPERATION(end_program) {
-    if (++m->launch->program == program_count(m->launch)) return FINISHED;
+    Launch *launch = m->launch;
+    if (launch->next_program) {
+        if (launch->next_program == launch->end_of_programs) return FINISHED;
+        launch->program = *launch->next_program++;
+    } else if (++launch->program == program_count(launch)) {
+        return FINISHED;
+    }
     start_program(m);
     return GO_ON;
 }

@@ -10,26 +10,15 @@
 #define FA_CI_MACHINE_H
 
 #include <setjmp.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
 
-#define EXPORTED __attribute__((visibility("default")))
-#define INLINED static inline __attribute__((always_inline))
+#include "basics.h"
+
 /* No round of the loop that follows reads what another writes. */
 #ifdef __clang__
 #define INDEPENDENT
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
-
-typedef int32_t i32;
-typedef int64_t i64;
-typedef uint32_t u32;
-typedef uint64_t u64;
-typedef float f32;
-typedef double f64;
 
 /* Why the machine hands control back to Python. It can be resumed after any of these but the first and the last. */
 typedef enum {
@@ -118,6 +107,7 @@ typedef struct {
     uint8_t *taint;
     i64 lanes;
     i64 grid[3];
+    const i64 *next_program, *end_of_programs; /* those of a sample that are still to run; null if all programs run */
     Argument *arguments;
     i64 argument_count;
     i64 has_tables; /* every tensor that a table of pointers can name is among the arguments */

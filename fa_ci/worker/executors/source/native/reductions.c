@@ -4,6 +4,7 @@
  * fp64, because a sum in a row would be less exact than a GPU's tree.
  */
 #include "floats.h"
+#include "machine.h"
 
 enum { PARTS = 16, STRIP = 64 };
 

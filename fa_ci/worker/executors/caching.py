@@ -20,7 +20,7 @@ import types
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -28,9 +28,11 @@ import triton
 import triton.language as tl
 
 from fa_ci.worker.executors import building
-from fa_ci.worker.executors.source.programs import Program
+
+Program = TypeVar("Program")  # of either executor: a dataclass that has `places`
 
 _PLAIN = (type(None), bool, int, float, str, bytes, enum.Enum, tl.dtype, torch.dtype, np.generic)
+_STEERS_THE_COMPILER = ("TRITON_", "AMDGCN_", "DISABLE_LLVM_OPT", "OPTIMIZE_EPILOGUE", "LLVM_")
 _PATHS_THAT_DO_NOT_MATTER = ("TRITON_CACHE_DIR", "TRITON_HOME")
 
 
@@ -64,14 +66,16 @@ def program_for(source: Any, conditions: object, make: Callable[[], Program]) ->
     return program
 
 
-def _moved(program: Program, new_paths: Mapping[str, str]) -> Program:
+def _moved(program: Any, new_paths: Mapping[str, str]) -> Any:
     """Each run has its own copy of the package, so the key does not hold the paths of its files."""
     places = [each and replace(each, file=new_paths.get(each.file, each.file)) for each in program.places]
     return replace(program, places=places)
 
 
 def _variables() -> list[tuple[str, str]]:
-    names = [name for name in os.environ if name.startswith("TRITON_") and name not in _PATHS_THAT_DO_NOT_MATTER]
+    names = [
+        name for name in os.environ if name.startswith(_STEERS_THE_COMPILER) and name not in _PATHS_THAT_DO_NOT_MATTER
+    ]
     return [(name, os.environ[name]) for name in sorted(names)]
 
 
@@ -82,11 +86,13 @@ def _of_the_tools() -> str:
     stamps = [
         (str(each), each.stat().st_size, each.stat().st_mtime_ns)
         for each in sorted(
-            [*root.glob("_C/libtriton*.so"), *root.glob("compiler/*.py"), *root.glob("language/**/*.py")]
+            each
+            for pattern in ("_C/libtriton*.so", "compiler/*.py", "language/**/*.py", "backends/*/compiler.py")
+            for each in root.glob(pattern)
         )
     ]
     digest = hashlib.sha256(repr((sys.version, np.__version__, torch.__version__, triton.__version__, stamps)).encode())
-    for file in sorted(Path(__file__).parent.parent.rglob("*.py")):
+    for file in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(file.read_bytes())
     return digest.hexdigest()
 
@@ -119,7 +125,7 @@ class _Description:
         if _is_of_a_library(python) and function.__module__.startswith("triton."):
             return python.__module__, python.__qualname__
         scope = {**vars(builtins), **python.__globals__, **inspect.getclosurevars(python).nonlocals}
-        reached = [self._of_name(scope, names) for names in _dotted_names(function.src) if names[0] in scope]
+        reached = [self._of_name(scope, names) for names in dotted_names(function.src) if names[0] in scope]
         place = (
             self.files.setdefault(python.__code__.co_filename, len(self.files)),
             python.__code__.co_firstlineno,
@@ -149,7 +155,7 @@ def _name_in_a_library(value: Any) -> object:
 
 
 @functools.lru_cache(maxsize=4096)
-def _dotted_names(source: str) -> list[tuple[str, ...]]:
+def dotted_names(source: str) -> list[tuple[str, ...]]:
     """Return the names that a function may look up among the globals, each with the attributes that follow it."""
     function = ast.parse(source).body[0]
     assert isinstance(function, ast.FunctionDef)

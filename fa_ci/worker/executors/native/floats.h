@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "machine.h"
+#include "basics.h"
 
 #define REINTERPRET(name, Out, In)              \
     INLINED Out name(In value) {                \

@@ -1,0 +1,59 @@
+"""Looks for a setting with which a fault of the compiler is gone. None that it tries changes what is computed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from fa_ci.records.targets import MOST_THREADS
+from fa_ci.worker.executors.compiled.programs import Program
+from fa_ci.worker.isolation import CompileError
+from fa_ci.worker.launches import compiling
+from fa_ci.worker.launches.launch import Launch
+
+# Each turns off one of the AMD back end's optimisations.
+_SWITCHES = ("TRITON_HIP_USE_BLOCK_PINGPONG", "TRITON_HIP_USE_ASYNC_COPY", "AMDGCN_USE_BUFFER_OPS")
+_USUAL = {"kpack": 1, "matrix_instr_nonkdim": 0, "schedule_hint": "none", "instruction_sched_variant": "none"}
+
+
+@dataclass(frozen=True)
+class Change:
+    options: Mapping[str, Any] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in {**self.options, **self.variables}.items())
+
+
+def search(launch: Launch, is_right: Callable[[Program], bool]) -> Change | None:
+    target = launch.specialisation.target
+    assert target
+    for change in _changes(launch.specialisation.options, MOST_THREADS // target.warp_size):
+        with contextlib.suppress(CompileError, compiling.UntranslatableError):
+            program = compiling.program_with(launch.specialisation, change.options, change.variables)
+            if program.library and is_right(program):
+                return change
+    return None
+
+
+def _changes(options: Mapping[str, Any], most_warps: int) -> Iterator[Change]:
+    for name in _unusual(options):
+        yield Change({name: _USUAL[name]})
+    for stages in range(min(options["num_stages"] - 1, 3), 0, -1):
+        yield Change({"num_stages": stages})
+    for warps in dict.fromkeys([options["num_warps"] // 2, options["num_warps"] * 2, 1]):
+        if 1 <= warps <= most_warps and warps != options["num_warps"]:
+            yield Change({"num_warps": warps})
+    for name in _SWITCHES:
+        yield Change(variables={name: "0"})
+
+
+def unusual_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the warps and the stages, and those other options of the compiler that a launch has set."""
+    return {name: options[name] for name in ("num_warps", "num_stages", *_unusual(options))}
+
+
+def _unusual(options: Mapping[str, Any]) -> list[str]:
+    return [name for name, usual in _USUAL.items() if options.get(name, usual) not in (usual, "default")]
