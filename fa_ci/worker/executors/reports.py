@@ -104,6 +104,7 @@ class Report:
     facts: list[Fact] = field(default_factory=list)
     scaled_indices: list[ScaledIndex] = field(default_factory=list)
     shared_memory_races: list[SharedMemoryRace] = field(default_factory=list)
+    division_by_zero: Place | None = None  # of integers, in compiled code
     # The numbers of regions. Those in one storage count together.
     read: set[int] = field(default_factory=set)
     written: set[int] = field(default_factory=set)

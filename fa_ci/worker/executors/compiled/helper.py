@@ -24,11 +24,9 @@ def _host() -> tuple[Any, Any]:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     features = llvm.get_host_cpu_features().flatten()
-    import os
 
-    level = int(os.environ.get("LEVEL", 1))
     target = llvm.Target.from_default_triple()
-    return llvm, target.create_target_machine(features=features, opt=level, reloc="pic", codemodel="small")
+    return llvm, target.create_target_machine(features=features, opt=0, reloc="pic", codemodel="small")
 
 
 def compile_module(text: str) -> bytes | str:

@@ -44,7 +44,8 @@ class Region(ctypes.Structure):
 class Launch(ctypes.Structure):
     _fields_ = (
         ("grid", ctypes.c_int64 * 3),
-        *_words("waves lanes shared_bytes is_reversed region_count sample_count program ending site race_count"),
+        *_words("waves lanes shared_bytes is_reversed region_count sample_count program ending site"),
+        *_words("site_of_division_by_zero race_count"),
         ("races", Race * _MOST_RACES),
     )
 
@@ -134,4 +135,5 @@ def _report(program: Program, launch: Launch) -> Report:
             _Ending.STRAY_WRITE: (Cause.ILLEGAL_ACCESS, "write"),
         }[ending]
         interruption = Interruption(cause, places[launch.site], subject)
-    return Report(shared_memory_races=races, interruption=interruption)
+    division = places[launch.site_of_division_by_zero]
+    return Report(shared_memory_races=races, division_by_zero=division, interruption=interruption)

@@ -22,6 +22,7 @@ from fa_ci.worker.executors.source.programs import Array
 from fa_ci.worker.launches.launch import Contents, Launch
 from fa_ci.worker.sanitizer import faults
 from fa_ci.worker.sanitizer.judging import Difference, Judge, Output
+from fa_ci.worker.tracebacks.places import Place
 
 _WORK_OF_A_SAMPLE = 4_000_000  # as `Report.work` counts it. Compiled code takes some hundredths of a second for that
 _FEWEST_PROGRAMS, _MOST_PROGRAMS = 2, 16
@@ -37,6 +38,7 @@ class Verdict:
     race: SharedMemoryRace | None = None
     stop: Interruption | None = None  # by a stray access or a trap, which the source does not have
     difference: Difference | None = None
+    division_by_zero: Place | None = None  # if there is a difference, since that may be the cause
     depends_on_the_order: bool = False  # of lanes or waves, so the source's result is only one of those that are right
 
     @property
@@ -136,7 +138,9 @@ class Sample:
             wrong = next(self._differences(found), None)
             if wrong and not race and not self._agree(wrong[0], found, run(is_reversed=True)[1]):
                 return Verdict(depends_on_the_order=True)
-        return Verdict(race=race, difference=wrong and wrong[1])
+        if wrong is None:
+            return Verdict(race=race)
+        return Verdict(race=race, difference=wrong[1], division_by_zero=report.division_by_zero)
 
     def _differences(self, found: Contents) -> Iterator[tuple[int, Difference]]:
         """Each further run of the source is made only if the results still differ by what is known without it."""

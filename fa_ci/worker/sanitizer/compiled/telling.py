@@ -59,7 +59,12 @@ def of_wrong_code(launch: Launch, sample: Sample, verdict: Verdict) -> None:
             f"{verdict.stop.subject}s outside every tensor" if verdict.stop.cause is Cause.ILLEGAL_ACCESS else "traps"
         )
         what = f"The compiled code {deed} at {launch.place_of(verdict.stop.place)}, and the source does not."
-    if hint := _HINT.search(reproducing.source_of(launch.kernel)):
+    if verdict.division_by_zero:
+        what += (
+            f" The kernel may be to blame: it divides an integer by 0 at {launch.place_of(verdict.division_by_zero)}, "
+            "and the compiler takes it that no lane does, even one that is masked off."
+        )
+    elif hint := _HINT.search(reproducing.source_of(launch.kernel)):
         what += f" A `{hint[0]}` that does not hold would do that too, so check those first."
     _report(findings.MISCOMPILE, launch, what, is_right, write_script)
 

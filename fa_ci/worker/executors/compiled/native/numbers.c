@@ -39,6 +39,10 @@ EXPORTED u32 gpu_perm(u32 high, u32 low, u32 selectors) {
     return result;
 }
 
+EXPORTED void gpu_note_division(u32 site, u32 is_by_zero) {
+    if (is_by_zero) launch->site_of_division_by_zero = site;
+}
+
 EXPORTED i32 gpu_sdot4(u32 first, u32 second, i32 start) {
     for (int shift = 0; shift < 32; shift += 8) start += (int8_t)(first >> shift) * (int8_t)(second >> shift);
     return start;

@@ -42,7 +42,9 @@ typedef struct {
     i64 region_count;
     i64 sample_count; /* 0 if all programs run */
     /* What the runtime reports. */
-    i64 program, ending, site, race_count;
+    i64 program, ending, site;
+    i64 site_of_division_by_zero;
+    i64 race_count;
     Race races[MOST_RACES];
 } Launch;
 
