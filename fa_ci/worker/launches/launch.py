@@ -38,14 +38,19 @@ class Launch:
         self.kernel, self.specialisation, self.arguments, self.grid = kernel, specialisation, arguments, grid
         self.memory = Memory()
         with torch._C.DisableTorchFunction():
-            self._values = [
+            numbers = [
                 number
                 for name, kind in specialisation.parameters
                 for number in self._numbers(name, kind, arguments[name])
             ]
+        self._values = [each for each in numbers if each is not None]
+        self._values_for_compiled_code = [0 if each is None else each for each in numbers]
 
-    def _numbers(self, name: str, kind: Any, value: Any) -> Iterator[float]:
-        """Give the numbers that an argument is passed as. `kind` is its type in Triton's signature."""
+    def _numbers(self, name: str, kind: Any, value: Any) -> Iterator[float | None]:
+        """Give the numbers that an argument is passed as. `kind` is its type in Triton's signature.
+
+        None stands for a 0 that only compiled code gets.
+        """
         if isinstance(kind, tuple):
             for each_kind, each in zip(kind, value, strict=True):
                 yield from self._numbers(name, each_kind, each)
@@ -56,6 +61,7 @@ class Launch:
                 gaps.refuse("a descriptor that rounds to TF32")
             sizes_and_strides = [*value.shape, *value.strides]
             yield from (self._pointer(name, value.base), *sizes_and_strides, getattr(value, "padding", "") == "nan")
+            yield from [None] * hasattr(value, "round_f32_to_tf32")
             yield from sizes_and_strides  # the kernel gets these a second time, as its `shape` and `strides`
         elif kind == "nvTmaDesc":
             gaps.refuse("an experimental TMA descriptor")
@@ -88,7 +94,7 @@ class Launch:
         """Run compiled code from a snapshot, and return what it leaves. `work` is that of the source on the same."""
         seconds = _LEAST_SECONDS + work * _SECONDS_FOR_WORK
         report, written = compiled_running.run(
-            program, self.grid, self._values, start, seconds=seconds, sample=sample, is_reversed=is_reversed
+            program, self.grid, self._values_for_compiled_code, start, seconds=seconds, sample=sample, is_reversed=is_reversed
         )
         return report, start | {address: np.frombuffer(each, np.uint8) for address, each in written.items()}
 
