@@ -32,9 +32,10 @@ _SKIPPABLE = ("CompileTimeAssertionFailure", "PTXASError", "OutOfResources")
 
 
 class CompileError(Exception):
-    def __init__(self, message: str, skippable: bool = False) -> None:
+    def __init__(self, message: str, skippable: bool = False, is_of_a_pass: bool = False) -> None:
         super().__init__(message)
         self.skippable = skippable
+        self.is_of_a_pass = is_of_a_pass  # or a crash. The front end has found nothing wrong with the source
 
 
 class _Postponed(BaseException):
@@ -63,7 +64,7 @@ def isolated(compile_kernel: Callable[..., Any]) -> Callable[..., Any]:
                 raise _Postponed(key, work)
             _outcomes[key] = _Child(work).wait()
         if error := _outcomes[key]:
-            raise CompileError(str(error), error.skippable)
+            raise CompileError(str(error), error.skippable, error.is_of_a_pass)
         return work()
 
     return compile_safely
@@ -147,10 +148,10 @@ def _failure(code: int, written: str, printed: str) -> CompileError | None:
     message, skippable = json.loads(written) if written else (f"the compiler {ending}", False)
     if code == -signal.SIGKILL or re.search("No space left on device", message + printed):
         emit(WorkerFault("the machine ran out of memory or disk while a kernel was compiled."))
-    says_no_cause = "PassManager::run failed" in message or code > 0
-    if says_no_cause and (cause := re.search(r"(?:LLVM ERROR|error): (.*)", printed)):
+    has_a_pass_failed = "PassManager::run failed" in message
+    if (has_a_pass_failed or code > 0) and (cause := re.search(r"(?:LLVM ERROR|error): (.*)", printed)):
         message = f"{cause[1]}\n{message}"
-    return CompileError(f"{message}\n{printed}".strip(), skippable)
+    return CompileError(f"{message}\n{printed}".strip(), skippable, is_of_a_pass=has_a_pass_failed or code != 0)
 
 
 def _without_ir(printed: str) -> str:

@@ -94,7 +94,13 @@ class Launch:
         """Run compiled code from a snapshot, and return what it leaves. `work` is that of the source on the same."""
         seconds = _LEAST_SECONDS + work * _SECONDS_FOR_WORK
         report, written = compiled_running.run(
-            program, self.grid, self._values_for_compiled_code, start, seconds=seconds, sample=sample, is_reversed=is_reversed
+            program,
+            self.grid,
+            self._values_for_compiled_code,
+            start,
+            seconds=seconds,
+            sample=sample,
+            is_reversed=is_reversed,
         )
         return report, start | {address: np.frombuffer(each, np.uint8) for address, each in written.items()}
 

@@ -29,12 +29,16 @@ def _product(A, B, C, height, width, depth, b_row, b_column, M: tl.constexpr, N:
     for start in range(0, depth, K):
         k = start + tl.arange(0, K)
         a = tl.load(A + rows * depth + k[None, :], mask=(rows < height) & (k[None, :] < depth), other=0.0)
-        b = tl.load(B + k[:, None] * b_row + columns * b_column, mask=(k[:, None] < depth) & (columns < width), other=0.0)
+        b = tl.load(
+            B + k[:, None] * b_row + columns * b_column, mask=(k[:, None] < depth) & (columns < width), other=0.0
+        )
         total = tl.dot(a, b, total, out_dtype=C.dtype.element_ty)
     tl.store(C + rows * width + columns, total, mask=(rows < height) & (columns < width))
 
 
-def product(sizes=(80, 48, 112), tile=(64, 32, 32), dtype=torch.float16, sums=torch.float32, is_b_by_columns=False, **options):
+def product(
+    sizes=(80, 48, 112), tile=(64, 32, 32), dtype=torch.float16, sums=torch.float32, is_b_by_columns=False, **options
+):
     height, width, depth = sizes
     scale = 30 if dtype == torch.int8 else 1
     a, b = ((torch.randn(shape, device="cuda") * scale).to(dtype) for shape in ((height, depth), (depth, width)))
@@ -77,7 +81,9 @@ def attention(length=100, dim=64, tile=(64, 32), dtype=torch.float16, is_causal=
     q, k, v = torch.randn(3, 1, length, dim, device="cuda").to(dtype)
     scores = q.double() @ k.double().mT * dim**-0.5
     future = torch.ones(length, length, dtype=torch.bool, device="cuda").triu(1) & is_causal
-    return attend(q, k, v, tile, is_causal, **options), scores.masked_fill(future, float("-inf")).softmax(2) @ v.double()
+    return attend(q, k, v, tile, is_causal, **options), scores.masked_fill(future, float("-inf")).softmax(
+        2
+    ) @ v.double()
 
 
 def relative_error(found, expected):

@@ -13,7 +13,7 @@ import importlib.util
 import os
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from types import ModuleType
 from typing import Any, TypeVar
@@ -181,16 +181,21 @@ class Compiler:
         if kernel is None:
             is_ours = isinstance(attempt.error, isolation.CompileError)
             record.message = str(attempt.error) if is_ours or not attempt.error else failures.cause(attempt.error)
+            if isinstance(attempt.error, isolation.CompileError) and attempt.error.is_of_a_pass:
+                self.find_fix(attempt, record, nearest.changes_for_a_crash(attempt.settings))
             return record
         vars(record).update(asdict(figures.read(kernel, target)))
         record.message = figures.excess(kernel, target) or ""
         record.status = "overflows" if record.message else "fits"
-        if record.message and (attempt.function or attempt.changed):
-            self.find_fix(attempt, record)
+        if record.message:
+            changes = [{}, *nearest.changes(attempt.settings)]
+            most_warps = figures.MAX_THREADS // target.warp_size
+            fewer_warps = {"num_warps": most_warps} if kernel.metadata.num_warps > most_warps else {}
+            self.find_fix(attempt, record, filter(None, (fewer_warps | each for each in changes)))
         return record
 
-    def find_fix(self, attempt: Attempt, record: Kernel) -> None:
-        for change in nearest.changes(attempt.settings):
+    def find_fix(self, attempt: Attempt, record: Kernel, changes: Iterable[dict[str, int]]) -> None:
+        for change in changes if attempt.function or attempt.changed else ():
             if attempt.changed:
                 candidate = attempt.changed(change)
             else:

@@ -12,10 +12,10 @@ from fa_ci.worker.executors.compiled.programs import Program
 from fa_ci.worker.isolation import CompileError
 from fa_ci.worker.launches import compiling
 from fa_ci.worker.launches.launch import Launch
+from fa_ci.worker.sanitizer.compiled.options import back_to_defaults
 
 # Each turns off one of the AMD back end's optimisations.
 _SWITCHES = ("TRITON_HIP_USE_BLOCK_PINGPONG", "TRITON_HIP_USE_ASYNC_COPY", "AMDGCN_USE_BUFFER_OPS")
-_USUAL = {"kpack": 1, "matrix_instr_nonkdim": 0, "schedule_hint": "none", "instruction_sched_variant": "none"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ def search(launch: Launch, is_right: Callable[[Program], bool]) -> Change | None
 
 
 def _changes(options: Mapping[str, Any], most_warps: int) -> Iterator[Change]:
-    for name in _unusual(options):
-        yield Change({name: _USUAL[name]})
+    for name, usual in back_to_defaults(options).items():
+        yield Change({name: usual})
     for stages in range(min(options["num_stages"] - 1, 3), 0, -1):
         yield Change({"num_stages": stages})
     for warps in dict.fromkeys([options["num_warps"] // 2, options["num_warps"] * 2, 1]):
@@ -48,12 +48,3 @@ def _changes(options: Mapping[str, Any], most_warps: int) -> Iterator[Change]:
             yield Change({"num_warps": warps})
     for name in _SWITCHES:
         yield Change(variables={name: "0"})
-
-
-def unusual_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the warps and the stages, and those other options of the compiler that a launch has set."""
-    return {name: options[name] for name in ("num_warps", "num_stages", *_unusual(options))}
-
-
-def _unusual(options: Mapping[str, Any]) -> list[str]:
-    return [name for name, usual in _USUAL.items() if options.get(name, usual) not in (usual, "default")]

@@ -32,7 +32,7 @@ from fa_ci.worker.tracebacks import statements
 
 MOST_BYTES = 256 << 20  # of a launch's tensors, which are copied several times
 _MUCH_LARGER = 8  # times the bytes
-_MOST_TRIES = 4  # for one configuration
+_MOST_TRIES = 16  # for one configuration, whose first launches can be idle
 # Under a budget, checks take this share of a process's time. The first of each kernel, and a changed one, get more.
 _SHARE, _SHARE_FOR_A_NEW_KERNEL, _SHARE_FOR_A_CHANGED_KERNEL = 0.2, 0.35, 0.7
 

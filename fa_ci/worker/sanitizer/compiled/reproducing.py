@@ -21,7 +21,7 @@ from fa_ci.records.variables import EVENTS_VARIABLE, value_of
 from fa_ci.worker.device import storages
 from fa_ci.worker.executors import caching
 from fa_ci.worker.launches.launch import Contents, Launch
-from fa_ci.worker.sanitizer.compiled import avoiding
+from fa_ci.worker.sanitizer.compiled.options import worth_naming
 from fa_ci.worker.sanitizer.judging import Difference
 
 _MOST_BYTES = 64 << 20  # of the values beside a script
@@ -72,7 +72,7 @@ def _script(
     definitions = _Definitions(list(sizes))
     kernel = definitions.name_of(launch.kernel)
     arguments = {name: definitions.text_of(value) for name, value in launch.arguments.items()}
-    options = {name: repr(value) for name, value in avoiding.unusual_options(launch.specialisation.options).items()}
+    options = {name: repr(value) for name, value in worth_naming(launch.specialisation.options).items()}
     variables = {name: value for name, value in os.environ.items() if name.startswith(_STEERS_THE_BACK_END)}
     if has_values:
         memory = [

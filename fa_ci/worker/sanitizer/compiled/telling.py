@@ -19,6 +19,7 @@ from fa_ci.worker.launches.launch import Launch
 from fa_ci.worker.sanitizer import reporting
 from fa_ci.worker.sanitizer.compiled import avoiding, reproducing
 from fa_ci.worker.sanitizer.compiled.comparing import Sample, Verdict
+from fa_ci.worker.sanitizer.compiled.options import worth_naming
 from fa_ci.worker.tracebacks import places
 from fa_ci.worker.tracebacks.places import Place
 
@@ -76,7 +77,8 @@ def of_a_race_in_a_whole_launch(launch: Launch, race: SharedMemoryRace) -> None:
 
 
 def of_a_crash(launch: Launch, error: CompileError) -> None:
-    what = clip(str(error).partition("\n")[0], 300).rstrip(".")
+    assertion = re.search(r"Assertion `.*' failed", str(error))
+    what = clip(assertion[0] if assertion else str(error).partition("\n")[0], 300).rstrip(".")
     write_script = functools.partial(reproducing.write, launch, start=None, wrong=None)
     _report(findings.COMPILER_CRASH, launch, f"It says: {what}.", lambda program: True, write_script)
 
@@ -103,7 +105,7 @@ def _report(
 ) -> None:
     name, specialisation = launch.kernel.__name__, launch.specialisation
     assert specialisation.target
-    options = _as_text(avoiding.unusual_options(specialisation.options))
+    options = _as_text(worth_naming(specialisation.options))
     settings = " ".join(filter(None, [_as_text(_constexprs(launch)), options]))
     message = f"{what} That is with Triton {triton.__version__} for {specialisation.target.arch}, and {settings}."
     change, script = None, ""

@@ -1,0 +1,6 @@
+version: 1
+packages:
+  attention:
+    source: {path: .}
+    tests:
+      unit: pytest attention.py
