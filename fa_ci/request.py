@@ -107,7 +107,7 @@ class Request:
     execute: Execute = option(
         "source",
         "--execute",
-        "Where emulated kernels get their values. compiled takes the code that Triton generates for an AMD GPU.",
+        "compiled gives emulated kernels the values of Triton's code for an AMD GPU.",
         *_WITH_STAGES,
         "shell",
         is_a_row_key=True,

@@ -3,4 +3,4 @@ packages:
   attention:
     source: {path: .}
     tests:
-      unit: pytest attention.py
+      unit: pytest small_attention.py

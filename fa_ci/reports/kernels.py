@@ -40,9 +40,8 @@ def details(kernel: Kernel) -> str:
         return "\n".join([f"at {kernel.source}", *kernel.message.splitlines()[1:]])
     lines = [f"at {kernel.source}, launched on {kernel.launch or 'no tensor'}", settings(kernel.settings)]
     if kernel.fix:
-        lines.append(
-            f"{'Compiles and fits' if kernel.status == 'error' else 'Fits'} with {fix(kernel)}: {kernel.fix_shared_bytes:,} bytes."
-        )
+        verb = "Compiles and fits" if kernel.status == "error" else "Fits"
+        lines.append(f"{verb} with {fix(kernel)}: {kernel.fix_shared_bytes:,} bytes.")
     elif kernel.status == "overflows" and kernel.compiler != "cute":
         lines.append("No setting with fewer stages or smaller tiles was found to fit.")
     return "\n".join([*lines, *kernel.message.splitlines()[1:]])

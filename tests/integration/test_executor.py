@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from fa_ci.worker.executors import building
+from fa_ci.worker.executors.compiled import apart, running
 from fa_ci.worker.executors.source import interface
 from tests.support.helpers import PASSING, PROGRAMS, ROOT, wait_for
 from tests.support.sanitizer import TWINS, check_twins, with_kernels
@@ -129,11 +130,16 @@ def test_a_cached_program_is_never_stale(project, own_python):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang", "aarch64-linux-gnu-gcc"])
-def test_the_c_builds_with_no_warning(compiler, tmp_path):
+@pytest.mark.parametrize(
+    ("sources", "entry"),
+    [(interface.SOURCES, b"resume_launch"), (apart.SOURCES, b"run_launch")],
+    ids=["source", "compiled"],
+)
+def test_the_c_builds_with_no_warning(compiler, sources, entry, tmp_path):
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")
-    building.build(interface.SOURCES, tmp_path / "executor.so", [compiler], WARNINGS)
-    assert b"resume_launch" in (tmp_path / "executor.so").read_bytes()
+    building.build(sources, tmp_path / "executor.so", [compiler], WARNINGS)
+    assert entry in (tmp_path / "executor.so").read_bytes()
 
 
 def test_python_and_c_agree_on_the_sizes_of_what_they_share(monkeypatch, tmp_path):
@@ -141,6 +147,10 @@ def test_python_and_c_agree_on_the_sizes_of_what_they_share(monkeypatch, tmp_pat
     _, *in_c = (ctypes.c_int64 * 5).in_dll(interface.library(), "structure_sizes")
     structures = (interface.Argument, interface.Fact, interface.Launch)
     assert in_c == [8 * interface.INSTRUCTION_WORDS, *map(ctypes.sizeof, structures)]
+    of_compiled_code = (ctypes.c_int64 * 3).in_dll(
+        ctypes.CDLL(str(building.library_of(apart.SOURCES))), "structure_sizes"
+    )
+    assert list(of_compiled_code) == list(map(ctypes.sizeof, (running.Race, running.Region, running.Launch)))
 
 
 @pytest.fixture(scope="module")
@@ -163,6 +173,17 @@ def test_the_checks_pass_under_the_address_sanitizer(project, own_python, under_
     done = with_kernels(project).fa_ci(f"sanitize --out {{out}} -- {under_the_address_sanitizer} {TWINS}")
     assert len(done.statuses) > 80, done.output
     check_twins(done)
+
+
+@pytest.mark.xdist_group("address-sanitizer")
+def test_compiled_code_runs_under_the_address_sanitizer(project, own_python, under_the_address_sanitizer):
+    shutil.copytree(PROGRAMS / "compiled", project.root, dirs_exist_ok=True)
+    tests = "pytest test_instructions.py test_language.py::test_attention test_language.py::test_atomics"
+    done = project.fa_ci(
+        f"sanitize --arch gfx942 --execute compiled --out {{out}} -- {under_the_address_sanitizer} {tests}"
+    )
+    assert set(done.statuses.values()) == {"passed"}, done.output
+    assert done.code == 0, done.output
 
 
 @pytest.mark.slow

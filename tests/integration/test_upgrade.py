@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from tests.support.helpers import Project, assert_prints, example, make_wheel, tiny_triton, wait_for
+from tests.support.helpers import Project, assert_prints, make_wheel, tiny_triton, wait_for
 
 
 @pytest.fixture
@@ -85,6 +85,6 @@ def test_latest_is_the_newest_release_that_pip_sees(project, tmp_path):
 def test_the_published_flash_attn_overflows_from_triton_3_2(project):
     job = "--platform rocm6.0 --package flash-attn-2.7.2"
     assert project.fa_ci(f"run {job}").code == 0
-    line, shown = example("docs/compiling.md", "upgrade")
-    assert_prints(project.fa_ci(line).stdout, shown)
+    shown = ["New: _bwd_kernel on gfx90a with Triton 3.2.0 needs 98,304 of 65,536", "FAILED: ... brings 2 new failures"]
+    assert_prints(project.fa_ci(f"upgrade {job} --triton 3.2.0").stdout, shown)
     assert project.fa_ci(f"bisect {job} --good 3.0.0 --bad 3.2.0").last_line.endswith("is 3.2.0")

@@ -1,5 +1,8 @@
 """Kernels for Hopper GPUs, in Gluon, and the test of whether they can serve a call.
 
+One program stays on each multiprocessor. A warp schedules its tiles, longest first, a producer loads them by TMA, and
+two consumers compute.
+
 This file imports no Gluon, which older Tritons lack.
 """
 

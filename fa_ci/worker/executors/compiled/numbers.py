@@ -43,7 +43,8 @@ def _divide(operation: Operation, name: re.Match[str]) -> StandIn | None:
         flags, one, minus_one = f"<{count} x i1>", f"splat ({element} 1)", f"splat ({element} -1)"
     return lines(
         f"%by_zero = icmp eq {kind} %a1, zeroinitializer",
-        f"%zeros = bitcast {flags} %by_zero to i{count}\n%any = icmp ne i{count} %zeros, 0\n%note = zext i1 %any to i32",
+        f"%zeros = bitcast {flags} %by_zero to i{count}",
+        f"%any = icmp ne i{count} %zeros, 0\n%note = zext i1 %any to i32",
         "call void @gpu_note_division(i32 %site, i32 %note)",
         f"%negates = icmp eq {kind} %a1, {minus_one if name[1] == 's' else 'zeroinitializer'}",
         f"%may_trap = or {flags} %by_zero, %negates",
