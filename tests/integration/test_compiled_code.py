@@ -100,7 +100,7 @@ def test_a_fault_says_what_avoids_it_and_whose_it_is(faults):
         "_remainders": "",
     }
     assert (
-        "Triton 3.6.0 for gfx942, and M=32 N=32 K=16 num_warps=1 num_stages=2 kpack=2"
+        "Triton 3.6.0 for gfx942, and M=32 N=16 K=16 num_warps=1 num_stages=2 kpack=2"
         in by_kernel["_product"]["message"]
     )
     race = by_kernel["_ping_pong"]

@@ -14,11 +14,11 @@ def seeded():
 
 
 def test_miscompile_of_a_shallow_product():
-    plain_kernels.product(tile=(32, 32, 16), num_warps=1, kpack=2)
+    plain_kernels.product(tile=(32, 16, 16), num_warps=1, kpack=2)
 
 
 def test_nothing_for_that_product_with_its_default_packing():
-    plain_kernels.product(tile=(32, 32, 16), num_warps=1)
+    plain_kernels.product(tile=(32, 16, 16), num_warps=1)
 
 
 @triton.jit
