@@ -40,16 +40,17 @@ class Pipeline(Generic[Given]):
         """Run a step that makes what the next one is given."""
         state, made = self.state, None
         if state and name in self.recording.asked:
-            made = self.recording.stage(
-                name, lambda log: step(replace(state, log=log, results=self.recording.folder.path))
-            )
+            made = self.recording.stage(name, lambda log: step(self._with(state, log)))
         return Pipeline(self.recording, made)
 
     def check(self, name: StageName, step: Callable[[Given], str]) -> "Pipeline[Given]":
         """Run a step that judges the package. A failure of the package's does not stop the next one."""
         state, recording = self.state, self.recording
         if state and name in recording.asked:
-            recording.stage(name, lambda log: (None, step(replace(state, log=log, results=self.recording.folder.path))))
+            recording.stage(name, lambda log: (None, step(self._with(state, log))))
         elif state:
             recording.skip(name, "not asked for")
         return Pipeline(recording, None if recording.stopped_by or recording.is_late else state)
+
+    def _with(self, state: Given, log: Log) -> Given:
+        return replace(state, log=log, results=self.recording.folder.path)

@@ -98,7 +98,9 @@ class Retries:
             exploring="no",
             selection=selection and replace(selection, ends_at=ends_at, has_a_base=False, focus=None),
         )
-        on_base = replace(run.result, findings=[], coverage=[], omissions=[], not_emulated=[], explorations=[])
+        on_base = replace(
+            run.result, findings=[], coverage=[], omissions=[], not_emulated=[], explorations=[], code_checks=[]
+        )
         tracker = Tracker(suite, [], run.log, None, Collector(on_base))
         self.attempt(base, tracker, orders)
         run.findings_on_base.extend(on_base.findings)

@@ -97,9 +97,8 @@ def _follow_up_faults_of_the_compiler(run: VerifiedRun) -> None:
 
     def launcher_with(triton: Path) -> Launcher:
         env = replace(run.installed.env, folders=(*run.installed.env.folders, triton))
-        return replace(
-            replace(run, installed=replace(run.installed, env=env), launchers={}).launcher, import_from=[triton]
-        )
+        session = replace(run, installed=replace(run.installed, env=env), launchers={}).launcher.session
+        return replace(run.launcher, session=session, import_from=[triton])
 
     compiled_code.keep_scripts(run, run.launcher)
     emulation, ends_at = run.emulation_of_tests, run.guide.budget.stage_ends_at

@@ -11,8 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fa_ci.records.targets import Target
+from fa_ci.records.text import clip
 from fa_ci.worker import isolation
 from fa_ci.worker.executors import caching
+from fa_ci.worker.executors.building import BuildError
 from fa_ci.worker.executors.compiled import apart, programs
 from fa_ci.worker.executors.compiled.programs import Generated, Program
 from fa_ci.worker.launches.specialising import Specialisation
@@ -93,8 +95,8 @@ def _for_the_host(generated: Generated, target: Target, specialisation: Speciali
 
     try:
         return programs.build(generated, str(target.instruction_set), choose_place)
-    except (ValueError, apart.HelperError) as error:
-        raise UntranslatableError(f"LLVM IR that cannot be compiled for the host ({error})") from error
+    except (ValueError, OSError, BuildError, apart.HelperError) as error:
+        raise UntranslatableError(f"LLVM IR that cannot be compiled for the host ({clip(str(error), 300)})") from error
 
 
 def _parts_in_common(one: str, other: str) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from fa_ci.worker import gaps, reach
 from fa_ci.worker.device import host_memory, storages
 from fa_ci.worker.executors.compiled import running as compiled_running
 from fa_ci.worker.executors.compiled.programs import Program
-from fa_ci.worker.executors.memory import NUMBER_SHIFT, Memory
+from fa_ci.worker.executors.memory import NUMBER_SHIFT, Memory, Region
 from fa_ci.worker.executors.reports import Cause, Deed, Report
 from fa_ci.worker.executors.source import running
 from fa_ci.worker.executors.source.programs import Array
@@ -83,10 +84,10 @@ class Launch:
             reach.note_a_run(self.kernel, self.specialisation.description, report.blocks, filter(None, lines))
         return report
 
-    def execute_a_sample(self, programs: Sequence[int], *, is_exact: bool = False) -> Report:
-        """Run only the programs with these numbers, unchecked."""
+    def execute_a_sample(self, programs: Sequence[int], *, is_exact: bool = False, sanitizes: bool = False) -> Report:
+        """Run only the programs with these numbers."""
         program = self.specialisation.program(is_exact=is_exact)
-        return running.run(program, self.grid, self._values, self.memory, sanitizes=False, sample=programs)
+        return running.run(program, self.grid, self._values, self.memory, sanitizes=sanitizes, sample=programs)
 
     def execute_compiled(
         self, program: Program, start: Contents, work: int, sample: Sequence[int] = (), *, is_reversed: bool = False
@@ -104,13 +105,18 @@ class Launch:
         )
         return report, start | {address: np.frombuffer(each, np.uint8) for address, each in written.items()}
 
+    @functools.cached_property
+    def _tables(self) -> list[Region]:
+        """Return what its arguments may hold the addresses of. Holding those keeps them from being freed meanwhile."""
+        with storages.unseen():
+            tensors = [each.tensor for each in self.memory.regions if each.tensor is not None]
+            has_a_table = any(each.dtype in _TYPES_OF_ADDRESSES for each in tensors)
+        has_an_address = any(_LOWEST_ADDRESS <= each < 1 << NUMBER_SHIFT for each in self._values)
+        return list(self.memory.find_tables()) if has_a_table or has_an_address else []
+
     def storages(self) -> Contents:
         """Return the memory that it can reach, and no copy of that."""
-        regions = self.memory.regions[1:]
-        with storages.unseen():
-            has_a_table = any(each.tensor is not None and each.tensor.dtype in _TYPES_OF_ADDRESSES for each in regions)
-        if has_a_table or any(_LOWEST_ADDRESS <= each < 1 << NUMBER_SHIFT for each in self._values):
-            regions += self.memory.find_tables()
+        regions = [*self.memory.regions, *self._tables]
         by_size = sorted(regions, key=lambda each: each.size)  # of two storages at one address, the larger holds both
         return {each.start: storages.bytes_at(each.start, each.size) for each in by_size if each.size}
 

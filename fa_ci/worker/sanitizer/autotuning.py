@@ -22,6 +22,7 @@ from fa_ci.worker.launches.driver import call_once
 from fa_ci.worker.launches.launch import Launch
 from fa_ci.worker.launches.on_the_cpu import has_too_many_threads
 from fa_ci.worker.sanitizer import agreement, offsets, reporting, snapshots
+from fa_ci.worker.sanitizer.compiled import checking
 from fa_ci.worker.sanitizer.compiled.checking import Check
 from fa_ci.worker.sanitizer.judging import Output
 from fa_ci.worker.sanitizer.snapshots import Contents
@@ -188,14 +189,17 @@ class _Trials:
         """A GPU passes over the configurations that do not fit, so it is a fault only if none does."""
         tuning = self.tuning
         at_the_end = snapshots.take(tuning.reachable, tuning.first)
-        tuning.is_sampling = True
+        tuning.is_sampling, has_tried_all = True, True
         try:
-            for config in tuning.candidates:
-                if config is not self.tuner.best_config:
-                    self._try(config)
+            for config in (each for each in tuning.candidates if each is not self.tuner.best_config):
+                if checking.wants_a_sample_of(self.kernel.__name__, str(config)):
+                    with checking.timed():
+                        self._try(config)
+                else:
+                    has_tried_all = False
         finally:
             snapshots.restore(tuning.reachable, at_the_end)
-        if tuning.start is not None and not any(each.may_fit for each in tuning.checks):
+        if has_tried_all and tuning.start is not None and not any(each.may_fit for each in tuning.checks):
             tuning.checks[0].report_misfit()
 
     def tell_of(self, checked: Sequence[Any]) -> None:

@@ -31,6 +31,7 @@ class Output:
     layouts: list[Layout] = field(default_factory=list)  # of the arguments in it
     is_updated: bool = False  # by atomics
     positions: Array | None = None  # of the elements in the storage, if only some of them are judged
+    has_one_tiling: bool = False  # the variants have the same tiles, so none pads more or quantises in other blocks
 
 
 @dataclass(frozen=True)
@@ -86,14 +87,18 @@ class Judge:
         return self._described(ours, theirs, differs)
 
     def is_as_sensitive(self, variant: Array, disturbed: Array) -> bool:
-        """Excuse a variant if disturbing the last bits of the inputs moves as many elements, and about as far.
+        """Excuse a variant if disturbing the last bits of the inputs moves the result about as far.
 
-        That is so where terms cancel, and where a value lies at a threshold, such as a tie or a step of a quantiser.
+        Where terms cancel, it moves the same elements. Where values lie at a threshold, such as a tie or a step of a
+        quantiser, it makes as many others jump.
         """
         ours, first, other = (_Values.of(each, self._output.dtype) for each in (variant, self._first, disturbed))
-        found = _distances(ours.numbers, first.numbers)[self._differing(variant, self._first, ours, first)]
-        moved = _distances(other.numbers, first.numbers).topk(len(found)).values
-        return bool((found.sort(descending=True).values <= _FEW * moved).all())
+        found, moved = (_distances(each.numbers, first.numbers) for each in (ours, other))
+        unexplained = found[
+            self._differing(variant, self._first, ours, first) & (found > _FEW * _largest_nearby(moved))
+        ]
+        jumps = moved.masked_fill(moved <= self._allowed, 0).topk(len(unexplained)).values
+        return bool((unexplained.sort(descending=True).values <= _FEW * jumps).all())
 
     def _differing(self, one: Array, other: Array, ours: _Values, theirs: _Values) -> Any:
         numbers = [
@@ -101,7 +106,8 @@ class Judge:
             for each, values in ((one, ours), (other, theirs))
         ]
         near = _are_same(ours.numbers, theirs.numbers) | ((numbers[0] - numbers[1]).abs() <= self._allowed)
-        return (~near | (ours.unwritten != theirs.unwritten)) & ~_is_padding(ours, theirs)
+        differs = ~near | (ours.unwritten != theirs.unwritten)
+        return differs if self._output.has_one_tiling else differs & ~_is_padding(ours, theirs)
 
     def is_only_rounded_otherwise(self, variant: Array, its_exact: Array) -> bool:
         """Excuse a variant that computes the same when nothing is rounded, unless it rounds far worse.
@@ -134,7 +140,9 @@ class Judge:
     def _allowance(self, error: Any) -> Any:
         dtype = self._output.dtype
         if not dtype.is_floating_point:
-            return 1 if dtype == torch.int8 else 0  # a quantised value can round either way
+            return int(
+                dtype == torch.int8 and not self._output.has_one_tiling
+            )  # a quantised value can round either way
         size, of_a_sum = _largest_nearby(self._size), _ROUNDINGS_OF_A_SUM * min(torch.finfo(dtype).eps, 2.0**-23)
         everywhere = max(self._typical(error), of_a_sum * self._typical(self._size))
         return _FEW * torch.maximum(_largest_nearby(error), size * max(self._rounding(), of_a_sum)).clamp(

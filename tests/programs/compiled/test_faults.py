@@ -121,3 +121,13 @@ def test_nothing_and_one_run_for_a_kernel_that_works_in_place():
     count, x = torch.full((1,), 3.0, device="cuda"), torch.ones(1024, device="cuda")
     _count_and_scale[(1,)](count, x)
     assert (count.item(), x.unique().tolist()) == (4, [3])
+
+
+@triton.jit
+def _read_past_the_end(X, Y, length):
+    at = tl.arange(0, 256)
+    tl.store(Y + at, tl.load(X + at), mask=at < length)
+
+
+def test_out_of_bounds_and_no_miscompile_for_a_read_that_the_source_makes_too():
+    _read_past_the_end[(1,)](torch.randn(100, device="cuda"), torch.empty(100, device="cuda"), 100)

@@ -79,7 +79,7 @@ def run(
             return _report(program, Launch.from_buffer_copy(memory)), _written(memory, len(regions))
     except apart.OutOfTimeError:
         return _gap(f"compiled code that has not ended after {seconds:.0f} s"), {}
-    except apart.HelperError as error:
+    except (apart.HelperError, OSError) as error:
         return _gap(f"compiled code that crashes on the host with {error}"), {}
 
 
@@ -125,11 +125,10 @@ def _report(program: Program, launch: Launch) -> Report:
         for each in launch.races[: launch.race_count]
     ]
     ending, interruption = _Ending(launch.ending), None
-    if ending is _Ending.OUT_OF_MEMORY:
-        raise MemoryError("there is no room for the stacks of a kernel's work-items")
     if ending is not _Ending.FINISHED:
         cause, subject = {
             _Ending.UNKNOWN_INSTRUCTION: (Cause.GAP, program.operations[launch.site]),
+            _Ending.OUT_OF_MEMORY: (Cause.GAP, "more work-items than this machine has room for"),
             _Ending.TRAPPED: (Cause.ASSERTION, ""),
             _Ending.STRAY_READ: (Cause.ILLEGAL_ACCESS, "read"),
             _Ending.STRAY_WRITE: (Cause.ILLEGAL_ACCESS, "write"),

@@ -41,7 +41,7 @@ def search(launch: Launch, is_right: Callable[[Program], bool]) -> Change | None
 def _changes(options: Mapping[str, Any], most_warps: int) -> Iterator[Change]:
     for name, usual in back_to_defaults(options).items():
         yield Change({name: usual})
-    for stages in range(min(options["num_stages"] - 1, 3), 0, -1):
+    for stages in range(min((options["num_stages"] or 2) - 1, 3), 0, -1):  # up to Triton 3.1, 0 asks for two
         yield Change({"num_stages": stages})
     for warps in dict.fromkeys([options["num_warps"] // 2, options["num_warps"] * 2, 1]):
         if 1 <= warps <= most_warps and warps != options["num_warps"]:

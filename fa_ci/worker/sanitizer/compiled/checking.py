@@ -1,10 +1,12 @@
 """Decides for which launches the compiled code is checked, and checks it.
 
-Each configuration is checked at its first launch, and again at one that is much larger, whose loops run for longer.
+Each configuration is checked at its first launch. Other sizes take other paths through its loops, so it is checked again
+at a few small launches with other integers, and at one that is much larger.
 """
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import time
@@ -32,6 +34,7 @@ from fa_ci.worker.tracebacks import statements
 
 MOST_BYTES = 256 << 20  # of a launch's tensors, which are copied several times
 _MUCH_LARGER = 8  # times the bytes
+_SMALL_BYTES, _SMALL_LAUNCHES = 1 << 20, 6
 _MOST_TRIES = 16  # for one configuration, whose first launches can be idle
 # Under a budget, checks take this share of a process's time. The first of each kernel, and a changed one, get more.
 _SHARE, _SHARE_FOR_A_NEW_KERNEL, _SHARE_FOR_A_CHANGED_KERNEL = 0.2, 0.35, 0.7
@@ -42,6 +45,7 @@ class _Configuration:
     digest: str
     tries: int = 0
     checked_bytes: int = 0
+    checked_integers: set[tuple[int, ...]] = field(default_factory=set)  # the grid and the arguments of each launch
     is_settled: bool = False  # no other launch would show more
     misfit: Program | None = None
     told: set[CodeOutcome] = field(default_factory=set)
@@ -63,13 +67,14 @@ def _process() -> _Process:
 
 
 @contextmanager
-def _timed() -> Iterator[None]:
+def timed() -> Iterator[None]:
     process, start = _process(), time.monotonic()
+    spent_before = process.seconds_spent  # a block within this one adds its own part meanwhile
     try:
         with pulse.extra():
             yield
     finally:
-        process.seconds_spent += time.monotonic() - start
+        process.seconds_spent = spent_before + time.monotonic() - start
 
 
 def _has_time_for(kernel: str) -> bool:
@@ -87,6 +92,24 @@ def _has_time_for(kernel: str) -> bool:
     return not selection.is_over and (is_a_changed_kernels_first or process.seconds_spent <= share * seconds)
 
 
+def wants_a_sample_of(kernel: str, settings: str) -> bool:
+    """Say whether an autotuner's configuration is to be launched for a check, since even that takes time."""
+    if reporting.is_muted() or _is_paused:
+        return False
+    if not (has_time := _has_time_for(kernel)):
+        _tell_of_no_time(kernel, settings)
+    return has_time
+
+
+@functools.cache
+def _tell_of_no_time(kernel: str, settings: str) -> None:
+    emit(CodeChecked(CodeCheck(kernel, _digest(f"{kernel} {settings}"), "no-time")))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
 class Check:
     """The check of one launch. It is made before the launch runs from its source, and finished after that."""
 
@@ -96,12 +119,12 @@ class Check:
         specialisation = launch.specialisation
         if specialisation not in _configurations:
             identity = f"{specialisation.source.hash()}{sorted(specialisation.options.items())}"
-            _configurations[specialisation] = _Configuration(hashlib.sha256(identity.encode()).hexdigest()[:12])
+            _configurations[specialisation] = _Configuration(_digest(identity))
         self._configuration = _configurations[specialisation]
         self._program: Program | None = None
         self._start: Contents = {}
         if self._is_due():
-            with _timed():
+            with timed():
                 self._prepare()
         if self._configuration.misfit and not has_alternatives:
             if statements.is_caught("OutOfResources"):  # the program goes on to smaller tiles, as it would on a GPU
@@ -114,20 +137,30 @@ class Check:
 
     def report_misfit(self) -> None:
         if self._emulation.reports_misfits and self._configuration.misfit and not reporting.is_muted():
-            with _timed():
+            with timed():
                 telling.of_a_misfit(self._launch, self._configuration.misfit)
 
     def _is_due(self) -> bool:
         configuration, launch = self._configuration, self._launch
         if configuration.is_settled or reporting.is_muted() or _is_paused or min(launch.grid) <= 0:
             return False
-        size = sum(each.size for each in launch.memory.regions)
-        if configuration.tries >= _MOST_TRIES or size < _MUCH_LARGER * configuration.checked_bytes:
+        size, checked = self._size(), configuration.checked_integers
+        is_another_small_one = (
+            size <= _SMALL_BYTES and len(checked) < _SMALL_LAUNCHES and self._integers() not in checked
+        )
+        is_much_larger = size >= _MUCH_LARGER * configuration.checked_bytes
+        if configuration.tries >= _MOST_TRIES or not (is_another_small_one or is_much_larger):
             return False
         if not _has_time_for(launch.kernel.__name__):
             self._tell("no-time")
             return False
         return True
+
+    def _size(self) -> int:
+        return sum(each.size for each in self._launch.memory.regions)
+
+    def _integers(self) -> tuple[int, ...]:
+        return (*self._launch.grid, *(each for each in self._launch.arguments.values() if isinstance(each, int)))
 
     def _prepare(self) -> None:
         launch, configuration = self._launch, self._configuration
@@ -160,15 +193,15 @@ class Check:
         if report.has_reached_unknown_memory or self._launch.storages().keys() != self._start.keys():
             self._tell("undefined")  # the snapshot lacks some of its memory
             return
-        with _timed():
+        with timed():
             end = self._launch.snapshot()
             try:
-                self._compare(self._program, report.work)
+                self._compare(self._program, report)
             finally:
                 self._launch.restore(end)
 
-    def _compare(self, program: Program, work: int) -> None:
-        sample = Sample(self._launch, self._start, work)
+    def _compare(self, program: Program, whole: Report) -> None:
+        sample = Sample(self._launch, self._start, whole)
         if not sample.is_defined:
             self._tell("undefined")
             return
@@ -178,10 +211,11 @@ class Check:
             telling.of_wrong_code(self._launch, sample, verdict)
         elif verdict.gap:
             self._settle("gap", verdict.gap)
-        elif verdict.depends_on_the_order or sample.is_idle:
-            self._tell("idle" if sample.is_idle else "undefined")
+        elif verdict.is_undefined or sample.is_idle:
+            self._tell("undefined" if verdict.is_undefined else "idle")
         else:
-            self._configuration.checked_bytes = sum(each.size for each in self._launch.memory.regions)
+            self._configuration.checked_bytes = max(self._configuration.checked_bytes, self._size())
+            self._configuration.checked_integers.add(self._integers())
             self._tell("ran")
 
     def _settle(self, outcome: CodeOutcome, subject: str = "") -> None:

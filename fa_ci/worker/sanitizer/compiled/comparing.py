@@ -17,7 +17,7 @@ import torch
 
 from fa_ci.worker.device import storages
 from fa_ci.worker.executors.compiled.programs import Program
-from fa_ci.worker.executors.reports import Cause, Interruption, Report, SharedMemoryRace
+from fa_ci.worker.executors.reports import Cause, FactKind, Interruption, Report, SharedMemoryRace
 from fa_ci.worker.executors.source.programs import Array
 from fa_ci.worker.launches.launch import Contents, Launch
 from fa_ci.worker.sanitizer import faults
@@ -28,6 +28,16 @@ _WORK_OF_A_SAMPLE = 4_000_000  # as `Report.work` counts it. Compiled code takes
 _FEWEST_PROGRAMS, _MOST_PROGRAMS = 2, 16
 _PROGRAMS_IF_IDLE = 256  # where those that were taken first write nothing
 _JUDGED_TOGETHER = 256  # elements. Of a large output, only the stretches that either run has changed are judged
+# By the type of a pointer in Triton's signature. With `triton.reinterpret`, a tensor of integers holds such floats.
+_REINTERPRETED = {
+    f"*{kind}": getattr(torch, name)
+    for kind, name in [
+        *(("fp32", "float32"), ("fp16", "float16"), ("bf16", "bfloat16")),
+        *(("fp8e4nv", "float8_e4m3fn"), ("fp8e5", "float8_e5m2")),
+        *(("fp8e4b8", "float8_e4m3fnuz"), ("fp8e5b16", "float8_e5m2fnuz")),
+    ]
+    if hasattr(torch, name)
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class Verdict:
     stop: Interruption | None = None  # by a stray access or a trap, which the source does not have
     difference: Difference | None = None
     division_by_zero: Place | None = None  # if there is a difference, since that may be the cause
-    depends_on_the_order: bool = False  # of lanes or waves, so the source's result is only one of those that are right
+    is_undefined: bool = False  # the source strays too, or the result depends on the order of lanes or waves
 
     @property
     def is_a_fault(self) -> bool:
@@ -66,11 +76,11 @@ def choose_programs(grid: Sequence[int], count: int, *, are_in_order: bool) -> l
 
 
 class Sample:
-    """`work` is what the whole launch takes from its source."""
+    """`whole` is the sanitizer's report of the whole launch."""
 
-    def __init__(self, launch: Launch, start: Contents, work: int) -> None:
-        self._launch, self.start = launch, start
-        affordable = _WORK_OF_A_SAMPLE * math.prod(launch.grid) // max(work, 1)
+    def __init__(self, launch: Launch, start: Contents, whole: Report) -> None:
+        self._launch, self.start, self._whole = launch, start, whole
+        affordable = _WORK_OF_A_SAMPLE * math.prod(launch.grid) // max(whole.work, 1)
         for count in (min(max(affordable, _FEWEST_PROGRAMS), _MOST_PROGRAMS), _PROGRAMS_IF_IDLE):
             can_order = launch.specialisation.program(is_exact=False).can_order
             self.programs = choose_programs(launch.grid, count, are_in_order=can_order)
@@ -115,12 +125,15 @@ class Sample:
     def _outputs(self) -> dict[int, Output]:
         """Describe every storage, since wrong code can write any."""
         outputs: dict[int, Output] = {}
+        kinds = dict(self._launch.specialisation.parameters)
         for number, region in enumerate(self._launch.memory.regions):
             if region.tensor is not None and region.start in self.start:
-                dtype = region.tensor.dtype
-                output = outputs.setdefault(region.start, Output(torch.uint8 if dtype.is_complex else dtype))
+                dtype = _REINTERPRETED.get(kinds.get(region.name, ""), region.tensor.dtype)
+                output = outputs.setdefault(
+                    region.start, Output(torch.uint8 if dtype.is_complex else dtype, has_one_tiling=True)
+                )
                 output.layouts.append(faults.layout_of(region))
-                output.is_updated |= number in self._report.updated
+                output.is_updated |= number in self._whole.updated
         return outputs
 
     def judge(self, program: Program) -> Verdict:
@@ -133,14 +146,19 @@ class Sample:
         if report.interruption and report.interruption.cause is Cause.GAP:
             return Verdict(gap=report.interruption.subject, race=race)
         if report.interruption:
-            return Verdict(race=race, stop=report.interruption)
+            return Verdict(is_undefined=True) if self._strays() else Verdict(race=race, stop=report.interruption)
         with storages.unseen():
             wrong = next(self._differences(found), None)
             if wrong and not race and not self._agree(wrong[0], found, run(is_reversed=True)[1]):
-                return Verdict(depends_on_the_order=True)
+                return Verdict(is_undefined=True)
         if wrong is None:
             return Verdict(race=race)
         return Verdict(race=race, difference=wrong[1], division_by_zero=report.division_by_zero)
+
+    def _strays(self) -> bool:
+        self._launch.restore(self.start)
+        report = self._launch.execute_a_sample(self.programs, sanitizes=True)
+        return any(each.kind is FactKind.OUT_OF_BOUNDS for each in report.facts)
 
     def _differences(self, found: Contents) -> Iterator[tuple[int, Difference]]:
         """Each further run of the source is made only if the results still differ by what is known without it."""

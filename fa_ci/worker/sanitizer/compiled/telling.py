@@ -113,7 +113,7 @@ def _report(
         _advised.add((kind, name))
         change = avoiding.search(launch, is_right)
         script = write_script(f"{name} {kind.title}. {message}") if write_script else ""
-        message += "" if change else " No other number of stages or warps avoids it."
+        message += "" if change else " None of the other settings that fa-ci tried avoids it."
     place = launch.place_of(place) if place else places.of_definition(launch.kernel)
     reporting.report(kind, name, place, message, parts=[options], script=script, avoided_by=str(change or ""))
 
