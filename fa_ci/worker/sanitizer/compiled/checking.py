@@ -1,7 +1,7 @@
 """Decides for which launches the compiled code is checked, and checks it.
 
-Each configuration is checked at its first launch. Other sizes take other paths through its loops, so it is checked again
-at a few small launches with other integers, and at one that is much larger.
+Each configuration is checked at its first launch. Other sizes take other paths through its loops, so it is checked
+again at a few small launches with other integers, and at one that is much larger.
 """
 
 from __future__ import annotations
