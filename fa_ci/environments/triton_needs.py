@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from fa_ci.errors import UsageError
+from fa_ci.records.targets import Target
 
 Release = tuple[int, ...]
 
@@ -42,6 +43,10 @@ def of(release: str) -> Needs:
 def has_wheels(release: str, python: str) -> bool:
     oldest, newest = of(release).pythons
     return oldest <= _series(python) <= newest
+
+
+def knows(release: str, target: Target) -> bool:
+    return _series(target.first_triton) <= _series(release) <= _series(target.last_triton or release)
 
 
 def nearest_with_wheels(release: str, python: str) -> str | None:

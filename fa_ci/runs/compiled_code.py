@@ -37,7 +37,7 @@ def add_to(
     base, triton = additions.base, additions.base.survey.triton
     if not (emulated and emulated.vendor == "rocm" and triton and (sanitizes or execute == "compiled")):
         return base
-    if not emulated.instruction_set or not _knows(triton.version, emulated):
+    if not emulated.instruction_set or not triton_needs.knows(triton.version, emulated):
         if execute == "compiled":
             raise UsageError(f"Triton {triton.version} cannot compile for {emulated.arch}. Name another with --triton.")
         result.leave_out("compiled-code-unknown", arch=emulated.arch, triton=triton.version)
@@ -46,13 +46,6 @@ def add_to(
         result.leave_out("values-of-compiled-code", arch=emulated.arch)
     use: CompiledCode = "executed" if execute == "compiled" else "sampled"
     return replace(base, compiled_code=use, llvmlite=additions.llvmlite())
-
-
-def _knows(triton: str, target: Target) -> bool:
-    first, this, last = (
-        Version(each).release[:2] for each in (target.first_triton, triton, target.last_triton or triton)
-    )
-    return first <= this <= last
 
 
 def keep_scripts(run: Frame, launcher: Launcher) -> None:
@@ -87,7 +80,7 @@ def _neighbours(base: PlatformEnv, target: Target | None) -> list[str]:
     assert base.survey.triton
     assert target
     own = Version(base.survey.triton.version).release[:2]
-    usable = [each.release for each in triton_needs.SERIES if _knows(each.release, target)]
+    usable = [each.release for each in triton_needs.SERIES if triton_needs.knows(each.release, target)]
     usable = [each for each in usable if triton_needs.has_wheels(each, base.survey.python)]
     later = [each for each in usable if Version(each).release[:2] > own]
     earlier = [each for each in usable if Version(each).release[:2] < own]

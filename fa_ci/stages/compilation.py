@@ -6,6 +6,7 @@ from dataclasses import replace
 from packaging.version import Version
 
 from fa_ci.analysis import excuses, known
+from fa_ci.environments import triton_needs
 from fa_ci.errors import Skip, UsageError
 from fa_ci.execution.commands import shell
 from fa_ci.planning.job import Job
@@ -77,11 +78,9 @@ def refuse_unknown(targets: Sequence[Target], triton: str) -> None:
     if Version(triton).major < 3:
         raise UsageError(f"Triton {triton} is too old: fa-ci needs 3.0 or later. Pass --triton.")
     for target in targets:
-        first, this, last = (
-            Version(each).release[:2] for each in (target.first_triton, triton, target.last_triton or triton)
-        )
-        if not first <= this <= last:
-            known = f"{target.first_triton} or later" if this < first else f"{target.last_triton} or earlier"
+        if not triton_needs.knows(triton, target):
+            is_too_old = Version(triton).release < Version(target.first_triton).release
+            known = f"{target.first_triton} or later" if is_too_old else f"{target.last_triton} or earlier"
             raise UsageError(
                 f"Triton {triton} does not know {target.arch}, and would abort or give another GPU's figures. "
                 f"Use Triton {known}, or choose the other architectures with --arch."

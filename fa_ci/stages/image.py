@@ -1,15 +1,13 @@
 """The image stage: the platform's environment, with torch and the pinned Triton."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from fa_ci.errors import InfrastructureError
 from fa_ci.planning.job import Job
 from fa_ci.records.survey import Survey
-from fa_ci.runs import compiled_code
 from fa_ci.runs.context import PreparedRun, Run
 from fa_ci.runs.placement import Placement
-from fa_ci.stages import requiring
+from fa_ci.stages import compiler_faults
 
 
 def run(run: Run) -> tuple[PreparedRun, str]:
@@ -31,18 +29,7 @@ def run(run: Run) -> tuple[PreparedRun, str]:
     contents = ", ".join(str(each) for each in (found.survey.torch, triton) if each)
     summary = f"{'built' if found.built else 'cached'} {found.image_tag or 'environment'}: {contents or 'no torch'}"
     prepared = PreparedRun(**vars(run), platform_env=found)
-    return _ready_for_compiled_code(prepared) if "test" in run.job.stages else prepared, summary
-
-
-def _ready_for_compiled_code(run: PreparedRun) -> PreparedRun:
-    ready = compiled_code.add_to(
-        requiring.additions_for(run),
-        run.result,
-        run.placement.emulated,
-        run.job.request.execute,
-        sanitizes=run.job.package.sanitize,
-    )
-    return replace(run, platform_env=ready)
+    return compiler_faults.prepare(prepared) if "test" in run.job.stages else prepared, summary
 
 
 def _check_vendor(run: Run, survey: Survey) -> None:

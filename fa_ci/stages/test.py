@@ -2,12 +2,10 @@
 
 import itertools
 import shlex
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from fa_ci.analysis import checks, diagnose, features, reach, triage
 from fa_ci.config.packages import Suite
@@ -20,18 +18,16 @@ from fa_ci.records.result import BROKEN, Case, Cut, Device, Omission, Result
 from fa_ci.records.selection import Selection
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.reports import left_out, phrases, wording
-from fa_ci.runs import compiled_code, covering, other_runners, probing, suites
+from fa_ci.runs import covering, other_runners, probing, suites
 from fa_ci.runs.context import InstalledRun, VerifiedRun
 from fa_ci.runs.findings import Collector
-from fa_ci.runs.launcher import Launcher
 from fa_ci.runs.placement import Placement
 from fa_ci.runs.retries import Retries
 from fa_ci.runs.suites import Tracker
-from fa_ci.stages import requiring
+from fa_ci.stages import compiler_faults
 from fa_ci.stages.conformance import Conformance
 
 NOTHING_TO_CHECK = "the changes reach no test"
-_SECONDS_TO_TRY_OTHER_RELEASES = 60
 
 
 def run(run: VerifiedRun) -> str:
@@ -85,26 +81,11 @@ def run(run: VerifiedRun) -> str:
     _note_what_was_reached(run, list(trackers.values()), collector)
     problems["against the baseline"] = _note_lost_tests(run, trackers, of_other_shards=set(whole) - trackers.keys())
     run.excuse(collector.met)
-    _follow_up_faults_of_the_compiler(run)
+    compiler_faults.follow_up(run)
     problems["the sanitizer"] = collector.problem()
     for case in wording.broken(result):
         case.advice = diagnose.advice(case.message) or _advice_for_company(run, case)
     return _conclude(result, [f"{name}: {problem}" for name, problem in problems.items() if problem])
-
-
-def _follow_up_faults_of_the_compiler(run: VerifiedRun) -> None:
-    """A run that names its Triton is a part of `upgrade` or `bisect`, or of the user's own search for a release."""
-
-    def launcher_with(triton: Path) -> Launcher:
-        env = replace(run.installed.env, folders=(*run.installed.env.folders, triton))
-        session = replace(run, installed=replace(run.installed, env=env), launchers={}).launcher.session
-        return replace(run.launcher, session=session, import_from=[triton])
-
-    compiled_code.keep_scripts(run, run.launcher)
-    emulation, ends_at = run.emulation_of_tests, run.guide.budget.stage_ends_at
-    has_time = ends_at is None or ends_at - time.time() > _SECONDS_TO_TRY_OTHER_RELEASES
-    if emulation and emulation.compiled_code != "unused" and has_time and not run.job.request.triton:
-        compiled_code.try_other_releases(run, requiring.additions_for(run), emulation, launcher_with)
 
 
 def _conclude(result: Result, problems: list[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import fcntl
 import hashlib
 import os
@@ -29,6 +30,11 @@ _FLAGS_BY_MACHINE = {"x86_64": ("-march=native",)}  # every aarch64 has the vect
 
 class BuildError(RuntimeError):
     """The machine cannot build the executor. That is no fault of the package."""
+
+
+def words(names: str) -> list[tuple[str, type]]:
+    """Return the fields of a structure that Python shares with C. All are of 64 bits, so that neither pads it."""
+    return [(name, ctypes.c_int64) for name in names.split()]
 
 
 def cache_folder() -> Path:

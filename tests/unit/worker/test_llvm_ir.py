@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fa_ci.worker.executors.compiled import flow, syntax
+from fa_ci.worker.executors.compiled import flow, locations, syntax
 
 
 def kernel(*lines):
@@ -57,7 +57,7 @@ def test_a_location_leads_through_inlined_calls_and_escaped_paths():
 !3 = !DILocation(line: 7, column: 4, scope: !2)
 !4 = !DILocation(line: 20, scope: !2, inlinedAt: !3)
 """
-    assert list(syntax.Locations(text).lines_of(4)) == [("/a b/café.py", 20), ("/a b/café.py", 7)]
+    assert list(locations.Locations(text).lines_of(4)) == [("/a b/café.py", 20), ("/a b/café.py", 7)]
 
 
 @pytest.mark.parametrize("seed", range(20))

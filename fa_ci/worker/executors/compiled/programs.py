@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from fa_ci.worker.executors import building
-from fa_ci.worker.executors.compiled import apart, syntax, translation
+from fa_ci.worker.executors.compiled import apart, translation
+from fa_ci.worker.executors.compiled.locations import Locations
 from fa_ci.worker.tracebacks.places import Place
 
 
@@ -45,7 +46,7 @@ def build(
     """`choose_place` gets a file and a line, and then those of each call that led to it."""
     translated, locations = (
         translation.translate(generated.llvm_ir, instruction_set),
-        syntax.Locations(generated.llvm_ir),
+        Locations(generated.llvm_ir),
     )
     library = building.link(apart.compile_for_the_host(translated.text))
     place_of = functools.cache(lambda location: choose_place(locations.lines_of(location)))

@@ -10,6 +10,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fa_ci.worker.executors.building import words
 from fa_ci.worker.executors.compiled import apart
 from fa_ci.worker.executors.compiled.programs import Program
 from fa_ci.worker.executors.compiled.translation import ENTRY
@@ -29,23 +30,19 @@ class _Ending(enum.IntEnum):
     OUT_OF_MEMORY = 5
 
 
-def _words(names: str) -> list[tuple[str, type]]:
-    return [(name, ctypes.c_int64) for name in names.split()]
-
-
 class Race(ctypes.Structure):
-    _fields_ = _words("kind site other_site program wave other_wave")
+    _fields_ = words("kind site other_site program wave other_wave")
 
 
 class Region(ctypes.Structure):
-    _fields_ = _words("address size offset is_written")
+    _fields_ = words("address size offset is_written")
 
 
 class Launch(ctypes.Structure):
     _fields_ = (
         ("grid", ctypes.c_int64 * 3),
-        *_words("waves lanes shared_bytes is_reversed region_count sample_count program ending site"),
-        *_words("site_of_division_by_zero race_count"),
+        *words("waves lanes shared_bytes is_reversed region_count sample_count program ending site"),
+        *words("site_of_division_by_zero race_count"),
         ("races", Race * _MOST_RACES),
     )
 

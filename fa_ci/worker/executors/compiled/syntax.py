@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import math
 import re
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+
+from fa_ci.worker.executors.compiled.literals import FLOAT_BITS, with_exact_floats
 
 # The descriptor of a buffer is a pointer of 128 bits, which the host holds as an integer.
 DESCRIPTOR = "i128"
 _TYPE = (
     r"(?:<\d+ x [^>]+>|\{[^}]+\}|\[[^\]]+\]+|ptr addrspace\(\d\)|(?:ptr|i\d+|half|bfloat|float|double|void|metadata)\b)"
 )
-_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
 _NAME = r'(?:"[^"]*"|[\w.$-]+)'
 
 _ATTRIBUTE = re.compile(
@@ -83,7 +83,7 @@ def read(text: str) -> Module:
     module, lines = Module([], []), iter(text.splitlines())
     for line in lines:
         if line.startswith(("@", "%")):
-            module.globals.append(line if ' c"' in line else _METADATA.sub("", _with_exact_floats(line)))
+            module.globals.append(line if ' c"' in line else _METADATA.sub("", with_exact_floats(line)))
         elif found := _DEFINITION.match(_ATTRIBUTE.sub("", line)):
             function = Function(found[2], found[1], operands_in(found[3]), is_the_kernel="amdgpu_kernel" in line)
             _read_body(function, lines)
@@ -104,7 +104,7 @@ def _read_body(function: Function, lines: Iterator[str]) -> None:
 
 def _instruction(line: str) -> Instruction:
     location = _DEBUG_LOCATION.search(line)
-    found = _ASSIGNMENT.fullmatch(_with_exact_floats(_METADATA.sub("", line)))
+    found = _ASSIGNMENT.fullmatch(with_exact_floats(_METADATA.sub("", line)))
     if found is None:
         raise ValueError(f"this is no instruction: {line}")
     assigns, opcode, rest = found.groups()
@@ -191,74 +191,8 @@ def elements_of(kind: str) -> tuple[int, str]:
 
 def bits_of(kind: str) -> int:
     count, element = elements_of(kind)
-    return count * (64 if element.startswith("ptr") else _BITS.get(element) or int(element[1:]))
+    return count * (64 if element.startswith("ptr") else FLOAT_BITS.get(element) or int(element[1:]))
 
 
 def bytes_of(kind: str) -> int:
     return math.ceil(bits_of(kind) / 8)
-
-
-# From Triton 3.9, floats are printed as `-inf`, `f0x3F800000` or a short decimal. The host's LLVM reads none of these.
-_LITERAL = r"f0x[0-9A-F]+|[+-]inf|[+-]qnan|[+-]s?nan\(0x\w+\)|[+-]?\d+\.\d+(?:e[+-]\d+)?"
-_HAS_A_LITERAL = re.compile(rf" (?:{_LITERAL})")
-_TYPE_OR_LITERAL = re.compile(rf"(?<![\w.%])(half|bfloat|float|double)\b|(?<= )({_LITERAL})(?![\w.])")
-_MANTISSA_BITS = {"half": 10, "bfloat": 7, "float": 23, "double": 52}
-
-
-def _with_exact_floats(line: str) -> str:
-    """A literal has the type that was named last before it."""
-    kind = ""
-
-    def exact(found: re.Match[str]) -> str:
-        nonlocal kind
-        kind = found[1] or kind
-        return _as_hexadecimal(kind, found[2]) if found[2] and kind else found[0]
-
-    return _TYPE_OR_LITERAL.sub(exact, line) if _HAS_A_LITERAL.search(line) else line
-
-
-def _as_hexadecimal(kind: str, literal: str) -> str:
-    bits = _bits_of_literal(kind, literal)
-    if kind != "float":
-        return {"half": f"0xH{bits:04X}", "bfloat": f"0xR{bits:04X}", "double": f"0x{bits:016X}"}[kind]
-    (value,) = struct.unpack("<f", struct.pack("<I", bits))  # it is written as the double of the same value
-    if math.isnan(value):
-        return f"0x{bits >> 31 << 63 | 0x7FF << 52 | (bits & 0x7FFFFF) << 29:016X}"
-    return f"0x{struct.pack('>d', value).hex().upper()}"
-
-
-def _bits_of_literal(kind: str, literal: str) -> int:
-    if literal.startswith("f0x"):
-        return int(literal[3:], 16)
-    if "nan" in literal:
-        mantissa, sign = _MANTISSA_BITS[kind], 1 << _BITS[kind] - 1
-        infinity = sign - (1 << mantissa)
-        quiet = 0 if "snan" in literal else 1 << mantissa - 1
-        payload = int(literal.partition("(")[2].rstrip(")") or "0", 16)
-        return (sign if literal[0] == "-" else 0) | infinity | quiet | payload
-    bits = int.from_bytes(struct.pack({"half": ">e", "double": ">d"}.get(kind, ">f"), float(literal)), "big")
-    return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 if kind == "bfloat" else bits
-
-
-class Locations:
-    """The lines of source behind the numbers of debug locations."""
-
-    def __init__(self, text: str) -> None:
-        self._nodes = {int(number): node for number, node in re.findall(r"^!(\d+) = (.*)", text, re.MULTILINE)}
-
-    def lines_of(self, number: int) -> Iterator[tuple[str, int]]:
-        """Give a file and a line, and then those of each call that it was inlined at."""
-        while number in self._nodes:
-            scope = self._field(number, "scope")
-            file = self._nodes.get(self._field(scope, "file"), "")
-            if path := re.search(r'filename: "([^"]*)", directory: "([^"]*)"', file):
-                yield _unescaped(f"{path[2]}/{path[1]}"), self._field(number, "line")
-            number = self._field(number, "inlinedAt")
-
-    def _field(self, number: int, name: str) -> int:
-        found = re.search(rf"\b{name}: !?(\d+)", self._nodes.get(number, ""))
-        return int(found[1]) if found else -1
-
-
-def _unescaped(text: str) -> str:
-    return re.sub(rb"\\([0-9A-F]{2})", lambda found: bytes.fromhex(found[1].decode()), text.encode()).decode()

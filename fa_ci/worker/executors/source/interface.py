@@ -8,6 +8,7 @@ import functools
 from pathlib import Path
 
 from fa_ci.worker.executors import building
+from fa_ci.worker.executors.building import words
 
 SOURCES = Path(__file__).with_name("native")
 
@@ -54,19 +55,15 @@ class Update(enum.IntEnum):
     COMPARE_AND_SWAP = 12
 
 
-def _words(names: str) -> list[tuple[str, type]]:
-    return [(name, ctypes.c_int64) for name in names.split()]
-
-
 class Argument(ctypes.Structure):
-    _fields_ = _words(
+    _fields_ = words(
         "start size whole_start whole_size allocation is_addressed is_watched may_hold_poison suspect "
         "is_read is_written is_updated is_suspect_read"
     )
 
 
 class Fact(ctypes.Structure):
-    _fields_ = _words(
+    _fields_ = words(
         "kind place argument origin program programs latest_program deed offset size lowest highest "
         "other_program other_place other_deed"
     )
@@ -74,13 +71,13 @@ class Fact(ctypes.Structure):
 
 class Launch(ctypes.Structure):
     _fields_ = (
-        *_words("code axes narrow wide taint lanes"),
+        *words("code axes narrow wide taint lanes"),
         ("grid", ctypes.c_int64 * 3),
-        *_words("next_program end_of_programs"),
-        *_words("arguments argument_count has_tables sanitizes can_order observed origin_count"),
-        *_words("program stopped_at work has_reached_unknown_memory"),
+        *words("next_program end_of_programs"),
+        *words("arguments argument_count has_tables sanitizes can_order observed origin_count"),
+        *words("program stopped_at work has_reached_unknown_memory"),
         ("facts", ctypes.POINTER(Fact)),
-        *_words("fact_count"),
+        *words("fact_count"),
     )
 
 
