@@ -8,7 +8,7 @@ SLOW = [
 ]
 
 
-@pytest.mark.parametrize(("platform", "options"), [("rocm6.0", ""), *SLOW])
+@pytest.mark.parametrize(("platform", "options"), [("rocm6.0", "--triton 3.1.0"), *SLOW])
 def test_unmodified_gpu_code_runs_for_amd(project, platform, options):
     assert run_checks(project, platform, options, "hip gfx90a") == {"passed"}
 

@@ -29,6 +29,7 @@ def test_the_tutorials_commands_print_what_it_shows(tmp_path):
         assert_prints(done.stdout, shown)
 
 
+@pytest.mark.slow
 def test_the_readmes_stray_read_of_flash_attn(project):
     line, shown = example("README.md", "run")
     done = project.fa_ci(line)

@@ -27,6 +27,7 @@ from fa_ci.worker.tracebacks.places import Place
 _WORK_OF_A_SAMPLE = 4_000_000  # as `Report.work` counts it. Compiled code takes some hundredths of a second for that
 _FEWEST_PROGRAMS, _MOST_PROGRAMS = 2, 16
 _PROGRAMS_IF_IDLE = 256  # where those that were taken first write nothing
+_DISTURBANCES = 6  # since one draw can miss the few inputs that matter
 _JUDGED_TOGETHER = 256  # elements. Of a large output, only the stretches that either run has changed are judged
 # By the type of a pointer in Triton's signature. With `triton.reinterpret`, a tensor of integers holds such floats.
 _REINTERPRETED = {
@@ -108,10 +109,9 @@ class Sample:
         report, contents = self._from_the_source(self.start, is_exact=True)
         return self._expected if report.interruption else contents
 
-    @functools.cached_property
-    def _disturbed(self) -> Contents:
+    def _disturbed(self, seed: int) -> Contents:
         """Return what the source leaves if the last bit of each float that it is given is drawn anew."""
-        start, generator = dict(self.start), np.random.default_rng(0)
+        start, generator = dict(self.start), np.random.default_rng(seed)
         for address, output in self._outputs.items():
             if output.dtype.is_floating_point and output.dtype.itemsize > 1:
                 start[address] = start[address].copy()
@@ -171,7 +171,8 @@ class Sample:
                 continue
             lenient = judge(theirs, cut(self._exact))
             difference = lenient.difference(ours, theirs, may_be_parts=False)
-            if difference and not lenient.is_as_sensitive(ours, cut(self._disturbed)):
+            disturbed = (cut(self._disturbed(seed)) for seed in range(_DISTURBANCES))
+            if difference and not any(lenient.is_as_sensitive(ours, each) for each in disturbed):
                 yield address, difference
 
     def _agree(self, address: int, one: Contents, other: Contents) -> bool:
