@@ -15,7 +15,7 @@ def test_unmodified_gpu_code_runs_for_amd(project, platform, options):
 
 @pytest.mark.slow
 def test_unmodified_gpu_code_runs_for_an_mi300(project):
-    assert run_checks(project, "rocm7.2", "", "hip gfx942") == {"passed"}
+    assert run_checks(project, "rocm7.2", "--triton 3.6.0", "hip gfx942") == {"passed"}
 
 
 def test_the_cpu_platform_pretends_nothing(project):

@@ -177,8 +177,8 @@ def test_an_operator_runs_the_kernel_for_its_tensors_device():
 
 
 def test_the_version_and_the_memory_are_the_platforms():
-    version, gibibytes = {"gfx90a": ("6.0", 64), "gfx942": ("7.2", 192), "90": ("13.0", 80)}[ARCH]
-    assert (torch.version.hip or torch.version.cuda).startswith(version)
+    gibibytes = {"gfx90a": 64, "gfx942": 192, "90": 80}[ARCH]
+    assert (torch.version.hip or torch.version.cuda).startswith(os.environ["PLATFORM"][len("rocm") :])
     assert torch.cuda.get_device_properties(0).total_memory == gibibytes << 30
 
 
