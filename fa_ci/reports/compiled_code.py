@@ -8,10 +8,10 @@ from fa_ci.reports.phrases import plural, some
 _REASONS: dict[CodeOutcome, str] = {
     "no-time": "the budget left no time",
     "gap": "fa-ci cannot run {subject}",
-    "unfit": "they do not compile or fit",
-    "too-large": "their launches have too much memory to copy",
-    "idle": "their launches changed no memory",
-    "undefined": "their launches stray, or depend on the order of threads",
+    "unfit": "it does not compile or fit",
+    "too-large": "its launches have too much memory to copy",
+    "idle": "its launches changed no memory",
+    "undefined": "its launches stray, or depend on the order of threads",
 }
 _MOST_REASONS = 8
 
