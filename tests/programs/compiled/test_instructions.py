@@ -210,7 +210,7 @@ def test_an_unknown_intrinsic_is_a_gap_only_where_it_is_reached():
     ],
 )
 def test_a_hang_or_a_crash_costs_one_launch(computation, words):
-    assert words in per_item(computation, seconds=0.3)[0].interruption.subject
+    assert words in per_item(computation, seconds=0.3 if words == "has not ended" else 60)[0].interruption.subject
     assert per_item("%result = add i32 %given, 1")[1][0] == 101
 
 

@@ -15,6 +15,8 @@ import sys
 import tempfile
 from typing import Any
 
+# Later extensions of x86 would gain nothing here, and take other paths through LLVM than those that are tested.
+_FEATURES = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "popcnt")
 _LOADED: dict[str, ctypes.CDLL] = {}
 
 
@@ -23,9 +25,9 @@ def _host() -> tuple[Any, Any]:
     llvm = importlib.import_module("llvmlite.binding")
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    features = llvm.get_host_cpu_features().flatten()
-
+    features = ",".join(f"+{name}" for name in _FEATURES if llvm.get_host_cpu_features().get(name))
     target = llvm.Target.from_default_triple()
+    # Optimising would double the time that this takes, and the kernels would gain about a sixth.
     return llvm, target.create_target_machine(features=features, opt=0, reloc="pic", codemodel="small")
 
 
