@@ -4,8 +4,9 @@ import signal
 import uuid
 
 import pytest
+import yaml
 
-from tests.support.helpers import Project, assert_prints, make_wheel, tiny_triton, wait_for
+from tests.support.helpers import ROOT, Project, assert_prints, make_wheel, tiny_triton, wait_for
 
 
 @pytest.fixture
@@ -83,7 +84,12 @@ def test_latest_is_the_newest_release_that_pip_sees(project, tmp_path):
 
 @pytest.mark.slow
 def test_the_published_flash_attn_overflows_from_triton_3_2(project):
-    job = "--platform rocm6.0 --package flash-attn-2.7.2"
+    """Its tests have old faults of their own, so only the first of the entry's commands is compiled."""
+    calls = yaml.safe_load((ROOT / "matrices/packages.yaml").read_text())["packages"]["rocm-flash-attention"][
+        "compile"
+    ][0]
+    project.write({"fa-ci.yaml": yaml.safe_dump({"packages": {"flash-attn-2.7.2": {"compile": [calls]}}})})
+    job = "--platform rocm6.0 --package flash-attn-2.7.2 --stage compile"
     assert project.fa_ci(f"run {job}").code == 0
     shown = ["New: _bwd_kernel on gfx90a with Triton 3.2.0 needs 98,304 of 65,536", "FAILED: ... brings 2 new failures"]
     assert_prints(project.fa_ci(f"upgrade {job} --triton 3.2.0").stdout, shown)
