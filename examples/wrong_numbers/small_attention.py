@@ -1,4 +1,4 @@
-"""Attention over one block of keys, with a setting from AMD's guides to tuning. Triton 3.2 compiles it wrongly."""
+"""Attention over one block of keys, with AMD's option `kpack`. Triton 3.2 compiles it wrongly."""
 
 import torch
 import triton

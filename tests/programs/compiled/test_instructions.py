@@ -46,7 +46,7 @@ def per_item(computation, given=None, kind="i32", **options):
 
 
 # By instruction: its GPU, its side and depth, and the lane and the element of A[i][k] and of D[i][j]. B[k][j] lies as
-# A[j][k] does. The rules are those of AMD's matrix instruction calculator, and for RDNA 4 of AMD's guide to WMMA.
+# A[j][k] does. The rules are those of AMD's matrix instruction calculator, and for RDNA 4 of published HIP kernels.
 def cdna_factor(side, in_a_lane):
     return lambda i, k: [(side * (k // in_a_lane) + i, k % in_a_lane)]
 
