@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fa_ci.records.targets import Target
@@ -28,11 +27,11 @@ class UntranslatableError(Exception):
 @functools.lru_cache(maxsize=256)
 def program_of(specialisation: Specialisation) -> Program:
     """Raise `isolation.CompileError` if Triton's compiler fails."""
-    return program_with(specialisation, {}, {})
+    return program_with(specialisation, {})
 
 
-def program_with(specialisation: Specialisation, options: Mapping[str, Any], variables: Mapping[str, str]) -> Program:
-    """`options` and `variables` change what the compiler is told."""
+def program_with(specialisation: Specialisation, options: Mapping[str, Any]) -> Program:
+    """`options` change what the compiler is told."""
     source, target = specialisation.source, specialisation.target
     assert target
     assert target.instruction_set
@@ -45,25 +44,12 @@ def program_with(specialisation: Specialisation, options: Mapping[str, Any], var
         return _for_the_host(generated, target, specialisation)
 
     conditions = ("compiled", target, sorted(told.items()), _alignments(source), apart.runtime().name)
-    with _set(variables):
-        return caching.program_for(source, conditions, build)
+    return caching.program_for(source, conditions, build)
 
 
 def _alignments(source: Any) -> str:
     """Return what Triton's JIT has derived from the arguments. Up to 3.2 that is an object, and later a dict."""
     return str(source.attrs.hash() if hasattr(source.attrs, "hash") else sorted(source.attrs.items()))
-
-
-@contextlib.contextmanager
-def _set(variables: Mapping[str, str]) -> Iterator[None]:
-    earlier = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            del os.environ[name]
-        os.environ.update(earlier)
 
 
 def _generate(specialisation: Specialisation, options: Mapping[str, Any]) -> Generated:

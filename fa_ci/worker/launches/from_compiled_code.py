@@ -24,7 +24,7 @@ class Execution:
 
     def __init__(self, launch: Launch) -> None:
         self._launch, self._program = launch, _program_that_can_be_launched(launch)
-        if sum(map(len, launch.storages().values())) > _MOST_BYTES:
+        if launch.bytes_of_a_snapshot() > _MOST_BYTES:
             gaps.refuse(f"compiled code on more than {_MOST_BYTES >> 30} GiB of tensors")
         self._start = launch.snapshot()
 

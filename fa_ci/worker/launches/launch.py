@@ -62,7 +62,8 @@ class Launch:
                 gaps.refuse("a descriptor that rounds to TF32")
             sizes_and_strides = [*value.shape, *value.strides]
             yield from (self._pointer(name, value.base), *sizes_and_strides, getattr(value, "padding", "") == "nan")
-            yield from [None] * hasattr(value, "round_f32_to_tf32")
+            if hasattr(value, "round_f32_to_tf32"):
+                yield None
             yield from sizes_and_strides  # the kernel gets these a second time, as its `shape` and `strides`
         elif kind == "nvTmaDesc":
             gaps.refuse("an experimental TMA descriptor")
@@ -119,6 +120,9 @@ class Launch:
         regions = [*self.memory.regions, *self._tables]
         by_size = sorted(regions, key=lambda each: each.size)  # of two storages at one address, the larger holds both
         return {each.start: storages.bytes_at(each.start, each.size) for each in by_size if each.size}
+
+    def bytes_of_a_snapshot(self) -> int:
+        return sum(map(len, self.storages().values()))
 
     def snapshot(self) -> Contents:
         return {address: each.copy() for address, each in self.storages().items()}

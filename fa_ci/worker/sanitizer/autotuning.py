@@ -31,7 +31,6 @@ from fa_ci.worker.sanitizer.torch_calls import ADDRESSED
 
 LONG_WORK = 500_000_000  # of one launch, which is about a fifth of a second
 TRIALS_OF_A_LONG_LAUNCH = 3  # in the quick tier, beside the configuration that the launch took
-MOST_BYTES = 256 << 20  # to be copied for one trial
 
 
 @dataclass
@@ -97,7 +96,7 @@ def before(launch: Launch) -> None:
     with storages.unseen():
         if any(offsets.holds_indices(each.tensor) and each.tensor.element_size() == 8 for each in regions):
             reachable |= {storage._cdata: storage for storage, _ in ADDRESSED.living()}  # it may be a table of pointers
-    if sum(storage.nbytes() for storage in reachable.values()) <= MOST_BYTES:
+    if sum(storage.nbytes() for storage in reachable.values()) <= snapshots.MOST_BYTES:
         tuning.reachable, tuning.start = reachable, snapshots.take(reachable)
 
 

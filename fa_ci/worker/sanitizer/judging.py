@@ -140,9 +140,8 @@ class Judge:
     def _allowance(self, error: Any) -> Any:
         dtype = self._output.dtype
         if not dtype.is_floating_point:
-            return int(
-                dtype == torch.int8 and not self._output.has_one_tiling
-            )  # a quantised value can round either way
+            may_round_either_way = dtype == torch.int8 and not self._output.has_one_tiling  # it is quantised
+            return 1 if may_round_either_way else 0
         size, of_a_sum = _largest_nearby(self._size), _ROUNDINGS_OF_A_SUM * min(torch.finfo(dtype).eps, 2.0**-23)
         everywhere = max(self._typical(error), of_a_sum * self._typical(self._size))
         return _FEW * torch.maximum(_largest_nearby(error), size * max(self._rounding(), of_a_sum)).clamp(

@@ -8,6 +8,7 @@ from fa_ci.worker.device import storages
 from fa_ci.worker.executors.source.programs import Array
 
 Contents = dict[int, Array]  # the bytes of each storage, by torch's number for it
+MOST_BYTES = 256 << 20  # that the sanitizer copies, for the trial of a configuration or a check of compiled code
 
 
 def take(reachable: dict[int, Any], *earlier: Contents | None) -> Contents:

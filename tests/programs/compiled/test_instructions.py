@@ -15,14 +15,16 @@ define amdgpu_kernel void @kernel(ptr addrspace(1) %a, ptr addrspace(1) %b, ptr 
 """
 
 
+def lanes_of(instruction_set):
+    return 32 if "rdna" in instruction_set else 64
+
+
 def run(body, arrays, instruction_set="cdna3", waves=1, seconds=20):
     """Return the report, and the last of the three arrays as the kernel leaves it."""
     lines = "".join(
         f"{'' if line.endswith(':') else '  '}{line}\n" for line in map(str.strip, body.strip().splitlines())
     )
-    generated = programs.Generated(
-        f"{START}{lines}  ret void\n}}\n", waves, 32 if "rdna" in instruction_set else 64, 4096
-    )
+    generated = programs.Generated(f"{START}{lines}  ret void\n}}\n", waves, lanes_of(instruction_set), 4096)
     program = programs.build(generated, instruction_set, lambda lines: None)
     memory = {each.ctypes.data: each.reshape(-1).view(np.uint8) for each in arrays}
     report, written = running.run(program, (1, 1, 1), [each.ctypes.data for each in arrays], memory, seconds=seconds)
@@ -30,9 +32,9 @@ def run(body, arrays, instruction_set="cdna3", waves=1, seconds=20):
     return report, np.frombuffer(written.get(last.ctypes.data, last.tobytes()), last.dtype).reshape(last.shape)
 
 
-def per_item(computation, given=None, kind="i32", **options):
+def per_item(computation, given=None, kind="i32", instruction_set="cdna3", waves=1, seconds=20):
     """Each work-item gets `%given`, by default 100 plus its number, and stores `%result`."""
-    count = options.get("waves", 1) * (32 if "rdna" in options.get("instruction_set", "") else 64)
+    count = waves * lanes_of(instruction_set)
     given = np.arange(100, 100 + count, dtype=np.int32) if given is None else given
     body = f"""
         %from = getelementptr i32, ptr addrspace(1) %a, i32 %item
@@ -41,7 +43,9 @@ def per_item(computation, given=None, kind="i32", **options):
         %to = getelementptr i32, ptr addrspace(1) %c, i32 %item
         store i32 %result, ptr addrspace(1) %to
     """
-    report, results = run(body, [given, np.zeros(count, np.int32), np.zeros(count, np.int32)], **options)
+    report, results = run(
+        body, [given, np.zeros(count, np.int32), np.zeros(count, np.int32)], instruction_set, waves, seconds
+    )
     return report, results.tolist()
 
 
@@ -105,7 +109,8 @@ def test_the_layout_of_a_matrix_instruction(name):
         f"%{each}.own = load {kind}, ptr addrspace(1) %{each}.at"
         for each, kind in kinds.items()
     )
-    operands = f"{factor} %a.own, {factor} %b.own, {total} %c.own" + ", i32 0" * 3 * name.startswith("mfma")
+    controls = ", i32 0, i32 0, i32 0" if name.startswith("mfma") else ""
+    operands = f"{factor} %a.own, {factor} %b.own, {total} %c.own{controls}"
     body = f"{loads}\n%d = call {total} @llvm.amdgcn.{name}({operands})\nstore {total} %d, ptr addrspace(1) %c.at"
     report, found = run(body, arrays, instruction_set)
     assert report.interruption is None

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import mock
 
 from fa_ci.records.targets import MOST_THREADS
 from fa_ci.worker.executors.compiled.programs import Program
@@ -32,7 +34,8 @@ def search(launch: Launch, is_right: Callable[[Program], bool]) -> Change | None
     assert target
     for change in _changes(launch.specialisation.options, MOST_THREADS // target.warp_size):
         with contextlib.suppress(CompileError, compiling.UntranslatableError):
-            program = compiling.program_with(launch.specialisation, change.options, change.variables)
+            with mock.patch.dict(os.environ, change.variables):
+                program = compiling.program_with(launch.specialisation, change.options)
             if program.library and is_right(program):
                 return change
     return None

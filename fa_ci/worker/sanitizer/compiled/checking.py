@@ -27,12 +27,11 @@ from fa_ci.worker.isolation import CompileError
 from fa_ci.worker.launches import compiling, from_compiled_code
 from fa_ci.worker.launches.launch import Contents, Launch
 from fa_ci.worker.launches.specialising import Specialisation
-from fa_ci.worker.sanitizer import reporting
+from fa_ci.worker.sanitizer import reporting, snapshots
 from fa_ci.worker.sanitizer.compiled import telling
 from fa_ci.worker.sanitizer.compiled.comparing import Sample
 from fa_ci.worker.tracebacks import statements
 
-MOST_BYTES = 256 << 20  # of a launch's tensors, which are copied several times
 _MUCH_LARGER = 8  # times the bytes
 _SMALL_BYTES, _SMALL_LAUNCHES = 1 << 20, 6
 _MOST_TRIES = 16  # for one configuration, whose first launches can be idle
@@ -181,7 +180,7 @@ class Check:
             self._settle("unfit")
         elif from_compiled_code.prints(launch):
             self._settle("gap", "tl.device_print")
-        elif sum(map(len, launch.storages().values())) > MOST_BYTES:
+        elif launch.bytes_of_a_snapshot() > snapshots.MOST_BYTES:
             self._tell("too-large")
         else:
             self._program, self._start = program, launch.snapshot()

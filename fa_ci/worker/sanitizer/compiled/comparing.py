@@ -82,8 +82,8 @@ class Sample:
     def __init__(self, launch: Launch, start: Contents, whole: Report) -> None:
         self._launch, self.start, self._whole = launch, start, whole
         affordable = _WORK_OF_A_SAMPLE * math.prod(launch.grid) // max(whole.work, 1)
+        can_order = launch.specialisation.program(is_exact=False).can_order
         for count in (min(max(affordable, _FEWEST_PROGRAMS), _MOST_PROGRAMS), _PROGRAMS_IF_IDLE):
-            can_order = launch.specialisation.program(is_exact=False).can_order
             self.programs = choose_programs(launch.grid, count, are_in_order=can_order)
             self._report, self._expected = self._from_the_source(start)
             if not self.is_defined or not self.is_idle:
