@@ -254,7 +254,7 @@ def forward(
         START=count(sharing.KEYS_TO_START, tile.keys),
         LATENT=problem.is_latent,
         FP8=fp8.way_to_widen(problem.fp8, gpu),
-        PAIRED=bool(problem.fp8) and _can_pair(v),
+        PAIRED=bool(problem.fp8) and _can_pair(v, tile),
         EARLY=bool(space) and hopper.is_here(q.device),
         num_warps=tile.warps,
         num_stages=tile.stages,
@@ -271,8 +271,10 @@ def _shares(gpu: tiles.Gpu, tile: tiles.Tile, programs: int, batch: int, problem
     return shares if shares > 1 else 0
 
 
-def _can_pair(v: torch.Tensor) -> bool:
-    return v.shape[-1] >= 32 and not any(each % 2 for each in (v.data_ptr(), v.shape[-1], *v.stride()[:-1]))
+def _can_pair(v: torch.Tensor, tile: tiles.Tile) -> bool:
+    """Pairs halve the tiles of v. From 64 queries on, ptxas gets those wrong that are narrow, as `value_dims` says."""
+    least_dim = 65 if tile.queries >= 64 else 32
+    return v.shape[-1] >= least_dim and not any(each % 2 for each in (v.data_ptr(), v.shape[-1], *v.stride()[:-1]))
 
 
 def _with_strides(scales: torch.Tensor | None) -> tuple[Any, ...]:
