@@ -72,7 +72,7 @@ def _merge(
     CuQ: tl.tensor, len_q: tl.tensor, heads: tl.tensor,
     DIM: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_R: tl.constexpr, BLOCK_S: tl.constexpr, EARLY: tl.constexpr,
 ) -> None:
-    """A program takes some rows of one sequence. A row is one head of one query."""
+    """A program takes some dims of some rows of one sequence. A row is one head of one query."""
     if EARLY:  # it was started while the parts were still being written
         tl.inline_asm_elementwise("griddepcontrol.wait;", "=r,~{memory}", [], tl.int32, is_pure=False, pack=1)
     entry = Cuts + 3 * tl.program_id(1)
@@ -82,7 +82,8 @@ def _merge(
     q_start, own_q = sequence(CuQ, batch, len_q)
     rows = tl.program_id(0) * BLOCK_R + tl.arange(0, BLOCK_R)
     query, head = rows // heads, rows % heads
-    present, dims = (query < own_q)[:, None, None], tl.arange(0, BLOCK_D)[None, None, :]
+    present = (query < own_q)[:, None, None]
+    dims = tl.program_id(2) * BLOCK_D + tl.arange(0, BLOCK_D)[None, None, :]
     top = tl.full([BLOCK_R, 1, 1], -1e30, tl.float32)
     total, acc = tl.zeros_like(top), tl.zeros([BLOCK_R, 1, BLOCK_D], tl.float32)
     for start in range(first, last + 1, BLOCK_S):
@@ -100,7 +101,7 @@ def _merge(
     tl.store(Out + o_at[:, None, None] + dims, out, mask=present & (dims < DIM))
     lse_at = batch.to(tl.int64) * lse_batch + head.to(tl.int64) * lse_head + q_start + query
     whole = tl.where(total == 0, float("inf"), (top + tl.log2(total)) * 0.6931471805599453)
-    tl.store(Lse + lse_at[:, None, None], whole, mask=present)
+    tl.store(Lse + lse_at[:, None, None], whole, mask=present & (tl.program_id(2) == 0))
 
 
 # fmt: on
@@ -123,15 +124,22 @@ def workspace(out: torch.Tensor, problem: Problem, shares: int) -> Workspace:
     return Workspace(*(replay.made(out.new_empty(shape, dtype=dtype)) for shape, dtype in (*shapes, cuts)))
 
 
+def _tile_for_merging(parts: float) -> tuple[int, int]:
+    """How many parts to load at once, and how many elements of each. Every further load would wait for the last."""
+    if parts > 12:
+        return 64, 128
+    return (16, 512) if parts > 3 else (4, 512)
+
+
 def merge(space: Workspace, out: torch.Tensor, lse: torch.Tensor, problem: Problem) -> None:
     shares, batch, (heads, dim) = len(space.parts), problem.batch(out), out.shape[-2:]
-    width = tiles.padded(dim)
-    at_once = 16 if shares > 4 * batch else 4
-    rows = max(512 // width, 1)
+    at_once, elements = _tile_for_merging(shares / batch)
+    width = min(tiles.padded(dim), elements)
+    rows = elements // width
     early = {"EARLY": True, "launch_pdl": True} if hopper.is_here(out.device) else {"EARLY": False}
     replay.launch(
         _merge,
-        (count(problem.len_q * heads, rows), min(batch, shares - 1)),
+        (count(problem.len_q * heads, rows), min(batch, shares - 1), count(dim, width)),
         *(*space, out, lse, *strides(out), *row_strides(lse), problem.cu_q, problem.len_q, heads),
         *(dim, width, rows, at_once),
         num_stages=1,

@@ -83,10 +83,12 @@ def choose_decode(gpu: Gpu, head_dim: int, rows: int, *, is_fp8: bool = False, i
     """For `rows` queries that share their keys. With so few, the time goes into reading the cache."""
     tile = choose(gpu, "forward", head_dim)
     height = min(padded(rows), tile.queries)
-    if family(gpu) != "hopper" or padded(rows) > 64:
+    if family(gpu) != "hopper" or rows > (128 if head_dim <= 128 else 64):
         return tile if height == tile.queries else Tile(height, min(tile.keys, 64), 4, tile.stages)
     # Two tiles are on their way at a time. With pages, half of the stages go into loading the table.
     stages = 5 if is_paged else 3
+    if rows > 64:  # in two tiles, each would read the keys
+        return Tile(128, 64, 8, stages, 1)
     if head_dim > 128:
         return Tile(min(height, 32), 32, 4, stages)
     if is_fp8:

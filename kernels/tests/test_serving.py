@@ -69,6 +69,14 @@ def test_decoding_shares_out_uneven_lengths(device, seed):
         assert_near(out[at], lse[at], exact(q[at], k, v, left, sinks))
 
 
+@pytest.mark.parametrize(("dim", "splits"), [(64, 5), (64, 40), (200, 40), (200, 100)])
+def test_the_many_parts_of_one_sequence_are_merged(device, dim, splits):
+    pages = Pages(device, [5000], 16, 1, dim, dim)
+    q = torch.randn(1, 1, 3, dim, device=device).bfloat16()
+    out, lse = pages.decode(q, num_splits=splits)
+    assert_near(out[0], lse[0], exact(q[0], *pages.sequences[0]))
+
+
 def test_hundreds_of_sequences_are_all_decoded(device):
     pages = Pages(device, [1 + at % 3 * 9 for at in range(300)] + [LONGEST], 16, 1, 32, 32)
     q = torch.randn(301, 1, 2, 32, device=device).bfloat16()
@@ -125,6 +133,16 @@ def test_an_fp8_cache_with_queries_in_bf16_of_any_size(device, dtype, size):
     for at, (k, v) in enumerate(pages.sequences):
         k, v = (each.to(dtype).float() * scale[at, :, None] for each, scale in ((k, k_scale), (v, v_scale)))
         assert_near(out[at], lse[at], exact(q[at], k, v))
+
+
+@pytest.mark.skipif(not fp8.FORMATS, reason="this torch has no fp8")
+@pytest.mark.parametrize(("dim", "queries"), [(32, 70), (64, 8), (64, 70), (80, 70), (128, 12)])
+def test_fp8_values_with_many_rows_of_queries(device, dim, queries):
+    pages = Pages(device, [LONGEST, 70], 16, 1, dim, dim)
+    q = torch.randn(2, queries, 8, dim, device=device).bfloat16()
+    out, lse = pages.decode(q, *(each.to(torch.float8_e4m3fn) for each in pages.caches))
+    for at, (k, v) in enumerate(pages.sequences):
+        assert_near(out[at], lse[at], exact(q[at], k.to(torch.float8_e4m3fn), v.to(torch.float8_e4m3fn)))
 
 
 @FORMATS

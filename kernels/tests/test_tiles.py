@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fa_kernels import tiles
+from fa_kernels import forward, tiles
 from fa_kernels.problem import value_dims
 from fa_kernels.tiles import Gpu
 
@@ -32,3 +32,9 @@ def test_keys_are_shared_out_among_as_many_programs_as_run_at_once():
 def test_narrow_values_get_tiles_as_wide_as_the_keys_up_to_64(dim, v_dim, width):
     """Narrower ones are compiled wrongly for sm_90, which only a GPU can show."""
     assert value_dims(torch.empty(dim), torch.empty(v_dim)) == {"DIM_V": v_dim, "BLOCK_V": width}
+
+
+@pytest.mark.parametrize(("dim", "queries", "is_paired"), [(64, 16, True), (64, 64, False), (80, 64, True)])
+def test_pairs_of_fp8_values_make_no_such_narrow_tile(dim, queries, is_paired):
+    values = torch.empty(2, dim, dtype=torch.uint8)
+    assert forward._can_pair(values, tiles.Tile(queries, 64, 4, 3)) == is_paired
