@@ -18,7 +18,8 @@ from fa_ci.records.messages import emit
 from fa_ci.records.result import BROKEN, Why
 from fa_ci.records.selection import Selection
 from fa_ci.records.suites import SuiteOrders
-from fa_ci.worker.pool.order import BestFirst, OwnOrder
+from fa_ci.worker.pool.order import BestFirst
+from fa_ci.worker.pool.own_order import OwnOrder
 from fa_ci.worker.pool.rows import Test
 from fa_ci.worker.pool.second_tries import SecondTries
 from fa_ci.worker.pool.serving import Job

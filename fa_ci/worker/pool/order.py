@@ -48,24 +48,6 @@ class Function:
         return self.distance < UNSURE or self.touch > 0
 
 
-class OwnOrder:
-    """The suite's own order, for a run that has no reason to choose."""
-
-    def __init__(self, tests: Sequence[Test]) -> None:
-        self._waiting = deque(tests)
-
-    def __len__(self) -> int:
-        return len(self._waiting)
-
-    def take(self) -> Test | None:
-        return self._waiting.popleft() if self._waiting else None
-
-    def learn(self, test: Test, seconds: float, launches: Sequence[Launched], *, has_ended: bool) -> None: ...
-
-    def importance(self, test: Test) -> int:
-        return 0
-
-
 class BestFirst:
     def __init__(self, tests: Sequence[Test], selection: Selection, jobs: int) -> None:
         self._selection, self._focus = selection, selection.focus

@@ -151,11 +151,11 @@ class Pool:
             worker.kill()
 
     def start(self, test: Test, job: Job, is_over: Callable[[float], bool]) -> None:
-        """A worker that has last been in the same file may still have its fixtures."""
+        """The worker whose last test was the nearest may still have its fixtures and its kernels."""
         for dead in [each for each in self._idle if each.code is not None]:
             self._idle.remove(dead)
             dead.kill()
-        self._idle.sort(key=lambda each: self._items[each.history[-1]].path == self._items[test.number].path)
+        self._idle.sort(key=lambda each: -abs(test.number - each.history[-1]))
         worker = self._idle.pop() if self._idle else self._fork()
         with contextlib.suppress(OSError):  # it has died, which the next poll shows
             worker.connection.send(job)

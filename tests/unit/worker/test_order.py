@@ -7,6 +7,7 @@ from fa_ci.records.events import Launched
 from fa_ci.records.result import Reach
 from fa_ci.records.selection import Focus, Selection
 from fa_ci.worker.pool import order, rows
+from fa_ci.worker.pool.own_order import OwnOrder
 
 
 def suite(**sizes):
@@ -60,3 +61,22 @@ def test_a_few_rows_show_every_value():
     grid = [{"a": a, "b": b, "c": c} for a in "xyz" for b in (True, False) for c in (None, "p", "q")]
     first = rows.in_order([rows.Test(str(each), at, each) for at, each in enumerate(grid)], "seed")[:6]
     assert len({item for each in first for item in each.parameters.items()}) == 8
+
+
+@given(count=st.integers(0, 40), jobs=st.integers(1, 5), data=st.data())
+def test_with_no_reason_to_choose_each_test_is_taken_once_and_no_worker_waits(count, jobs, data):
+    tests = suite(a=range(count))
+    queue, taken, running = OwnOrder(tests), [], []
+    while len(queue) or running:
+        while len(running) < jobs and len(queue):
+            running.append(queue.take())
+        taken.append(running.pop(data.draw(st.integers(0, len(running) - 1))))
+        queue.learn(taken[-1], 1.0, [], has_ended=True)
+    assert (taken if jobs == 1 else sorted(taken, key=tests.index)) == tests
+
+
+def test_each_worker_goes_on_in_its_own_stretch_of_the_suite():
+    queue = OwnOrder(suite(a=range(9)))
+    first, second = queue.take(), queue.take()
+    queue.learn(second, 1.0, [], has_ended=True)
+    assert names([first, second, queue.take()]) == ["a[0]", "a[5]", "a[6]"]

@@ -1,0 +1,44 @@
+"""The suite's own order, for a run that has no reason to choose.
+
+Each worker goes through a stretch of its own. Neighbouring tests mostly need the same kernels and fixtures, which
+workers that ran them side by side would all prepare at once.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+from fa_ci.records.events import Launched
+from fa_ci.worker.pool.rows import Test
+
+
+class OwnOrder:
+    def __init__(self, tests: Sequence[Test]) -> None:
+        self._free = [deque(tests)]  # the stretches of which no test is running
+        self._busy: dict[Test, deque[Test]] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, [*self._free, *self._busy.values()]))
+
+    def take(self) -> Test | None:
+        self._free = [each for each in self._free if each]
+        stretch = self._free.pop() if self._free else self._second_half_of_the_longest()
+        if not stretch:
+            return None
+        test = stretch.popleft()
+        self._busy[test] = stretch
+        return test
+
+    def _second_half_of_the_longest(self) -> deque[Test]:
+        longest: deque[Test] = max(self._busy.values(), key=len, default=deque())
+        half: deque[Test] = deque()
+        while len(half) < len(longest):
+            half.appendleft(longest.pop())
+        return half
+
+    def learn(self, test: Test, seconds: float, launches: Sequence[Launched], *, has_ended: bool) -> None:
+        self._free.append(self._busy.pop(test, deque()))
+
+    def importance(self, test: Test) -> int:
+        return 0
