@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import faulthandler
 import json
 import os
 import re
@@ -28,7 +29,7 @@ VARY_OPTION = "--fa-ci-vary"  # of pytest
 @dataclass(frozen=True)
 class SuiteOrders:
     root: str  # test ids are relative to this folder
-    timeout: float  # seconds for one test
+    timeout: float  # seconds for one test, or 0 for no limit
     done: list[str] = field(default_factory=list)  # finished before a restart
     fatal: list[str] = field(default_factory=list)  # those of them that crashed or timed out
     only: Sequence[str] | None = None  # the tests to run, in place of all
@@ -47,6 +48,11 @@ class SuiteOrders:
     exploring: Literal["no", "too", "only"] = "no"
     seed: int = 0  # of the variations
     variations: list[tuple[str, list[str]]] = field(default_factory=list)  # to be tried again, each with its test
+
+    def start_the_watchdog(self, stderr: int = 2) -> None:
+        """It is a thread in C, so it also ends the process while a hung kernel holds the interpreter's lock."""
+        if self.timeout:
+            faulthandler.dump_traceback_later(self.timeout, exit=True, file=stderr)
 
     def write(self, path: Path) -> dict[str, str]:
         path.write_text(json.dumps(self, default=vars))

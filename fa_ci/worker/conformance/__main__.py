@@ -69,7 +69,7 @@ def claimed(specs: list[Spec], claims: Path | None, name: str) -> Iterator[Spec]
 def main(gap_log: gaps.Log) -> int:
     arguments = parse()
     faulthandler.enable()
-    orders = SuiteOrders.current() or SuiteOrders(".", 3600)
+    orders = SuiteOrders.current() or SuiteOrders(".", timeout=0)
     adapter = open_adapter(arguments.module, arguments.api)
     emit(ConventionChosen(adapter.name))
     named = arguments.case or [Spec.parse(name) for name in orders.only or ()]
@@ -84,7 +84,7 @@ def main(gap_log: gaps.Log) -> int:
         required=tuple(arguments.require),
         precision=arguments.precision,
         # A case with dropout makes many calls, which is no hang. So the time limit starts again with each.
-        before_each_call=lambda: faulthandler.dump_traceback_later(orders.timeout, exit=True),
+        before_each_call=orders.start_the_watchdog,
         gap_log=gap_log,
     )
     runner = Runner(judge, orders, listed=specs, tries_other_forms=not named)

@@ -100,7 +100,7 @@ class Runner:
     def _running(self, spec: Spec) -> Iterator[None]:
         """Let the host know which case to blame, should the process end."""
         emit(Started(spec.id, time.time()))
-        faulthandler.dump_traceback_later(self._orders.timeout, exit=True)
+        self._orders.start_the_watchdog()
         reporting.start_test(spec.id)
         try:
             yield

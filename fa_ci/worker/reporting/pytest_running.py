@@ -101,9 +101,8 @@ class Runner(Plugin):
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_setup(self) -> Iterator[None]:
-        if self.orders.timeout and not self._is_pooled:
-            # A watchdog thread in C: it also fires while a hung kernel holds the interpreter's lock.
-            faulthandler.dump_traceback_later(self.orders.timeout, exit=True, file=_STDERR)
+        if not self._is_pooled:
+            self.orders.start_the_watchdog(_STDERR)
         yield
 
     pytest_runtest_teardown = pytest_runtest_setup  # pytest cancels the watchdog after a failure
