@@ -12,7 +12,7 @@ from typing import Any
 
 WATCHED = {
     *("torch", "triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm", "amd-triton"),
-    *("filelock", "numpy", "packaging", "pytest", "setuptools", "wheel"),
+    *("filelock", "llvmlite", "numpy", "packaging", "pytest", "setuptools", "wheel"),
 }
 SHIM_FOLDER = "fa-ci-shims"
 
