@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,11 @@ from tests.support.engine import api, engine, image, registry, small_wheels, tin
 from tests.support.github_server import GitHub
 from tests.support.helpers import ROOT, Project
 from tests.support.machine import nvidia  # noqa: F401
+
+# A pytest in a container would take the folders that are mounted from its usual place for old ones, and delete them.
+_TEMPORARY = Path(tempfile.gettempdir(), f"fa-ci-{os.getuid()}")
+_TEMPORARY.mkdir(exist_ok=True)
+os.environ["PYTEST_DEBUG_TEMPROOT"] = str(_TEMPORARY)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
