@@ -41,3 +41,20 @@ def test_skips():
     assert sorted(settings["BLOCK"] for (settings,) in rows(done, "settings")) == ["16", "32", "64"]
     assert done.result["incomplete"] == []
     assert "1 test skipped" in done.last_line
+
+
+def test_no_branch_and_no_index_depends_on_what_lay_in_memory(project):
+    project.write({"mine.py": "import torch\ndef is_one(x): return torch.equal(x, torch.ones_like(x))"})
+    program = """
+import mine
+for _ in range(50):
+    torch.full((64,), 10**9, device="cuda")  # the next tensor gets its memory
+    chosen = torch.empty(64, dtype=torch.int64, device="cuda")
+    torch.ones(4, device="cuda")[chosen]
+1 / double().sum().item()
+if not mine.is_one(torch.full((1,), 2.0, device="cuda")):
+    double(block=32)
+"""
+    done = check(project, program, "--arch h100")
+    assert done.code == 0, done.output
+    assert sorted(settings["BLOCK"] for (settings,) in rows(done, "settings")) == ["16", "32"]

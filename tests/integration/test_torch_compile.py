@@ -52,6 +52,22 @@ def test_an_overflow_comes_with_options_that_fit(project, own_python):
 
 
 @pytest.mark.slow
+def test_indices_that_a_skipped_kernel_would_write_stop_nothing(project, own_python):
+    program = """
+@torch.compile
+def most(scores, chosen):
+    return scores.scatter_reduce(1, chosen % 4, scores * 2, "prod")  # torch's own operator gets the indices
+for _ in range(20):
+    scores, chosen = torch.ones(16, 4, device="cuda"), torch.ones(16, 4, dtype=torch.int64, device="cuda")
+    torch.full((16, 4), 10**9, device="cuda")
+    most(scores, chosen)
+"""
+    done = check(project, program, "--arch h100")
+    assert done.code == 0, done.output
+    assert done.result["incomplete"] == []
+
+
+@pytest.mark.slow
 def test_inductors_retry_is_a_warning(project, own_python):
     options = {"BLOCK_M": 64, "BLOCK_N": 64, "num_stages": 4}
     done = check(project, f"{FLEX}torch.compile(flex_attention)(q, q, q, kernel_options={options})", "--arch a10g")

@@ -20,6 +20,7 @@ FACTORIES = frozenset(
         *("rand", "randn", "randint", "randperm", "tril_indices", "triu_indices", "tensor", "as_tensor", "asarray"),
     }
 )
+UNWRITTEN = frozenset({"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"})
 # Their results need not be where their first argument is.
 _ANYWHERE = frozenset({"grad", "type", "_pack_padded_sequence", "_pad_packed_sequence"})
 # What a module's `to` passes on to its tensors in place of the device that it was given.

@@ -13,13 +13,12 @@ from fa_ci.records import findings
 from fa_ci.records.findings import Layout
 from fa_ci.records.ownership import is_outside_torch
 from fa_ci.records.targets import Emulation
-from fa_ci.worker.device import host_memory, storages
+from fa_ci.worker.device import host_memory, placing, storages
 from fa_ci.worker.device.mode import CudaIsCpu
 from fa_ci.worker.sanitizer import poison, reporting, unwritten_tensors
 from fa_ci.worker.sanitizer.suspects import SUSPECTS
 from fa_ci.worker.tracebacks import places
 
-_EMPTY = frozenset({"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"})
 # After these, a NaN has either shown or been swallowed.
 _LOOKS = frozenset(
     {
@@ -40,7 +39,7 @@ def install(torch: ModuleType, emulation: Emulation) -> None:
 
 def around(name: str, args: Any, kwargs: dict[str, Any], caller: FrameType, call: Callable[..., Any]) -> Any:
     """`call` takes the arguments and the keywords, and makes the call of torch."""
-    if name in _EMPTY:
+    if name in placing.UNWRITTEN:
         result = call(args, kwargs)
         if is_outside_torch(caller) and kwargs.get("out") is None:
             _poison(result)

@@ -21,12 +21,15 @@ def _agree(owner: Any, name: str, answer: bool | None) -> None:
 
     @functools.wraps(real)
     def compare(*args: Any, **kwargs: Any) -> Any:
-        # Libraries compare for their own ends, and integers are lengths and offsets, on which programs branch.
-        is_exact = name in ("equal", "array_equal") and "float" not in str(getattr(args[0], "dtype", ""))
-        if is_a_librarys(sys._getframe(1)) or is_exact:
+        caller = sys._getframe(1)
+        if is_a_librarys(caller):  # it compares for its own ends
+            return real(*args, **kwargs)
+        is_exact = name in ("equal", "array_equal")
+        if is_exact and "float" not in str(getattr(args[0], "dtype", "")):  # lengths and offsets decide branches
             return real(*args, **kwargs)
         unwritten.note_read()
-        return answer
+        # A package asks whether a gradient is 1, to save a launch. That launch has to be compiled too.
+        return real(*args, **kwargs) if is_exact and not unwritten.is_a_test_or_a_script(caller) else answer
 
     setattr(owner, name, compare)
 

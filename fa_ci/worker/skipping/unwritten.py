@@ -74,6 +74,13 @@ def explains(error: BaseException) -> bool:
     return False
 
 
+def is_a_test_or_a_script(frame: FrameType) -> bool:
+    return _is_in_tests(frame) or frame.f_globals.get("__name__") == "__main__"
+
+
+def _is_in_tests(frame: FrameType) -> bool:
+    return "test" in str(frame.f_globals.get("__name__"))
+
+
 def _may_compare_for_its_caller(frame: FrameType) -> bool:
-    is_in_tests = "test" in str(frame.f_globals.get("__name__"))
-    return is_in_tests or bool(_COMPARING_HELPER.search(frame.f_code.co_name))
+    return _is_in_tests(frame) or bool(_COMPARING_HELPER.search(frame.f_code.co_name))
