@@ -1,8 +1,11 @@
 """Holds the bundled kernels against the yardstick of each row of the grid `inference`. Run it on an H100.
 
-The microbenchmark's own code makes and checks each call, and times it in turns with its yardstick.
+The microbenchmark's own code makes and checks each call, and times it in turns with its yardstick. FlashAttention-3
+takes turns too, if it is installed and has the feature. `--config FILE --grid NAME` times other shapes.
 """
 
+import argparse
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -11,7 +14,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -26,25 +29,29 @@ from fa_ci.worker.microbench.__main__ import Bench
 from fa_ci.worker.microbench.inputs import Inputs
 
 ROUNDS = 7
+PEER = "flash-attn-3"
 Calls = dict[str, Callable[[], object]]  # by direction
+
+
+class Yardstick(NamedTuple):
+    row: str  # of the table
+    calls: Calls
+    share: float = 1.0  # of its time that counts
 
 
 def calls_of(problem: Problem, backend: str = OWN) -> Calls:
     bench = Bench("cuda", "fa_kernels", "flash-attn", [], None)
+    if backend not in bench.backends:
+        raise NotImplementedError(f"{backend} is not installed")
     bench.prepare(problem, backend)
     return bench.calls[backend]
 
 
-def seconds_in_turns(*contenders: Calls) -> list[float]:
+def seconds_in_turns(contenders: dict[str, Calls]) -> dict[str, float]:
     """Add up the directions of each."""
-    calls = {f"{at} {direction}": call for at, each in enumerate(contenders) for direction, call in each.items()}
-    samples = timing.in_turns(calls, ROUNDS, "cuda")
-    return [sum(statistics.median(samples[f"{at} {name}"]) for name in each) for at, each in enumerate(contenders)]
-
-
-def over(theirs: Calls, problem: Problem) -> float:
-    yardstick, ours = seconds_in_turns(theirs, calls_of(problem))
-    return yardstick / ours
+    calls = {f"{name} {direction}": call for name, each in contenders.items() for direction, call in each.items()}
+    medians = {key: statistics.median(each) for key, each in timing.in_turns(calls, ROUNDS, "cuda").items()}
+    return {name: sum(medians[f"{name} {direction}"] for direction in each) for name, each in contenders.items()}
 
 
 @functools.cache
@@ -52,8 +59,9 @@ def two_gibibytes() -> torch.Tensor:
     return torch.ones(1 << 29, device="cuda")
 
 
-def share_of_the_bandwidth(problem: Problem) -> float:
-    return over({"forward": two_gibibytes().sum}, problem) * problem.bytes_moved("forward") / two_gibibytes().nbytes
+def bandwidth(row: str, problem: Problem) -> Yardstick:
+    share = problem.bytes_moved("forward") / two_gibibytes().nbytes
+    return Yardstick(f"{row}, of the bandwidth", {"forward": two_gibibytes().sum}, share)
 
 
 def halves_of(problem: Problem) -> Calls:
@@ -75,32 +83,47 @@ def halves_of(problem: Problem) -> Calls:
     return halves
 
 
-def measure(problem: Problem) -> tuple[str, float]:
-    """Return the row of the table, and the ratio."""
+def yardstick_of(problem: Problem) -> Yardstick:
     if problem.kind == "mixed":
-        return "A mixed batch, over its two halves", over(halves_of(problem), problem)
+        return Yardstick("A mixed batch, over its two halves", halves_of(problem))
     if problem.dtype == "fp8":
-        return "Decoding from fp8, over bf16", over(calls_of(dataclasses.replace(problem, dtype="bf16")), problem)
+        return Yardstick("Decoding from fp8, over bf16", calls_of(dataclasses.replace(problem, dtype="bf16")))
     if problem.is_latent:
-        return "Latent decoding, of the bandwidth", share_of_the_bandwidth(problem)
+        return bandwidth("Latent decoding", problem)
     if problem.kind == "decode":
-        tokens = "one token" if problem.new_tokens == 1 else "2 to 8 tokens"
-        return f"Decoding {tokens}, of the bandwidth", share_of_the_bandwidth(problem)
-    ratio = over(calls_of(dataclasses.replace(problem, variant="causal"), "cudnn"), problem)
+        return bandwidth("Decoding one token" if problem.new_tokens == 1 else "Decoding 2 to 8 tokens", problem)
     if problem.page:
-        return f"Prefill with pages of {'16' if problem.page == 16 else '64 or more'}, over cuDNN", ratio
-    return f"{'Sinks' if problem.variant == 'sinks' else 'Head dims 192/128'}, over cuDNN", ratio
+        row = f"Prefill with pages of {'16' if problem.page == 16 else '64 or more'}"
+    else:
+        row = "Sinks" if problem.variant == "sinks" else "Head dims 192/128"
+    return Yardstick(f"{row}, over cuDNN", calls_of(dataclasses.replace(problem, variant="causal"), "cudnn"))
 
 
 def main() -> None:
-    ratios = defaultdict(list)
-    for problem in (problem for row in load().grid("inference") for problem in row.problems()):
-        name, ratio = measure(problem)
-        ratios[name].append(ratio)
-        print(f"{problem.id:<60}{ratio:6.2f}", flush=True)
-    print(f"\n{torch.cuda.get_device_name():<48}{'mean':>8}{'worst':>8}")
-    for name, each in ratios.items():
-        print(f"{name:<48}{statistics.geometric_mean(each):8.2f}{min(each):8.2f}")
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--config", type=Path)
+    parser.add_argument("--grid", default="inference")
+    asked = parser.parse_args()
+    ratios, over_the_peer = defaultdict(list), defaultdict(list)
+    print(f"{torch.cuda.get_device_name():<60}{'µs':>8}{'ratio':>8}{'over FA-3':>12}")
+    for problem in (problem for row in load(asked.config).grid(asked.grid) for problem in row.problems()):
+        yardstick = yardstick_of(problem)
+        contenders = {"yardstick": yardstick.calls, OWN: calls_of(problem)}
+        with contextlib.suppress(NotImplementedError):
+            contenders[PEER] = calls_of(problem, PEER)
+        seconds = seconds_in_turns(contenders)
+        ratios[yardstick.row].append(seconds["yardstick"] * yardstick.share / seconds[OWN])
+        line = f"{problem.id:<60}{seconds[OWN] * 1e6:8.0f}{ratios[yardstick.row][-1]:8.2f}"
+        if PEER in seconds:
+            over_the_peer[yardstick.row].append(seconds[PEER] / seconds[OWN])
+            line += f"{over_the_peer[yardstick.row][-1]:12.2f}"
+        print(line, flush=True)
+    print(f"\n{'':<48}{'mean':>8}{'worst':>8}{'over FA-3':>12}{'worst':>8}")
+    for row, each in ratios.items():
+        line = f"{row:<48}{statistics.geometric_mean(each):8.2f}{min(each):8.2f}"
+        if of_the_peer := over_the_peer[row]:
+            line += f"{statistics.geometric_mean(of_the_peer):12.2f}{min(of_the_peer):8.2f}"
+        print(line)
 
 
 if __name__ == "__main__":
