@@ -67,6 +67,23 @@ for _ in range(20):
     assert done.result["incomplete"] == []
 
 
+def test_a_function_that_dynamo_gives_up_on_sees_its_tensors_as_they_are(project, own_python):
+    program = """
+import torch
+@torch.compile(backend="eager")
+def describe(x):
+    raise ValueError(x.ndim, tuple(x.shape), x.dtype, (x + 1).sum().item())
+try:
+    describe(torch.ones(2, 3, device="cuda"))
+except ValueError as error:
+    assert error.args == (2, (2, 3), torch.float32, 12), error.args
+double()
+"""
+    project.add("small_kernels.py").write({"program.py": "from small_kernels import double" + program})
+    done = project.fa_ci("sanitize -- python program.py")
+    assert done.code == 0, done.output
+
+
 @pytest.mark.slow
 def test_inductors_retry_is_a_warning(project, own_python):
     options = {"BLOCK_M": 64, "BLOCK_N": 64, "num_stages": 4}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from types import FrameType, ModuleType
 from typing import Any
 
 import torch
@@ -36,6 +37,7 @@ _DESCRIPTIONS = frozenset(
 _PROPERTY = type(torch.Tensor.shape)
 _OPERATORS = (torch._ops.OpOverload, torch._ops.OpOverloadPacket)
 _is_tracing = getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
+_set_dynamos_hook = torch._C._dynamo.eval_frame.set_eval_frame
 
 
 def on_cpu(device: Any) -> Any:
@@ -52,17 +54,23 @@ class CudaIsCpu(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if _is_tracing():  # Dynamo reads this method too, and can follow nothing more
             return _call(func, name, args, kwargs)
-        if isinstance(func, _OPERATORS):
-            extensions.refuse_compiled_operator(func, args, kwargs)
-            with pulse.call:
-                return _call(func, name, args, kwargs)
         if name in _DESCRIPTIONS or (
             name == "__get__" and func.__self__.__class__ is _PROPERTY and func.__self__.__name__ in _DESCRIPTIONS
         ):
             return func(*args, **kwargs)
+        dynamos_hook = _set_dynamos_hook(None)
+        try:
+            return self._emulate(func, name, args, kwargs, sys._getframe(1))
+        finally:
+            _set_dynamos_hook(dynamos_hook)
+
+    def _emulate(self, func: Any, name: str, args: Any, kwargs: dict[str, Any], caller: FrameType) -> Any:
+        if isinstance(func, _OPERATORS):
+            extensions.refuse_compiled_operator(func, args, kwargs)
+            with pulse.call:
+                return _call(func, name, args, kwargs)
         if name in _READS:
             unwritten.note_read()
-        caller = sys._getframe(1)
         refusing.check(name, args, kwargs, host_memory.tensors_in([*args, *kwargs.values()]), caller)
         with pulse.call:
             result = self.around_each_call(name, args, kwargs, caller, functools.partial(_call, func, name))
@@ -73,6 +81,14 @@ class CudaIsCpu(TorchFunctionMode):
         if isinstance(result, (torch.Tensor, tuple, list)) and name != "tolist":
             return placing.placed(result, name, args, kwargs, caller, default_is_gpu=self.default_is_gpu)
         return result
+
+
+def keep_dynamo_out(eval_frame: ModuleType) -> None:
+    """Where Dynamo leaves a function to eager PyTorch, it would compile the mode's own frames in its place.
+
+    It cannot tell one property from another there, so `x.shape` would answer what `x.ndim` did.
+    """
+    eval_frame.skip_code(CudaIsCpu.__torch_function__.__code__)
 
 
 def _marked_for_a_module(parsed: Any, device: Any) -> Any:

@@ -17,7 +17,7 @@ import torch
 from fa_ci.records.ownership import is_outside_torch
 from fa_ci.records.targets import Emulation
 from fa_ci.worker.device import cuda, half_products, host_memory, operators, refusing
-from fa_ci.worker.device.mode import CudaIsCpu, in_mode, is_on, on_cpu
+from fa_ci.worker.device.mode import CudaIsCpu, in_mode, is_on, keep_dynamo_out, on_cpu
 from fa_ci.worker.device.placing import is_gpu
 from fa_ci.worker.startup.hooks import after_import
 
@@ -141,6 +141,7 @@ def install(_: ModuleType, emulation: Emulation) -> None:
     operators.install()
     _patch_tensor()
     after_import("torch._subclasses.fake_tensor", _patch_fake_tensor)
+    after_import("torch._dynamo.eval_frame", keep_dynamo_out)
     _patch_from_numpy()
     _patch_default_device()
     _patch_generator()
