@@ -103,8 +103,8 @@ def _call(command: Sequence[str]) -> None:
 def _digest(sources: Path) -> str:
     """A cache can be shared between machines and images, so the name holds the CPU's features and the C library."""
     features = re.search(r"^(flags|Features).*", Path("/proc/cpuinfo").read_text(encoding="utf-8"), re.MULTILINE)
-    machine = (platform.machine(), features and features[0], platform.libc_ver(), FLAGS, _FLAGS_BY_FILE)
-    digest = hashlib.sha256(repr(machine).encode())
+    machine = (platform.machine(), features and features[0], platform.libc_ver())
+    digest = hashlib.sha256(repr((machine, os.environ.get("CC"), FLAGS, _FLAGS_BY_FILE)).encode())
     for file in sorted([*sources.glob("*.[ch]"), *SHARED_HEADERS.glob("*.h")]):
         digest.update(file.read_bytes())
     return digest.hexdigest()[:16]
