@@ -79,7 +79,7 @@ targets:
   sm_107:
     {products: [rubin], device_name: NVIDIA Rubin, processors: 224, memory_gib: 288, shared_bytes: 334848, warp_size: 32, tensor_memory_columns: 576, first_triton: 3.9.0}
   sm_110:
-    {products: [thor], device_name: NVIDIA Thor, processors: 20, memory_gib: 128, shared_bytes: 232448, warp_size: 32, tensor_memory_columns: 512, first_triton: 3.6.0,
+    {products: [thor], device_name: NVIDIA Thor, processors: 20, memory_gib: 128, shared_bytes: 232448, warp_size: 32, tensor_memory_columns: 512, first_triton: 3.7.0,
      l2_mib: 32, threads_per_processor: 1536, is_integrated: true}
   sm_120:
     {products: [rtx5090, rtxpro6000], device_name: NVIDIA GeForce RTX 5090, processors: 170, memory_gib: 32, shared_bytes: 101376, warp_size: 32, first_triton: 3.3.0,
