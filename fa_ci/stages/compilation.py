@@ -161,10 +161,18 @@ def _try_on_the_base(
 def _is_no_worse(fault: Kernel | Incomplete, on_base: Result) -> bool:
     alike: list[Kernel | Incomplete]
     if isinstance(fault, Kernel):
-        alike = [each for each in on_base.kernels if (each.name, each.settings) == (fault.name, fault.settings)]
+        alike = [*_counterparts(fault, on_base)]
     else:
-        alike = [each for each in on_base.incomplete if each.what == fault.what]
-    seen = [
-        evidence for each in alike if each.blocks and each.arch == fault.arch for evidence in known.evidence_of(each)
-    ]
+        alike = [each for each in on_base.incomplete if (each.what, each.arch) == (fault.what, fault.arch)]
+    seen = [evidence for each in alike if each.blocks for evidence in known.evidence_of(each)]
     return None not in excuses.match(seen, known.evidence_of(fault))
+
+
+def _counterparts(kernel: Kernel, on_base: Result) -> list[Kernel]:
+    """A package's own tuner can remember its choice, and so try other settings on the base than it has here.
+
+    An error is then compared with that of any settings. An overflow depends on them too much.
+    """
+    namesakes = [each for each in on_base.kernels if (each.name, each.arch) == (kernel.name, kernel.arch)]
+    same = [each for each in namesakes if each.settings == kernel.settings]
+    return namesakes if kernel.status == "error" and not same else same

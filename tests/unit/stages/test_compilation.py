@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from fa_ci.config.load import load
@@ -6,7 +8,7 @@ from fa_ci.execution.log import Log
 from fa_ci.records.result import Incomplete, Kernel, Result
 from fa_ci.records.secrets import Redactor
 from fa_ci.reports.progress import Progress
-from fa_ci.stages.compilation import Compilation, refuse_unknown
+from fa_ci.stages.compilation import Compilation, _is_no_worse, refuse_unknown
 
 FITS = Kernel("k", "gfx942", "3.6.0", 1024, 65536, "fits")
 
@@ -38,3 +40,21 @@ def test_an_early_stop_fails_unless_skipping_the_launches_caused_it():
 def test_a_triton_that_does_not_know_the_gpu_is_refused(arch, triton, advice):
     with pytest.raises(UsageError, match=advice):
         refuse_unknown([load().target(arch)], triton)
+
+
+@pytest.mark.parametrize(
+    ("status", "on_the_base", "is_excused"),
+    [
+        ("error", [("16", "error", "no tf32x3")], True),
+        ("error", [("16", "error", "another cause")], False),
+        ("error", [("16", "error", "no tf32x3"), ("32", "fits", "")], False),
+        ("overflows", [("16", "overflows", "no tf32x3")], False),
+        ("overflows", [("32", "overflows", "no tf32x3")], True),
+    ],
+)
+def test_the_base_excuses_an_error_with_settings_that_it_has_not_tried(status, on_the_base, is_excused):
+    def kernel(block, status, message):
+        return replace(FITS, settings={"BLOCK": block}, status=status, message=message)
+
+    base = Result(1, "error", "p", "mine", "host", "emulated", kernels=[kernel(*each) for each in on_the_base])
+    assert _is_no_worse(kernel("32", status, "no tf32x3"), base) == is_excused
