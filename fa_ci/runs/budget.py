@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-_SPARE_SHARE = 0.02  # for stopping what runs, and for the reports
+_SPARE_SHARE = 0.04  # for stopping what runs, and for the reports
 _LEAST_SECONDS_ON_THE_BASE = 60.0
 
 
@@ -23,16 +23,17 @@ class Budget:
     def stage(self, share: float = 1.0) -> Iterator[None]:
         """Give a stage this share of the time that is left. What it does not use goes to the next.
 
-        What it overruns, as when it tries failures on the base, is not taken from the next.
+        What it overruns, as when it tries failures on the base, costs the next at most half of its time.
         """
-        start = time.time()
+        start, counts_until = time.time(), math.inf
         if self.seconds is not None:
             left = self.seconds * (1 - _SPARE_SHARE) - self._used
             self.ends_at, self.stage_ends_at = start + left, start + left * share
+            counts_until = (self.stage_ends_at + self.ends_at) / 2
         try:
             yield
         finally:
-            self._used += max(min(time.time(), self.stage_ends_at or math.inf) - start, 0)
+            self._used += max(min(time.time(), counts_until) - start, 0)
 
     def end_of_one_in(self, parts: int) -> float | None:
         """Return when the next of so many equal parts of the stage has to end."""
