@@ -24,7 +24,9 @@ OUTPUTS = ROOT / "tests/outputs"
 def test_every_difference_from_an_h100_is_in_the_manual(project, triton, recording, same):
     comparing = f"python {PROGRAMS}/operations/compare.py {OUTPUTS}/operations/{recording}.json.xz"
     done = project.configure().fa_ci(f"shell --platform cuda13.0 --arch sm_90 --triton {triton} -- {comparing}")
-    assert done.code == 0, done.output
+    # Up to 3.2, an offset of uint8 is taken for a signed one. That crashes the GPU, and is a stray read here.
+    strays = triton in ("3.1.0", "3.2.0")
+    assert (done.code, "tl.load(X + i.to(tl.uint8))" in done.stderr) == (int(strays), strays), done.output
     counts = json.loads(done.last_line)
     assert counts.pop("same") >= same
     rows = re.findall(r"^\| (.+?) \|", (ROOT / "docs/emulation.md").read_text(), re.MULTILINE)
