@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import faulthandler
 import functools
 import hashlib
-import faulthandler
 import json
 import os
 import re
