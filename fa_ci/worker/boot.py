@@ -49,7 +49,7 @@ def start(emulation: Emulation) -> None:
     if emulation.mode == "compile":
         _patch("triton", "compilers.triton.launches", emulation)
         _patch("torch", "skipping.early_stops", emulation)
-        _patch("torch", "skipping.fresh_memory", emulation)
+        _patch("torch", "device.fresh_memory", emulation)
         for library in ("torch", "numpy.testing", "numpy", "triton.testing"):
             _patch(library, "skipping.comparisons", emulation)
     else:

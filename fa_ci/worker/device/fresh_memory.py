@@ -1,4 +1,4 @@
-"""Gives new tensors harmless values, since the launches that would write them are skipped.
+"""While kernels are only compiled, gives new tensors harmless values, since no launch will write them.
 
 Whatever lay in their memory would else stop a program at random, as an index that is out of range.
 """
@@ -27,7 +27,7 @@ _ONES: dict[Any, Any] = {
 
 def install(_: ModuleType, emulation: Emulation) -> None:
     CudaIsCpu.around_each_call = staticmethod(_around)
-    guards = getattr(torch._C._dynamo, "guards", None)
+    guards = torch._C._dynamo.guards
     if allocate := getattr(guards, "_empty_strided_cpu", None):  # for the code that Inductor writes
         guards._empty_strided_cpu = lambda *arguments: _filled(allocate(*arguments))
 
