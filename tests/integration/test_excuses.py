@@ -22,6 +22,7 @@ def blocking(done):
     return [case["id"] for case in done.result["tests"] if case["status"] == "failed" and not case["excused"]]
 
 
+@pytest.mark.slow
 def test_whatever_is_worse_blocks_and_other_seeds_and_threads_never_do(project):
     project.add("worsening.py").configure(known_failures=FILE, tests={"unit": "pytest --tb=line worsening.py"})
     red = accepted(project)

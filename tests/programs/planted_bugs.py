@@ -1,4 +1,4 @@
-"""`planted_bugs.py MODULE API SOURCE [PRECISION]`: prints the first case of the quick tier that finds each bug.
+"""`planted_bugs.py MODULE API SOURCE [PRECISION]`: prints a case of the quick tier that finds each bug.
 
 SOURCE is the module that holds the bugs. Under the name "", it prints the first case that does not pass with no bug.
 """
@@ -27,5 +27,7 @@ if source_name == "serving_core":
     cases.reverse()  # the cases for its bugs come last
 found = {"": next((case.id for case in cases if judge(case).status != "passed"), None)}
 for source.BUG in sorted(bugs):
-    found[source.BUG] = next((case.id for case in cases if judge(case).status == "failed"), None)
+    words = source.BUG.split("-")
+    likeliest_first = sorted(cases, key=lambda case: -sum(word in f"{case.id} {case.features()}" for word in words))
+    found[source.BUG] = next((case.id for case in likeliest_first if judge(case).status == "failed"), None)
 print(json.dumps(found))
