@@ -100,10 +100,10 @@ def test_wheels_are_built_elsewhere_and_fit_only_their_build(project, tmp_path, 
     built = project.fa_ci("build --platform native --flag FAST=0 --out {out}", FA_CI_CACHE=str(tmp_path / "builder"))
     assert built.code == 0, built.output
     assert "for another source" in project.run(f"--wheels {built.folder}", "native").last_line
-    done = project.run(f"--wheels {built.folder} --flag FAST=0", "native", CC="false")
+    done = project.run(f"--wheels {built.folder} --flag FAST=0", "native", CFLAGS="--no-such-flag")
     assert done.code == 0, done.output
     assert done.stage("install")["reason"][:8] == "prebuilt"
-    failed = project.fa_ci("build --platform native --out {out}", CC="false")
+    failed = project.fa_ci("build --platform native --out {out}", CFLAGS="--no-such-flag")
     assert "on another machine did not pass" in project.run(f"--wheels {failed.folder}", "native").last_line
 
 
