@@ -249,8 +249,7 @@ def problem(tracker: Tracker, outcome: Outcome) -> str | None:
     counts = Counter(case.status for case in cases if not case.excused)
     has_a_pass = any(case.was_checked for case in cases)
     if bad := [f"{counts[status]} {status}" for status in (*BROKEN, "not-run") if counts[status]]:
-        lack = diagnose.lack_of_modules(case.message for case in cases if case.blocks)
-        return ", ".join(bad) + wording.labels(cases) + (f": {lack}" if lack else "")
+        return ", ".join(bad) + wording.labels(cases) + _for_lack_of_modules(cases)
     if outcome.code not in (0, NO_TESTS_COLLECTED) or (outcome.code and has_a_pass):
         return f"the command failed: {diagnose.lack_of_modules([outcome.tail]) or failures.last_error(outcome)}"
     if silent := unreported_call(tracker):
@@ -266,3 +265,12 @@ def problem(tracker: Tracker, outcome: Outcome) -> str | None:
     if any(case.excused for case in cases):
         return "no test passed"
     return f"no test ran: all {len(cases)} were skipped or unsupported"
+
+
+def _for_lack_of_modules(cases: Sequence[Case]) -> str:
+    messages = [case.message for case in cases if case.blocks]
+    lacking = [each for each in messages if diagnose.missing_modules([each])]
+    if not lacking:
+        return ""
+    which = "" if len(lacking) == len(messages) else f"for {len(lacking)} of them "
+    return f": {which}{diagnose.lack_of_modules(lacking)}"

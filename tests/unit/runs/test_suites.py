@@ -44,6 +44,11 @@ def supervise(project, tmp_path):
         (f"import os\ndef test_crash(): os.abort()\n{PASSING}", ["crashed", "passed"], "1 crashed"),
         (f"import os\ndef test_quits(): os._exit(0)\n{PASSING}", ["crashed", "passed"], "1 crashed"),
         ("import absent", ["failed"], "1 failed: there is no module absent. Add what provides it to `requires`"),
+        (
+            "def test_a(): import absent\ndef test_b(): assert False",
+            ["failed", "failed"],
+            "2 failed: for 1 of them there is no module absent. Add what provides it to `requires`",
+        ),
         ("import pytest\ndef test_a(): pytest.skip()", ["skipped"], "no test ran: all 1 were skipped or unsupported"),
     ],
 )
