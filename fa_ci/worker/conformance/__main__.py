@@ -69,7 +69,7 @@ def claimed(specs: list[Spec], claims: Path | None, name: str) -> Iterator[Spec]
 def main(gap_log: gaps.Log) -> int:
     arguments = parse()
     faulthandler.enable()
-    orders = SuiteOrders.current() or SuiteOrders(".", timeout=0)
+    orders = SuiteOrders.current() or SuiteOrders(".", 3600)
     adapter = open_adapter(arguments.module, arguments.api)
     emit(ConventionChosen(adapter.name))
     named = arguments.case or [Spec.parse(name) for name in orders.only or ()]
