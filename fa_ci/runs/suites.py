@@ -249,7 +249,9 @@ def problem(tracker: Tracker, outcome: Outcome) -> str | None:
     counts = Counter(case.status for case in cases if not case.excused)
     has_a_pass = any(case.was_checked for case in cases)
     if bad := [f"{counts[status]} {status}" for status in (*BROKEN, "not-run") if counts[status]]:
-        return ", ".join(bad) + wording.labels(cases) + _for_lack_of_modules(cases)
+        return (
+            ", ".join(bad) + wording.labels([case for case in cases if not case.excused]) + _for_lack_of_modules(cases)
+        )
     if outcome.code not in (0, NO_TESTS_COLLECTED) or (outcome.code and has_a_pass):
         return f"the command failed: {diagnose.lack_of_modules([outcome.tail]) or failures.last_error(outcome)}"
     if silent := unreported_call(tracker):
