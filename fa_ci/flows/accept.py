@@ -9,7 +9,7 @@ from fa_ci.config import known_failures
 from fa_ci.config.known_failures import Base
 from fa_ci.config.model import Config
 from fa_ci.errors import UsageError
-from fa_ci.records.result import SETUP_STAGES, Result
+from fa_ci.records.result import NEVER_HAD_A_TURN, SETUP_STAGES, Result
 from fa_ci.reports import phrases, wording
 from fa_ci.store import earlier_runs, known_failures_file
 
@@ -45,7 +45,7 @@ def accept(config: Config, folders: Sequence[Path], reason: str | None) -> list[
 
 def _base_of(config: Config, result: Result) -> Base | None:
     """Exploring under a budget, too, meets other faults from run to run."""
-    is_unfinished = any(each.why == "budget" for each in result.cuts) or any(
+    is_unfinished = any(each.why in NEVER_HAD_A_TURN for each in result.cuts) or any(
         each.left or each.functions_left for each in result.explorations
     )
     if result.command != "run" or not is_unfinished or result.other_triton:

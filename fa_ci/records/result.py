@@ -20,8 +20,9 @@ Triage = Literal["new", "flaky", "already-broken"]
 Severity = Literal["error", "warning"]
 KernelStatus = Literal["fits", "overflows", "error"]
 # Why a partial run left something out: the change cannot reach it, the time was up, it took too long or too much
-# memory, or it is a configuration of an autotuner for which there was no time.
-Why = Literal["unchanged", "budget", "slow", "large", "configuration"]
+# memory, it is a configuration of an autotuner for which there was no time, or the change had failed other tests.
+Why = Literal["unchanged", "budget", "slow", "large", "configuration", "failing"]
+NEVER_HAD_A_TURN: tuple[Why, ...] = ("budget", "failing")
 # unfit: it does not compile or fit. idle: its launches wrote nothing. undefined: they have no one right result.
 CodeOutcome = Literal["ran", "no-time", "gap", "unfit", "too-large", "idle", "undefined"]
 # `reports.left_out` words each of these. Stored results hold them, so none is ever removed.

@@ -72,6 +72,7 @@ class Selection:
     named_kernels: dict[str, dict[str, float]] = field(default_factory=dict)  # their distances, by test function
     reach: list[Reach] = field(default_factory=list)
     has_a_base: bool = False  # failures will be tried there, which takes time too
+    ends_early: bool = False  # soon after a test that reaches the change has failed
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Selection:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fa_ci.analysis import coverage
-from fa_ci.records.result import Coverage, Cut, Exploration, Result, Why
+from fa_ci.records.result import NEVER_HAD_A_TURN, Coverage, Cut, Exploration, Result, Why
 from fa_ci.reports.phrases import plural, some
 
 _IN_BRIEF: dict[Why, str] = {
@@ -12,6 +12,7 @@ _IN_BRIEF: dict[Why, str] = {
     "budget": "over the budget",
     "slow": "too slow to emulate",
     "large": "too large to emulate",
+    "failing": "after the first failures",
 }
 _BECAUSE: dict[Why, str] = {
     "unchanged": "the changes since {since} cannot reach them",
@@ -19,6 +20,7 @@ _BECAUSE: dict[Why, str] = {
     "slow": "they are too slow to emulate in the time that they had",
     "large": "they need more memory than this machine has free",
     "configuration": "the budget of {budget} had no time for them",
+    "failing": "the change had already failed other tests",
 }
 
 
@@ -71,7 +73,7 @@ def notes(result: Result) -> Iterator[str]:
     for (suite, why), cuts in groups.items():
         because = _BECAUSE[why].format(since=result.changed_since[:12], budget=result.budget)
         names = list(dict.fromkeys(name for each in cuts for name in each.names))
-        listed = f": {', '.join(names[:3])}" if names and why not in ("unchanged", "budget") else ""
+        listed = f": {', '.join(names[:3])}" if names and why not in ("unchanged", *NEVER_HAD_A_TURN) else ""
         if suite:
             count = sum(each.count for each in cuts)
             what = plural(count, "test") if count else "The tests"

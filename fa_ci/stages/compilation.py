@@ -10,7 +10,7 @@ from fa_ci.environments import triton_needs
 from fa_ci.errors import Skip, UsageError
 from fa_ci.execution.commands import shell
 from fa_ci.planning.job import Job
-from fa_ci.records.result import Cut, Incomplete, Kernel, Result
+from fa_ci.records.result import NEVER_HAD_A_TURN, Cut, Incomplete, Kernel, Result
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Target
 from fa_ci.reports import wording
@@ -98,8 +98,9 @@ def _program(run: VerifiedRun, suite: str, text: str, targets: Sequence[Target])
     focus = guide.focus if guide.focus and guide.focus.leaves_out_the_rest and guide.focus.is_in_kernels_only else None
     if focus:
         result.cuts += [Cut("compile", target.arch, "unchanged", 0) for target in targets]
-    if any((each.stage, each.where, each.why) == ("test", suite, "budget") for each in result.cuts):
-        result.cuts += [Cut("compile", target.arch, "budget", 0) for target in targets]
+    whys = {each.why for each in result.cuts if (each.stage, each.where) == ("test", suite)}
+    if why := next((each for each in NEVER_HAD_A_TURN if each in whys), None):
+        result.cuts += [Cut("compile", target.arch, why, 0) for target in targets]
         launching = [case for case in result.tests if case.suite == suite and case.kernels]
         only = [case.id for case in launching if not (focus and set(focus.kernels).isdisjoint(case.kernels))]
         return Program(shell(text), replace(orders, only=only, collects_all=False)) if only else None

@@ -264,7 +264,11 @@ def _run_suite(
     suite = run.job.package.tests[name]
     attempt = partial(_attempt, suite, command)
     retries = Retries(run, tracker, collector, orders, attempt)
-    outcome = attempt(run, tracker, orders)
+    outcome = attempt(run, tracker, _with_an_early_end(run, orders))
+    if "failing" in tracker.left_out.values():
+        retries.sort_new_failures()
+        if not any(case.blocks for case in tracker.cases.values()):  # they are old, or came from the pool
+            outcome = attempt(run, tracker, orders)
     # An excused failure must hide nothing: not what `-x` or `&&` kept from running, nor another cause to fail.
     while retries.sort_new_failures() and (outcome.code or any(tracker.calls.values())) and tracker.reports_live:
         if _has_run_all_that_there_was_time_for(tracker, command, outcome):
@@ -289,6 +293,14 @@ def _run_suite(
     if tracker.lacks_its_report and not (outcome.code or any(case.blocks for case in cases)):
         return f"the command did not write {suite.junit}"
     return suites.problem(tracker, outcome)
+
+
+def _with_an_early_end(run: VerifiedRun, orders: SuiteOrders) -> SuiteOrders:
+    """Only a run that a budget may cut anyway ends early, and only if it can tell a new failure from an old one."""
+    selection = orders.selection
+    if not (selection and selection.ends_at and run.base and run.guide.leaves_out_the_rest):
+        return orders
+    return replace(orders, selection=replace(selection, ends_early=True))
 
 
 def _has_run_all_that_there_was_time_for(tracker: Tracker, command: str, outcome: Outcome) -> bool:

@@ -19,6 +19,15 @@ def test_many(number):
     time.sleep(0.3)
     assert number % 3
 """
+MANY_OF_A_KERNEL = """
+import time, pytest, scaling
+
+@pytest.mark.parametrize("number", range(60))
+def test_many(number):
+    time.sleep(0.3)
+    assert scaling.call(scaling.triple) == 3
+    assert number % 2
+"""
 
 
 @pytest.fixture
@@ -102,6 +111,22 @@ def test_a_budget_moves_on_and_old_faults_that_it_meets_later_stay_accepted(proj
     assert (second.result["lost"], second.result["now_passing"]) == ([], [])
     project.commit({"test_a.py": MANY.replace("number % 3", "number < 0")})
     assert project.run("--jobs 2").code == 1
+
+
+def test_a_change_that_fails_tests_ends_its_run_early(toy):
+    toy.commit({"test_a.py": MANY_OF_A_KERNEL})
+    done = edit(toy, "* 3)", "* 7)").run("--changed HEAD --budget 60s --arch gfx942 --jobs 2")
+    (cut,) = [each for each in done.result["cuts"] if each["stage"] == "test"]
+    assert (done.code, cut["why"], cut["count"] + len(done.statuses)) == (1, "failing", 60)
+    assert f"changed: triple; a partial run, which left out tests: {cut['count']} after the first" in done.last_line
+    assert {each["name"] for each in done.result["kernels"]} == {"triple"}
+
+
+def test_old_failures_end_no_run_early(toy):
+    toy.commit({"test_a.py": MANY_OF_A_KERNEL})
+    done = edit(toy, "* 3)", "* 3.0)").run("--changed HEAD --budget 90s --stage test --jobs 2")
+    assert (done.code, done.result["cuts"], len(done.statuses)) == (0, [], 60), done.output
+    assert sum(case["excused"] for case in done.result["tests"]) == 30
 
 
 def test_a_pull_request_gets_its_base(toy):

@@ -44,6 +44,8 @@ def run_beside_the_tests(foreman: Foreman) -> None:
     orders, explorer = foreman.orders, _Explorer(foreman)
     if orders.exploring != "only":
         foreman.run_tests(1 - SHARE if orders.exploring == "too" else 1)
+    if foreman.has_ended_early:
+        return
     by_name = {each.name: each for each in foreman.tests}
     for name, varied in orders.variations:
         if name in by_name:

@@ -18,6 +18,7 @@ from fa_ci.records.messages import emit
 from fa_ci.records.result import BROKEN, Why
 from fa_ci.records.selection import Selection
 from fa_ci.records.suites import SuiteOrders
+from fa_ci.worker.pool.early_end import EarlyEnd
 from fa_ci.worker.pool.order import BestFirst
 from fa_ci.worker.pool.own_order import OwnOrder
 from fa_ci.worker.pool.rows import Test
@@ -60,6 +61,8 @@ class Foreman:
         self._large: deque[Test] = deque()  # they are to run with no other beside them
         self._given_up: dict[Test, Why] = {}
         self._seconds_of_failures = 0.0
+        self._early_end = EarlyEnd(self._selection)
+        self.has_ended_early = False
 
     def run_tests(self, share: float = 1.0) -> None:
         """Run tests until there are no more, or until this share of the time is used."""
@@ -70,6 +73,7 @@ class Foreman:
                 break
             for outcome in self.pool.poll():
                 self.settle(outcome)
+            self.has_ended_early = self._early_end.is_due and len(self.order) > 0
         while self.pool.running:
             for outcome in self.pool.poll(must_end=self._is_over(share)):
                 self.settle(outcome)
@@ -87,7 +91,7 @@ class Foreman:
                 emit(LeftOut(names, why))
         names = [each.name for each in unrun if each not in whys]
         if names and not self.is_stopped and self.orders.exploring != "only":
-            emit(LeftOut(names, "budget"))
+            emit(LeftOut(names, "failing" if self.has_ended_early else "budget"))
 
     @property
     def room(self) -> int:
@@ -98,6 +102,8 @@ class Foreman:
         """Failures need time again: for their second tries, and to be tried on the base."""
         if self.ends_at is None:
             return math.inf
+        if self.has_ended_early:
+            return 0.0
         reserved = self._second_tries.seconds_needed
         if self._selection.has_a_base and (self._seconds_of_failures or self.pool.has_found_errors):
             reserved += _SECONDS_TO_INSTALL_THE_BASE + self._seconds_to_collect
@@ -161,7 +167,9 @@ class Foreman:
         self.outcomes[test] = outcome, ending
         self._pass_on(self.items[test.number], self._reports_of(outcome, ending))
         outcome.answer.reports = []
-        if ending.status in BROKEN and not ending.passed_on_rerun and test.name not in self.orders.known:
+        is_a_new_failure = ending.status in BROKEN and not ending.passed_on_rerun and test.name not in self.orders.known
+        self._early_end.note(outcome.launches, is_a_new_failure=is_a_new_failure)
+        if is_a_new_failure:
             self._seconds_of_failures += outcome.seconds
             if self.orders.retries:
                 self._second_tries.note(outcome, ending)
