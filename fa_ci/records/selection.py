@@ -46,6 +46,7 @@ class Focus:
     lines: dict[str, list[int]]  # by the name of the kernel or the helper
     files: list[str]
     is_in_kernels_only: bool
+    helpers: list[str] = field(default_factory=list)  # those of `kernels` that only other kernels call
 
     def is_reached_by(self, test: str, recorded: Reach | None, *, trusts_a_miss: bool = True) -> bool:
         """A test that launched nothing may have got its values from a cache, which another test had filled."""

@@ -1,7 +1,7 @@
 """What helps a run to choose its tests: its budget, the change, the source, and what earlier runs saw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -41,7 +41,8 @@ class Guide:
         has_edited_python = self.changes and any(file.endswith(".py") for file in self.changes.files)
         if not (self.leaves_out_the_rest or has_edited_python):
             return None
-        return self.impact.focus(leaves_out_the_rest=self.leaves_out_the_rest)
+        focus = self.impact.focus(leaves_out_the_rest=self.leaves_out_the_rest)
+        return replace(focus, helpers=[each for each in focus.kernels if each not in self._defined_kernels])
 
     @property
     def has_nothing_to_check(self) -> bool:
@@ -81,8 +82,11 @@ class Guide:
 
     @cached_property
     def _named_kernels(self) -> dict[str, dict[str, float]]:
-        defined = {each.kernel for each in kernels.defined_in(self.root, self.module)}
-        return self.impact.named_kernels(defined.union(self.focus.kernels if self.focus else ()))
+        return self.impact.named_kernels(self._defined_kernels.union(self.focus.kernels if self.focus else ()))
+
+    @cached_property
+    def _defined_kernels(self) -> set[str]:
+        return {each.kernel for each in kernels.defined_in(self.root, self.module)}
 
     @cached_property
     def _python_files(self) -> list[str]:
