@@ -74,6 +74,7 @@ class Selection:
     reach: list[Reach] = field(default_factory=list)
     has_a_base: bool = False  # failures will be tried there, which takes time too
     ends_early: bool = False  # soon after a test that reaches the change has failed
+    code_checks_of: list[str] | None = None  # the only kernels whose compiled code is worth the time
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Selection:

@@ -90,13 +90,16 @@ class Retries:
             return {}
         run.log.line(f"Trying {len(names)} failed tests and {len(findings)} findings on the base")
         selection, ends_at = self.orders.selection, run.guide.budget.end_on_the_base()
+        if selection:
+            with_findings = [each.kernel for each in findings]
+            selection = replace(selection, ends_at=ends_at, has_a_base=False, focus=None, code_checks_of=with_findings)
         orders = replace(
             self.orders,
             only=[*names, *(each.test for each in sightings if not each.varied)],
             variations=[(each.test, each.varied) for each in sightings if each.varied],
             retries=False,
             exploring="no",
-            selection=selection and replace(selection, ends_at=ends_at, has_a_base=False, focus=None),
+            selection=selection,
         )
         on_base = replace(
             run.result, findings=[], coverage=[], omissions=[], not_emulated=[], explorations=[], code_checks=[]

@@ -81,6 +81,8 @@ def _has_time_for(kernel: str) -> bool:
     selection = orders and orders.selection
     if not (orders and selection and selection.ends_at):
         return True
+    if selection.code_checks_of is not None and kernel not in selection.code_checks_of:
+        return False
     share = _SHARE if kernel in process.kernels else _SHARE_FOR_A_NEW_KERNEL
     if orders.only is not None:  # these few tests are to show something again
         share = 1
