@@ -135,6 +135,11 @@ class Case:
         return is_an_assertion or any(each.measures for each in self.evidence)
 
     @property
+    def has_compared_values(self) -> bool:
+        """A failed assertion alone does not show that, since packages and Triton assert things too."""
+        return "passed" in (self.status, self.retry) or any(each.measures for each in self.evidence)
+
+    @property
     def was_checked(self) -> bool:
         """Say whether it ran and did what is expected of it."""
         return "passed" in (self.status, self.retry) or (bool(self.known) and self.has_failed_a_check)

@@ -30,14 +30,9 @@ def names_of(kernels: Sequence[Coverage]) -> str:
 
 def of_the_change(result: Result) -> list[str]:
     """Return the parts of a verdict's line that answer what has become of the changed kernels."""
-    parts = []
+    parts: list[str] = []
     if checked := [each for each in result.coverage if each.changed and each.tests and not result.shard]:
-        names = {each.kernel for each in checked}
-        tests = sum(case.was_checked and not names.isdisjoint(case.kernels) for case in result.tests)
-        how = f"checked by {plural(tests, 'test')}" if tests else "launched"
-        parts.append(
-            f"changed {names_of(checked)}: {how}" if result.verdict == "passed" else f"changed: {names_of(checked)}"
-        )
+        parts += _how_checked(result, checked) if result.verdict == "passed" else [f"changed: {names_of(checked)}"]
     has_compiled = any(each.name == "compile" and each.status == "passed" for each in result.stages)
     has_compiled |= result.verdict == "passed" and any(each.stage == "compile" for each in result.cuts)
     for arch in result.archs if has_compiled and result.is_partial else ():
@@ -53,6 +48,21 @@ def of_the_change(result: Result) -> list[str]:
         why = "no test reaches it on this platform" if has_tested else "no test was run"
         parts.append(f"changed and NOT checked, because {why}: {names_of(unreachable)}")
     return parts
+
+
+def _how_checked(result: Result, launched: Sequence[Coverage]) -> Iterator[str]:
+    """An excused test can launch a kernel, and then stop before it looks at the result."""
+    comparing = [case for case in result.tests if case.has_compared_values]
+    compared = {name for case in comparing for name in case.kernels}
+    if checked := [each for each in launched if each.kernel in compared]:
+        names = {each.kernel for each in checked}
+        tests = sum(not names.isdisjoint(case.kernels) for case in comparing)
+        yield f"changed {names_of(checked)}: checked by {plural(tests, 'test')}"
+    if others := [each for each in launched if each.kernel not in compared]:
+        if any(each.kernel in case.kernels for each in others for case in result.tests):
+            yield f"changed and NOT checked, because its tests stop before they compare values: {names_of(others)}"
+        else:
+            yield f"changed {names_of(others)}: launched"
 
 
 def in_brief(cuts: Sequence[Cut]) -> list[str]:

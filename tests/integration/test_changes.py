@@ -76,6 +76,15 @@ def test_a_changed_kernel_that_nothing_ran_is_never_a_quiet_pass(toy):
     assert set(merged.last_line.partition("NOT checked by any job: ")[2].split(", ")) == {"unused", "triple"}
 
 
+def test_a_kernel_whose_only_test_stops_early_is_not_called_checked(toy):
+    stops = TESTS.replace("assert scaling.call(scaling.triple) == 3", "scaling.call(scaling.triple); import absent")
+    toy.commit({"test_a.py": stops})
+    done = edit(edit(toy, "* 3)", "* 7)"), "* 2\n", "* 2.0\n").run("--stage test --changed HEAD")
+    assert done.code == 0, done.output
+    assert "changed double: checked by 1 test; changed and NOT checked, because its tests stop" in done.last_line
+    assert "before they compare values: triple;" in done.last_line
+
+
 def test_a_change_for_people_runs_nothing_and_passes(toy):
     done = toy.write({"README.md": "Words."}).run("--changed HEAD")
     assert (done.code, done.result["tests"]) == (0, [])
