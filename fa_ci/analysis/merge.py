@@ -56,7 +56,9 @@ def _join(shards: list[Result]) -> Result:
     whole.stages = [_stage(name, shards, whole) for name in STAGES if any(s.name == name for s in first.stages)]
     # A shard that had nothing to do failed for that alone, which holds for the run only if none had anything.
     idle = any(each.verdict == "failed" for each in shards)
-    whole.verdict, whole.reason = judge(whole.stages, CHECK_STAGES if idle else ())
+    tests_went_first = bool(whole.budget) and whole.device == "emulated"
+    in_their_order = sorted(whole.stages, key=lambda each: tests_went_first and each.name == "compile")
+    whole.verdict, whole.reason = judge(in_their_order, CHECK_STAGES if idle else ())
     if stopped := next((each for each in shards if each.verdict == "error"), None):
         whole.verdict, whole.reason = "error", f"shard {stopped.shard}: {stopped.reason}"
     problems = [*_gaps(whole, shards), *(_unproven(whole, shards) if whole.verdict == "passed" else ())]

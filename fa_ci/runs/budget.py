@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from fa_ci.errors import PackageError
+
 _SPARE_SHARE = 0.04  # for stopping what runs, and for the reports
 _LEAST_SECONDS_ON_THE_BASE = 60.0
 
@@ -23,7 +25,8 @@ class Budget:
     def stage(self, share: float = 1.0) -> Iterator[None]:
         """Give a stage this share of the time that is left. What it does not use goes to the next.
 
-        What it overruns, as when it tries failures on the base, costs the next at most half of its time.
+        What it overruns, as when it tries failures on the base, costs the next at most half of its time. Only
+        after a stage that has failed can none be left, because the verdict no longer depends on the next.
         """
         start, counts_until = time.time(), math.inf
         if self.seconds is not None:
@@ -32,8 +35,16 @@ class Budget:
             counts_until = (self.stage_ends_at + self.ends_at) / 2
         try:
             yield
+        except PackageError:
+            counts_until = math.inf
+            raise
         finally:
             self._used += max(min(time.time(), counts_until) - start, 0)
+
+    @property
+    def is_nearly_over(self) -> bool:
+        """Say whether so little is left that another command would hardly get through its imports."""
+        return bool(self.seconds and self.ends_at and self.ends_at - time.time() < self.seconds * _SPARE_SHARE)
 
     def end_of_one_in(self, parts: int) -> float | None:
         """Return when the next of so many equal parts of the stage has to end."""

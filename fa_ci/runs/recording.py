@@ -119,7 +119,9 @@ class Recording:
         reason = self._why_no_more_ran()
         for name in set(names) - {stage.name for stage in self.result.stages}:
             self.skip(name, reason)
-        self.result.stages.sort(key=lambda stage: names.index(stage.name))  # under a budget, tests can go first
+        # Under a budget, tests can go first. The verdict names what failed first, since the rest may follow from it.
+        self.result.verdict, self.result.reason = judge(self.result.stages, self.asked)
+        self.result.stages.sort(key=lambda stage: names.index(stage.name))
         self._finish()
 
     def _why_no_more_ran(self) -> str:
@@ -167,7 +169,6 @@ class Recording:
         for finding in result.findings:
             finding.repeat = self._redact(finding.repeat) or result.repeat
         result.seconds = round(time.monotonic() - self._start, 2)
-        result.verdict, result.reason = judge(result.stages, self.asked)
         if self.stopped_by and result.verdict != "error":
             result.verdict, result.reason = "error", self._redact(str(self.stopped_by))
         self.exit_code = self.stopped_by.exit_code if self.stopped_by else EXIT_CODES[result.verdict]

@@ -40,6 +40,9 @@ def run(run: VerifiedRun) -> str:
     if run.guide.has_nothing_to_check:
         run.result.cuts += [Cut("compile", target.arch, "unchanged", 0) for target in targets]
         return test.NOTHING_TO_CHECK
+    if run.guide.budget.is_nearly_over and _is_red_anyway(run):
+        run.result.cuts += [Cut("compile", target.arch, "budget", 0) for target in targets]
+        raise Skip("the failed tests have used up the budget")
     vendor_version, sanitize = run.placement.vendor_version, run.job.package.sanitize
     compilation = Compilation(run.result, run.log, run.progress, vendor_version, sanitize, run.known, run.jobs)
     if libraries:
@@ -130,12 +133,13 @@ def _try_on_the_base(
     faults: list[Kernel | Incomplete] = [each for each in result.kernels if each.blocks]
     faults += [each for each in result.incomplete if each.blocks and not compilation.has_held_back]
     findings = [each for each in compilation.findings if each.blocks]
-    is_red_anyway = any(stage.status == "failed" for stage in result.stages)
-    base = run.base.install(run) if run.base and programs and (faults or findings) and not is_red_anyway else None
+    is_red_anyway = _is_red_anyway(run)
+    has_time = not (is_red_anyway and run.guide.budget.is_nearly_over)
+    base = run.base.install(run) if run.base and programs and (faults or findings) and has_time else None
     if base is None:
         return
     tests = [each.what if isinstance(each, Incomplete) else each.test for each in (*faults, *findings)]
-    again, ends_at = [], run.guide.budget.end_on_the_base()
+    again, ends_at = [], run.guide.budget.ends_at if is_red_anyway else run.guide.budget.end_on_the_base()
     for program in programs:
         selection = program.orders.selection and replace(
             program.orders.selection, ends_at=ends_at, has_a_base=False, focus=None
@@ -157,6 +161,10 @@ def _try_on_the_base(
         fault.excused = _is_no_worse(fault, on_base)
     run.findings_on_base.extend(on_base.findings)
     run.excuse(findings)
+
+
+def _is_red_anyway(run: VerifiedRun) -> bool:
+    return any(stage.status == "failed" for stage in run.result.stages)
 
 
 def _is_no_worse(fault: Kernel | Incomplete, on_base: Result) -> bool:

@@ -48,3 +48,14 @@ def test_a_stage_ends_before_the_runner_would_stop_the_job(tmp_path):
     with recording.to_the_end(STAGES), HostSession() as session:
         recording.stage("image", lambda log: (run_logged(session, Command(["sleep", "600"], tmp_path), log), ""))
     assert result_folder.load(tmp_path).stages[0].status in ("failed", "error")
+
+
+def test_the_verdict_names_the_stage_that_failed_first(recording, tmp_path):
+    def fail(log):
+        raise PackageError("it is wrong")
+
+    with recording.to_the_end(STAGES):
+        recording.stage("test", fail)
+        recording.stage("compile", fail)
+    result = result_folder.load(tmp_path)
+    assert (result.reason, tuple(each.name for each in result.stages)) == ("test: it is wrong", STAGES)
