@@ -30,5 +30,5 @@ def cut_off(result: Result) -> str | None:
         advice = "Raise the budget or the suite's `timeout`, or add a small test"
     else:
         advice = "Widen `emulate`, or drop it for a `budget`" if "suite-cut-down" in kinds else "Use --tier full"
-    names = ", ".join(each.kernel for each in kernels)
+    names = ", ".join(sorted(each.kernel for each in kernels))
     return f"changed and NOT checked: {names}. A test that was left out may reach it. {advice}"

@@ -25,7 +25,9 @@ _BECAUSE: dict[Why, str] = {
 
 
 def names_of(kernels: Sequence[Coverage]) -> str:
-    return ", ".join(each.kernel for each in kernels[:8]) + (f" and {len(kernels) - 8:,} more" if kernels[8:] else "")
+    """They are sorted, because the order in which tests reach them changes from run to run."""
+    names = sorted(each.kernel for each in kernels)
+    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if names[8:] else "")
 
 
 def of_the_change(result: Result) -> list[str]:

@@ -76,6 +76,7 @@ def test_a_changed_kernel_that_nothing_ran_is_never_a_quiet_pass(toy):
     assert set(merged.last_line.partition("NOT checked by any job: ")[2].split(", ")) == {"unused", "triple"}
 
 
+@pytest.mark.slow
 def test_a_kernel_whose_only_test_stops_early_is_not_called_checked(toy):
     stops = TESTS.replace("assert scaling.call(scaling.triple) == 3", "scaling.call(scaling.triple); import absent")
     toy.commit({"test_a.py": stops})
@@ -122,6 +123,7 @@ def test_a_budget_moves_on_and_old_faults_that_it_meets_later_stay_accepted(proj
     assert project.run("--jobs 2").code == 1
 
 
+@pytest.mark.slow
 def test_a_change_that_fails_tests_ends_its_run_early(toy):
     toy.commit({"test_a.py": MANY_OF_A_KERNEL})
     done = edit(toy, "* 3)", "* 7)").run("--changed HEAD --budget 60s --arch gfx942 --jobs 2")
