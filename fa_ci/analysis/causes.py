@@ -19,6 +19,8 @@ _VOLATILE = (
     r"(?<![\w.])/[^\s'\"]*/",  # the folders of an absolute path
 )
 _LINE_NUMBER = re.compile(r"^(at \S+):\d+:", re.MULTILINE)
+# Python adds these to some errors from 3.12 on. A file of known failures can come from another Python.
+_SUGGESTION = re.compile(r"(\. Did| Or did) you (mean:|forget to import) '[\w.]+'\??")
 _PLACE = re.compile(r" at \S+\.py(:.*)?$")
 _SIZE = re.compile(r"(?<![\w.])(-?\d+\.\d+(?:e[-+]?\d+)?|-?\d+e[-+]?\d+)(?![\w.]\w)")
 # The names of measures, by whether they are better when higher or when lower.
@@ -49,7 +51,7 @@ def opening(description: str) -> str:
 
 
 def _normal(description: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(without_line_numbers(description).split()))
+    return unicodedata.normalize("NFC", " ".join(without_line_numbers(_SUGGESTION.sub("", description)).split()))
 
 
 def without_line_numbers(text: str) -> str:

@@ -37,3 +37,20 @@ def test_any_failure_is_one_line_and_equals_itself(message):
     line = described(message)
     assert line.splitlines() == [line]
     assert causes.is_no_worse(line, line)
+
+
+@pytest.mark.parametrize(
+    "suggestion",
+    [
+        ". Did you mean: 'memory'?",
+        ". Did you forget to import 'memo'",
+        ". Did you mean: 'a'? Or did you forget to import 'b'?",
+    ],
+)
+def test_a_cause_is_the_same_with_the_suggestion_of_a_newer_python(suggestion):
+    plain, suggesting = (
+        f"failed: NameError: name 'memo' is not defined{each} at a.py: memo" for each in ("", suggestion)
+    )
+    assert causes.is_no_worse(plain, suggesting)
+    assert causes.is_no_worse(suggesting, plain)
+    assert not causes.is_no_worse(suggesting, plain.replace("'memo'", "'other'"))
