@@ -140,6 +140,25 @@ def test_old_failures_end_no_run_early(toy):
     assert sum(case["excused"] for case in done.result["tests"]) == 30
 
 
+def test_an_old_fault_at_the_end_of_a_fixture_is_excused_although_its_last_test_skips(project):
+    tests = """
+import pytest
+
+@pytest.fixture(scope="module", autouse=True)
+def shared():
+    yield
+    raise RuntimeError("it cannot end")
+
+def test_first(): assert 1
+
+@pytest.mark.skip
+def test_last(): assert 1
+"""
+    project.configure().commit({"test_a.py": tests})
+    done = project.write({"test_a.py": tests.replace("assert 1", "assert 2")}).run("--changed HEAD --stage test")
+    assert (done.code, done.statuses) == (0, {"test_first": "passed", "test_last": "failed"}), done.output
+
+
 def test_a_pull_request_gets_its_base(toy):
     base = toy.git("rev-parse", "HEAD")
     pull_request = {"base": {"sha": base}, "head": {"repo": {"full_name": "acme/toy"}}}
