@@ -1,5 +1,6 @@
 """Decides whether what was seen of a fault, in a known failure or in a baseline, excuses what is seen now."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,11 +24,16 @@ def is_only_words(evidence: Evidence) -> bool:
 
 def is_about_the_same(seen: Evidence, now: Evidence) -> bool:
     """Say whether the same thing fails at the same place, whatever its size."""
-    if (seen.part, seen.function, seen.statement) != (now.part, now.function, now.statement):
+    if (seen.part, seen.function, _steps(seen)) != (now.part, now.function, _steps(now)):
         return False
     if seen.measures or now.measures:
         return causes.opening(seen.cause) == causes.opening(now.cause)
     return causes.is_no_worse(causes.without_place(seen.cause), causes.without_place(now.cause))
+
+
+def _steps(evidence: Evidence) -> list[str]:
+    """Before Python 3.12 a comprehension has a frame of its own, so its statement comes twice."""
+    return [step for step, _ in itertools.groupby(evidence.statement.split(" > "))]
 
 
 def excuses(seen: Evidence, now: Evidence) -> bool:

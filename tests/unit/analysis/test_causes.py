@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fa_ci.analysis import causes
+from fa_ci.analysis import causes, excuses
+from fa_ci.records.result import Evidence
 
 
 def described(message):
@@ -54,3 +55,16 @@ def test_a_cause_is_the_same_with_the_suggestion_of_a_newer_python(suggestion):
     assert causes.is_no_worse(plain, suggesting)
     assert causes.is_no_worse(suggesting, plain)
     assert not causes.is_no_worse(suggesting, plain.replace("'memo'", "'other'"))
+
+
+def test_a_failure_in_a_comprehension_is_the_same_on_every_python():
+    inlined, framed, other = (
+        Evidence(cause="failed: KeyError", statement=each)
+        for each in (
+            "[f(x) for x in y] > g()",
+            "[f(x) for x in y] > [f(x) for x in y] > g()",
+            "[f(x) for x in y] > h()",
+        )
+    )
+    assert excuses.excuses(inlined, framed)
+    assert not excuses.excuses(framed, other)
