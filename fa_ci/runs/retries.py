@@ -38,14 +38,13 @@ class Retries:
         baseline = self.run.baseline
         before = {case.id: case for case in baseline.tests if case.suite == tracker.suite} if baseline and fresh else {}
         unsettled = [name for name, case in fresh.items() if not (request.baseline_excuses and name in before)]
-        on_base = self._try_on_the_base(
-            [name for name in unsettled if not fresh[name].known and not fresh[name].known_as]
-        )
+        on_base = self._try_on_the_base([name for name in unsettled if self._may_be_old(fresh[name])])
         for name, case in fresh.items():
             earlier = on_base.get(name) or before.get(name)
             if not case.known:
                 case.triage = triage.label(case, earlier, has_base=bool(request.baseline) or name in on_base)
-            case.excused = self._is_excused(case, is_by_the_base=name in on_base or request.baseline_excuses)
+            is_by_the_base = name in on_base or (request.baseline_excuses and not case.known_as)
+            case.excused = self._is_excused(case, is_by_the_base=is_by_the_base)
             is_by_the_baseline = case.excused and case.triage == "already-broken" and name not in on_base
             if earlier and is_by_the_baseline and triage.has_too_little_evidence(earlier, case):
                 self.run.result.leave_out("thin-baseline")
@@ -72,6 +71,10 @@ class Retries:
         if len(names) < len(unknown):
             count = sum(case.retry is not None for case in tracker.cases.values())
             self.run.result.leave_out("not-retried", count=count, suite=tracker.suite)
+
+    def _may_be_old(self, case: Case) -> bool:
+        """A known failure can look different under another torch. Only the change's own base can show that it does."""
+        return not case.known and (not case.known_as or bool(self.run.base and self.run.base.is_of_the_change))
 
     def _try_on_the_base(self, names: list[str]) -> dict[str, Case]:
         """A partial run can be the first to meet an old fault, so no baseline need have it."""
@@ -125,7 +128,7 @@ class Retries:
 
     def _is_excused(self, case: Case, *, is_by_the_base: bool) -> bool:
         job = self.run.job
-        if case.known or case.known_as:
+        if case.known or (case.known_as and not is_by_the_base):
             return bool(case.known)
         if job.package.api and case.suite == SUITE:
             return False

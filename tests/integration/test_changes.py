@@ -159,6 +159,16 @@ def test_last(): assert 1
     assert (done.code, done.statuses) == (0, {"test_first": "passed", "test_last": "failed"}), done.output
 
 
+def test_a_known_failure_that_differs_from_its_entry_blocks_only_if_the_change_is_the_cause(project):
+    tests = "def test_fine(): assert {}\ndef test_old(): raise OSError({!r})\n"
+    project.configure(known_failures="known.yaml").commit({"test_a.py": tests.format(1, "first")})
+    assert project.fa_ci(f"accept {shlex.quote(str(project.run('--stage test').folder))}").code == 0
+    project.commit({"test_a.py": f"pytestmark = []\n{tests.format(1, 'second')}"})
+    for words, code in (("second", 0), ("third", 1)):
+        done = project.write({"test_a.py": tests.format(2, words)}).run("--changed HEAD --stage test")
+        assert (done.code, done.statuses["test_old"]) == (code, "failed"), done.output
+
+
 def test_a_pull_request_gets_its_base(toy):
     base = toy.git("rev-parse", "HEAD")
     pull_request = {"base": {"sha": base}, "head": {"repo": {"full_name": "acme/toy"}}}
