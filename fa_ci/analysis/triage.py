@@ -1,11 +1,13 @@
 """Sorts failures into new, flaky and already broken, on evidence alone."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from fa_ci.analysis import causes, excuses
 from fa_ci.records.result import BROKEN, Case, Result, Triage
+
+_MOST_NEIGHBOURS = 5
 
 
 def counterpart(result: Result, candidates: Sequence[Result]) -> Result | None:
@@ -63,3 +65,14 @@ def label(case: Case, on_base: Case | None, *, has_base: bool) -> Triage | None:
     # A test that the base could pass is not known to be broken there.
     broken = on_base and on_base.status in BROKEN and on_base.retry != "passed"
     return "already-broken" if on_base and broken and is_no_worse(on_base, case) else "new"
+
+
+def for_their_fixtures(failures: Sequence[Case], cases: Mapping[str, Case]) -> list[str]:
+    """Name the tests that have to run too, to show these failures again.
+
+    A shared fixture that fails to end is blamed on the last test, which may have skipped and never begun it.
+    """
+    files = {case.id.partition("::")[0] for case in failures if any(each.part == "teardown" for each in case.evidence)}
+    passed = sorted((name for name in cases if cases[name].status == "passed"), key=lambda name: cases[name].seconds)
+    neighbours = [[name for name in passed if name.startswith(f"{file}::")] or passed for file in sorted(files)]
+    return [name for each in neighbours for name in each[:_MOST_NEIGHBOURS]]

@@ -11,8 +11,6 @@ from fa_ci.runs.context import InstalledRun, VerifiedRun
 from fa_ci.runs.findings import Collector
 from fa_ci.runs.suites import Tracker, take_missing_measures
 
-_MOST_NEIGHBOURS = 5
-
 
 @dataclass
 class Retries:
@@ -95,12 +93,13 @@ class Retries:
             return {}
         run.log.line(f"Trying {len(names)} failed tests and {len(findings)} findings on the base")
         selection, ends_at = self.orders.selection, run.guide.budget.end_on_the_base()
+        neighbours = triage.for_their_fixtures([self.tracker.cases[name] for name in names], self.tracker.cases)
         if selection:
             with_findings = [each.kernel for each in findings]
             selection = replace(selection, ends_at=ends_at, has_a_base=False, focus=None, code_checks_of=with_findings)
         orders = replace(
             self.orders,
-            only=[*names, *self._for_their_fixtures(names), *(each.test for each in sightings if not each.varied)],
+            only=[*names, *neighbours, *(each.test for each in sightings if not each.varied)],
             variations=[(each.test, each.varied) for each in sightings if each.varied],
             retries=False,
             exploring="no",
@@ -113,18 +112,6 @@ class Retries:
         self.attempt(base, tracker, orders)
         run.findings_on_base.extend(on_base.findings)
         return {name: tracker.cases[name] for name in tracker.finished}
-
-    def _for_their_fixtures(self, names: list[str]) -> list[str]:
-        """A shared fixture that fails to end is blamed on the last test, which may have skipped and never begun it."""
-        cases = self.tracker.cases
-        have_run = sorted(
-            (name for name in cases if cases[name].status == "passed"), key=lambda name: cases[name].seconds
-        )
-        files = {
-            name.partition("::")[0] for name in names if any(each.part == "teardown" for each in cases[name].evidence)
-        }
-        neighbours = [[name for name in have_run if name.startswith(f"{file}::")] or have_run for file in sorted(files)]
-        return [name for each in neighbours for name in each[:_MOST_NEIGHBOURS]]
 
     def _is_excused(self, case: Case, *, is_by_the_base: bool) -> bool:
         job = self.run.job

@@ -139,6 +139,7 @@ def _try_on_the_base(
     if base is None:
         return
     tests = [each.what if isinstance(each, Incomplete) else each.test for each in (*faults, *findings)]
+    tests += compilation.neighbours
     again, ends_at = [], run.guide.budget.ends_at if is_red_anyway else run.guide.budget.end_on_the_base()
     for program in programs:
         selection = program.orders.selection and replace(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from fa_ci.analysis import triage
 from fa_ci.analysis.known import KnownFailures
 from fa_ci.errors import PackageError, Skip
 from fa_ci.execution import failures
@@ -45,6 +46,7 @@ class Compilation:
     known: KnownFailures | None = None
     jobs: int = 1
     has_held_back: bool = False  # a stop has kept other tests or commands from being compiled
+    neighbours: list[str] = field(default_factory=list)  # the tests without which a stop would not show again
     _skipped: dict[str, set[str]] = field(default_factory=dict)  # the tests that skipped, by architecture
     _seen: dict[tuple[str, str, str], Kernel] = field(default_factory=dict)
     _silent: list[str] = field(default_factory=list)
@@ -150,6 +152,7 @@ class Compilation:
                 *(stop(what, why, tolerated=True) for what, why in expected.items()),
                 *(stop(what, why, tolerated=is_harmless, unseen=True) for (what, why), is_harmless in unseen.items()),
             ]
+            self.neighbours += triage.for_their_fixtures(tracker.sink, tracker.cases)
             has_more = has_several_commands(as_typed(argv)) or any(case.status == "not-run" for case in tracker.sink)
             self.has_held_back |= has_more and any(each.blocks for each in faults)
             if skipped:

@@ -140,22 +140,23 @@ def test_old_failures_end_no_run_early(toy):
     assert sum(case["excused"] for case in done.result["tests"]) == 30
 
 
-def test_an_old_fault_at_the_end_of_a_fixture_is_excused_although_its_last_test_skips(project):
+@pytest.mark.slow
+def test_an_old_fault_at_the_end_of_a_fixture_is_excused_although_its_last_test_skips(toy):
     tests = """
-import pytest
+import pytest, scaling
 
 @pytest.fixture(scope="module", autouse=True)
 def shared():
     yield
     raise RuntimeError("it cannot end")
 
-def test_first(): assert 1
+def test_first(): assert scaling.call(scaling.triple) == 3
 
 @pytest.mark.skip
-def test_last(): assert 1
+def test_last(): assert scaling.call(scaling.triple) == 3
 """
-    project.configure().commit({"test_a.py": tests})
-    done = project.write({"test_a.py": tests.replace("assert 1", "assert 2")}).run("--changed HEAD --stage test")
+    toy.commit({"test_a.py": tests})
+    done = edit(toy, "* 3)", "* 3.0)").run("--changed HEAD --arch gfx942")
     assert (done.code, done.statuses) == (0, {"test_first": "passed", "test_last": "failed"}), done.output
 
 
