@@ -49,6 +49,7 @@ def add(by_name: dict[str, list[Coverage]], part: Coverage) -> Coverage:
     whole.configurations = max(whole.configurations, part.configurations)
     whole.checked = sorted({*whole.checked, *part.checked})
     whole.tests += part.tests
+    whole.stopped_tests += part.stopped_tests
     whole.changed_lines = whole.changed_lines or part.changed_lines
     for function, lines in part.unrun_lines.items():
         whole.unrun_lines[function] = sorted(set(whole.unrun_lines.get(function, lines)).intersection(lines))

@@ -123,6 +123,10 @@ class Finished(Event):
     def __post_init__(self) -> None:
         self.evidence = _as_evidence(self.evidence)
 
+    @property
+    def has_compared_values(self) -> bool:
+        return self.status == "passed" or self.passed_on_rerun or any(each.measures for each in self.evidence)
+
 
 @dataclass
 class Retried(Event):

@@ -323,7 +323,8 @@ class Coverage:
     checked: list[int] = field(default_factory=list)  # the positions of those whose values were checked
     unchecked: list[str] = field(default_factory=list)  # the settings of the others
     changed: bool = False  # itself, or a helper that it calls
-    tests: int = 0  # that launched it, and got as far as a verdict
+    tests: int = 0  # that launched it, and then compared values or failed the run
+    stopped_tests: int = 0  # that launched it, and are excused for stopping before they compared values
     was_cut_off: bool = False  # a test that was left out may reach it
     is_foreign: bool = False  # it is for another vendor, or cannot be emulated
     # The lines that no test ran, for itself and for each helper that it came into. A key is `function at file`.

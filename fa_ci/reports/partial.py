@@ -43,9 +43,10 @@ def of_the_change(result: Result) -> list[str]:
             parts.append(f"{names_of(others)} not compiled for {arch}")
     if lines := coverage.unrun_changed_lines(result):
         parts.append(f"changed lines that no test ran: {some(lines)}")
-    if unreachable := [
-        each for each in coverage.unchecked_changes(result) if each not in coverage.cut_off_changes(result)
-    ]:
+    unchecked = [each for each in coverage.unchecked_changes(result) if each not in coverage.cut_off_changes(result)]
+    if stopped := [each for each in unchecked if each.stopped_tests]:
+        parts.append(f"changed and NOT checked, because its tests stop before they compare values: {names_of(stopped)}")
+    if unreachable := [each for each in unchecked if not each.stopped_tests]:
         has_tested = any(each.name == "test" and each.status != "skipped" for each in result.stages)
         why = "no test reaches it on this platform" if has_tested else "no test was run"
         parts.append(f"changed and NOT checked, because {why}: {names_of(unreachable)}")
@@ -53,7 +54,7 @@ def of_the_change(result: Result) -> list[str]:
 
 
 def _how_checked(result: Result, launched: Sequence[Coverage]) -> Iterator[str]:
-    """An excused test can launch a kernel, and then stop before it looks at the result."""
+    """Only pytest says which test has launched a kernel."""
     comparing = [case for case in result.tests if case.has_compared_values]
     compared = {name for case in comparing for name in case.kernels}
     if checked := [each for each in launched if each.kernel in compared]:
@@ -61,10 +62,7 @@ def _how_checked(result: Result, launched: Sequence[Coverage]) -> Iterator[str]:
         tests = sum(not names.isdisjoint(case.kernels) for case in comparing)
         yield f"changed {names_of(checked)}: checked by {plural(tests, 'test')}"
     if others := [each for each in launched if each.kernel not in compared]:
-        if any(each.kernel in case.kernels for each in others for case in result.tests):
-            yield f"changed and NOT checked, because its tests stop before they compare values: {names_of(others)}"
-        else:
-            yield f"changed {names_of(others)}: launched"
+        yield f"changed {names_of(others)}: launched"
 
 
 def in_brief(cuts: Sequence[Cut]) -> list[str]:

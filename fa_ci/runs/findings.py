@@ -39,21 +39,17 @@ class Collector:
                     )
                 )
             elif isinstance(event, Launched) and event.has_run:
-                self._cover(
-                    Coverage(
-                        event.kernel, event.source, ran=True, tests=int(not event.test), unrun_lines=event.unrun_lines
-                    )
-                )
+                self._cover(Coverage(event.kernel, event.source, ran=True, unrun_lines=event.unrun_lines))
             elif isinstance(event, CodeChecked):
                 self._note_check(event.check)
             elif isinstance(event, Explored):
                 self._result.explorations = partial.joined_explorations([*self._result.explorations, event.more])
 
-    def count(self, launches: Iterable[Launched]) -> None:
+    def count(self, launches: Iterable[Launched], *, has_checked: bool) -> None:
         """Count a test that has got as far as a verdict, for each kernel that it launched."""
         with self._lock:
             for kernel, source in {(each.kernel, each.source) for each in launches}:
-                self._cover(Coverage(kernel, source, tests=1))
+                self._cover(Coverage(kernel, source, tests=int(has_checked), stopped_tests=int(not has_checked)))
 
     def _cover(self, part: Coverage) -> None:
         count = len(self._coverage.get(part.kernel, ()))

@@ -24,7 +24,7 @@ def stages(job: Job, placement: Placement, turn: Turn) -> list[tuple[StageName, 
     has_both = {"compile", "test"} <= set(job.stages)
     tests_go_first = has_both and job.budget and placement.device == "emulated" and "tests" in job.package.compile
     compiling = partial(_compile, turn, _SHARE_OF_COMPILING if has_both and not tests_go_first else 1)
-    testing = partial(_test, turn, _SHARE_OF_TESTS if tests_go_first else 1)
+    testing = partial(_test_before_compiling, turn) if tests_go_first else partial(_test, turn, 1)
     steps: list[tuple[StageName, Step]] = [("compile", compiling), ("test", testing)]
     if tests_go_first:
         steps.reverse()
@@ -46,6 +46,12 @@ def _test(turn: Turn, share: float, run: VerifiedRun) -> str:
     run = turn.take(run)
     with _within(run, share):
         return test.run(run)
+
+
+def _test_before_compiling(turn: Turn, run: VerifiedRun) -> str:
+    if triton := run.result.environment.triton:  # so that the tests do not use the budget of a run that cannot end
+        compilation.refuse_unknown(run.placement.targets, triton)
+    return _test(turn, _SHARE_OF_TESTS, run)
 
 
 def _bench(turn: Turn, run: VerifiedRun) -> str:

@@ -10,7 +10,8 @@ from fa_ci.environments import triton_needs
 from fa_ci.errors import Skip, UsageError
 from fa_ci.execution.commands import shell
 from fa_ci.planning.job import Job
-from fa_ci.records.result import NEVER_HAD_A_TURN, Cut, Incomplete, Kernel, Result
+from fa_ci.records.result import BROKEN, NEVER_HAD_A_TURN, Cut, Incomplete, Kernel, Result
+from fa_ci.records.selection import Focus
 from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import Target
 from fa_ci.reports import wording
@@ -107,7 +108,20 @@ def _program(run: VerifiedRun, suite: str, text: str, targets: Sequence[Target])
         launching = [case for case in result.tests if case.suite == suite and case.kernels]
         only = [case.id for case in launching if not (focus and set(focus.kernels).isdisjoint(case.kernels))]
         return Program(shell(text), replace(orders, only=only, collects_all=False)) if only else None
+    if focus and (only := _worth_compiling(result, suite, focus)):
+        orders = replace(orders, only=only, collects_all=False)
     return Program(shell(text), orders)
+
+
+def _worth_compiling(result: Result, suite: str, focus: Focus) -> list[str] | None:
+    """Return None unless the tests have gone first, and have shown which of them launch each changed kernel.
+
+    One that was skipped or unsupported may still launch it for another architecture.
+    """
+    cases, changed = [case for case in result.tests if case.suite == suite], set(focus.kernels) - set(focus.helpers)
+    if result.shard or not changed or not changed <= {name for case in cases for name in case.kernels}:
+        return None
+    return [case.id for case in cases if changed.intersection(case.kernels) or case.status not in ("passed", *BROKEN)]
 
 
 def _tolerate_stops_of_passing_tests(run: VerifiedRun) -> None:

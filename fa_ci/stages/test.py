@@ -187,9 +187,7 @@ def _note_what_was_reached(run: VerifiedRun, trackers: list[Tracker], collector:
     turn = reach.next_turn(record)
     for tracker in trackers:
         result.cuts += tracker.cuts("test", tracker.suite)
-        for name, case in tracker.cases.items():
-            if case.status == "passed" or case.status in BROKEN:
-                collector.count(tracker.launches.get(name, ()))
+        _count_the_checks(tracker, collector)
         if tracker.live and run.job.only is None:
             record = reach.only_of(record, tracker.suite, {*tracker.cases, *tracker.left_out, *tracker.elsewhere})
         if tracker.suite in run.job.package.tests:
@@ -204,6 +202,15 @@ def _note_what_was_reached(run: VerifiedRun, trackers: list[Tracker], collector:
         result.leave_out("sanitizer-off")
     covering.complete(run)
     covering.note_what_was_cut_off(run, trackers)
+
+
+def _count_the_checks(tracker: Tracker, collector: Collector) -> None:
+    for name, case in tracker.cases.items():
+        if case.status == "passed" or case.status in BROKEN:
+            collector.count(tracker.launches.get(name, ()), has_checked=case.blocks or case.has_compared_values)
+    # Another runner does not say which test a launch is for. But a launch at import stands in for no test left out.
+    if set(tracker.left_out.values()) <= {"unchanged"}:
+        collector.count((each for each in tracker.launches.get("", ()) if each.has_run), has_checked=True)
 
 
 def _advice_for_company(run: VerifiedRun, case: Case) -> str:

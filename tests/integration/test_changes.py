@@ -86,6 +86,17 @@ def test_a_kernel_whose_only_test_stops_early_is_not_called_checked(toy):
     assert "before they compare values: triple;" in done.last_line
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("launch", ["def test_stops(): scaling.call(scaling.triple); import absent", "import warm_up"])
+def test_a_launch_that_nothing_compares_does_not_stand_in_for_a_test_that_had_no_time(toy, launch):
+    slow = "def test_slow():\n    while True: scaling.call(scaling.double)\n    assert scaling.call(scaling.triple)\n"
+    toy.write({"warm_up.py": "import scaling; scaling.call(scaling.triple)"})
+    toy.commit({"test_a.py": f"import scaling\n{launch}\n{slow}def test_fine(): assert scaling.triple\n"})
+    done = edit(toy, "* 3)", "* 7)").run("--stage test --changed HEAD --budget 20s")
+    assert done.code == 1, done.output
+    assert "changed and NOT checked: triple. A test that was left out may reach it" in done.last_line
+
+
 def test_a_change_for_people_runs_nothing_and_passes(toy):
     done = toy.write({"README.md": "Words."}).run("--changed HEAD")
     assert (done.code, done.result["tests"]) == (0, [])
@@ -187,6 +198,30 @@ def test_a_finding_shows_again_in_a_shell(toy):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_after_the_tests_only_those_are_compiled_that_can_launch_the_change(toy):
+    tests = """
+import pytest, scaling, torch
+
+def test_launches(): assert scaling.call(scaling.triple) == 3
+def test_only_names_it(): assert scaling.triple; import absent
+
+@pytest.mark.skipif("gfx90a" not in torch.cuda.get_device_properties(0).gcnArchName, reason="for another GPU")
+def test_elsewhere(): scaling.triple[(4,)](*torch.zeros(2, 64, dtype=torch.half, device="cuda"))
+"""
+    toy.commit({"test_a.py": tests})
+    done = edit(toy, "* 3)", "* 3.0)").run("--changed HEAD --budget 3m --arch gfx942 --arch gfx90a")
+    assert done.code == 0, done.output
+    assert not [each for each in done.result["incomplete"] if "names_it" in each["what"]]
+    assert [each["arch"] for each in done.result["kernels"]] == ["gfx942", "gfx90a", "gfx90a"]
+
+
+def test_an_architecture_that_triton_does_not_know_is_refused_before_the_tests_use_the_budget(toy):
+    done = toy.run("--budget 3m --arch gfx942 --arch gfx950")
+    assert (done.code, done.statuses) == (2, {})
+    assert "does not know gfx950" in done.last_line
+
+
 def test_an_old_stop_does_not_hide_what_is_to_be_compiled_after_it(toy):
     toy.configure(module="scaling", compile="python -c 'import absent' && pytest").commit({})
     assert edit(toy, "* 3)", "* 3.0)").run("--changed HEAD --stage compile --arch gfx942").code == 1

@@ -159,7 +159,7 @@ class Foreman:
             emit(Stopped(test.name))
             pytest.exit(*outcome.answer.exit)
         ending = self.ending_of(outcome)
-        self.order.learn(test, outcome.seconds, outcome.launches, has_ended=ending is not None)
+        self.order.learn(test, outcome.seconds, outcome.launches, ending)
         self._second_tries.seconds_by_test[test.number] = outcome.seconds
         if ending is None:
             self._put_off(outcome)

@@ -14,7 +14,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fa_ci.records.events import Launched
+from fa_ci.records.events import Finished, Launched
 from fa_ci.records.result import Reach
 from fa_ci.records.selection import UNSURE, Selection, distance_in, function_of
 from fa_ci.worker.pool import rows
@@ -55,7 +55,7 @@ class BestFirst:
         self._untaken = dict.fromkeys(tests)
         self._postponed: deque[Test] = deque()  # they are larger than a row that was too slow
         self._seen: set[str] = set()  # kernels and marks
-        self._checked: set[str] = set()  # the kernels that a test has launched, and then ended
+        self._checked: set[str] = set()  # the kernels that a test has launched, and then compared values
         self._misses: Counter[str] = Counter()  # of tests that name a kernel and have not launched it
         self._spent_by_file: dict[str, float] = defaultdict(float)
         self._covering = self._cheapest_with_news(tests)
@@ -90,30 +90,34 @@ class BestFirst:
         reached = {*function.kernels, *self._selection.named_kernels.get(function.name, ())}
         return 1 + bool(reached.intersection(self._focus.kernels) - self._checked)
 
-    def learn(self, test: Test, seconds: float, launches: Sequence[Launched], *, has_ended: bool) -> None:
+    def learn(self, test: Test, seconds: float, launches: Sequence[Launched], ending: Finished | None) -> None:
+        """A test that was stopped has no ending."""
         function, focus = self.functions[function_of(test.name)], self._focus
         self._charge(function, test, seconds - function.last_seconds)
         if launches or seconds > _LEAST_SECONDS:  # else it has most likely skipped, which says nothing of the others
             function.runs += 1
             function.last_seconds = seconds
-            self._note_kernels(function, launches, has_ended=has_ended)
-        if focus and focus.is_touched_by(list(function.kernels), [file for each in launches for file in each.files]):
+            self._note_kernels(function, launches, ending)
+        files = [file for each in launches for file in each.files]
+        can_check = ending is None or ending.has_compared_values
+        if focus and can_check and focus.is_touched_by(list(function.kernels), files):
             has_run_lines = any(map(self._runs_changed_lines, launches))
             function.touch = max(function.touch, _RUNS_CHANGED_LINES if has_run_lines else _REACHES_THE_CHANGE)
-        if not has_ended:
+        if ending is None:
             self._postponed += [row for row in function.waiting if row.size >= test.size]
             function.waiting = deque(row for row in function.waiting if row.size < test.size)
         self._push(function)
 
-    def _note_kernels(self, function: Function, launches: Sequence[Launched], *, has_ended: bool) -> None:
+    def _note_kernels(self, function: Function, launches: Sequence[Launched], ending: Finished | None) -> None:
         kernels = {each.kernel for each in launches}
         of_interest = self._focus.kernels if self._focus and self._focus.kernels else kernels
         marks = {mark for each in launches if each.kernel in of_interest for mark in each.marks}
         function.has_shown_news = not marks <= self._seen
         function.kernels |= kernels
         self._misses.update(self._selection.named_kernels.get(function.name, {}).keys() - kernels)
-        if has_ended:
+        if ending and ending.has_compared_values:
             self._checked |= kernels
+        if ending:
             self._seen.update(kernels, *(each.marks for each in launches))
 
     def _runs_changed_lines(self, launch: Launched) -> bool:
@@ -193,17 +197,18 @@ class BestFirst:
         return not function.is_near, seconds / self._weight(function)
 
     def _weight(self, function: Function) -> float:
-        named = self._selection.named_kernels.get(function.name, {})
+        named, done = self._selection.named_kernels.get(function.name, {}), self._seen
         weight = _HAS_SHOWN_NEWS if function.has_shown_news else 1.0
         if self._focus and function.is_near:
             likelihood = 1 / (1 + function.distance - self._nearest) / 4**function.runs if function.runs < 20 else 0
             weight *= function.touch or 1 + _MAY_REACH_THE_CHANGE * likelihood
             named = {kernel: named[kernel] for kernel in self._focus.kernels if kernel in named}
+            done = self._checked
         nearest = min(named.values(), default=0.0)
         chances = [
             1 / (1 + distance - nearest) / (1 + self._misses[kernel] / 2)
             for kernel, distance in named.items()
-            if kernel not in self._seen
+            if kernel not in done
         ]
         return weight * (1 + _MAY_REACH_A_NEW_KERNEL * max(chances, default=0))
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 
-from fa_ci.records.events import Launched
+from fa_ci.records.events import Finished, Launched
 from fa_ci.worker.pool.rows import Test
 
 
@@ -37,7 +37,7 @@ class OwnOrder:
             half.appendleft(longest.pop())
         return half
 
-    def learn(self, test: Test, seconds: float, launches: Sequence[Launched], *, has_ended: bool) -> None:
+    def learn(self, test: Test, seconds: float, launches: Sequence[Launched], ending: Finished | None) -> None:
         self._free.append(self._busy.pop(test, deque()))
 
     def importance(self, test: Test) -> int:

@@ -3,11 +3,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fa_ci.records.events import Launched
+from fa_ci.records.events import Finished, Launched
 from fa_ci.records.result import Reach
 from fa_ci.records.selection import Focus, Selection
 from fa_ci.worker.pool import order, rows
 from fa_ci.worker.pool.own_order import OwnOrder
+
+PASSED, STOPPED = Finished("", "passed", 1.0), Finished("", "failed", 1.0, "ImportError")
 
 
 def suite(**sizes):
@@ -29,9 +31,8 @@ def test_every_test_is_taken_once_whatever_becomes_of_the_others(sizes, data):
     queue, taken = order.BestFirst(tests, Selection(seed="1"), jobs=2), []
     while test := queue.take():
         taken.append(test)
-        queue.learn(
-            test, data.draw(st.floats(0, 50)), [Launched(test.name, "k", "k.py:1")], has_ended=data.draw(st.booleans())
-        )
+        ending = data.draw(st.sampled_from([PASSED, STOPPED, None]))
+        queue.learn(test, data.draw(st.floats(0, 50)), [Launched(test.name, "k", "k.py:1")], ending)
     assert sorted(names(taken)) == sorted(names(tests))
 
 
@@ -39,6 +40,15 @@ def test_the_tests_near_a_change_go_first_and_small_rows_before_large_ones():
     focus = Focus(False, {"t.py": {"far": None, "near": 2}}, ["k"], {}, [], is_in_kernels_only=True)
     ordered = order.all_at_once(suite(far=[1], near=[2**30, 4]), Selection(focus=focus))
     assert names(ordered) == ["near[4]", "near[1073741824]", "far[1]"]
+
+
+def test_rows_that_stop_before_they_compare_make_way_for_a_test_that_may_check_the_change():
+    focus = Focus(False, {"t.py": {"stops": 1, "checks": 9}}, ["k"], {}, [], is_in_kernels_only=True)
+    queue, taken = order.BestFirst(suite(stops=range(9), checks=[1]), Selection(focus=focus), jobs=1), []
+    while test := queue.take():
+        taken.append(test)
+        queue.learn(test, 1.0, [Launched(test.name, "k", "k.py:1")], STOPPED)
+    assert names(taken).index("checks[1]") < 3
 
 
 def test_the_cheapest_test_of_each_recorded_kernel_goes_first():
@@ -71,12 +81,12 @@ def test_with_no_reason_to_choose_each_test_is_taken_once_and_no_worker_waits(co
         while len(running) < jobs and len(queue):
             running.append(queue.take())
         taken.append(running.pop(data.draw(st.integers(0, len(running) - 1))))
-        queue.learn(taken[-1], 1.0, [], has_ended=True)
+        queue.learn(taken[-1], 1.0, [], PASSED)
     assert (taken if jobs == 1 else sorted(taken, key=tests.index)) == tests
 
 
 def test_each_worker_goes_on_in_its_own_stretch_of_the_suite():
     queue = OwnOrder(suite(a=range(9)))
     first, second = queue.take(), queue.take()
-    queue.learn(second, 1.0, [], has_ended=True)
+    queue.learn(second, 1.0, [], PASSED)
     assert names([first, second, queue.take()]) == ["a[0]", "a[5]", "a[6]"]
