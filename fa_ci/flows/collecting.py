@@ -13,7 +13,7 @@ from fa_ci.config import needs, project
 from fa_ci.config.model import Config
 from fa_ci.errors import PackageError
 from fa_ci.execution import failures
-from fa_ci.execution.commands import shell
+from fa_ci.execution.commands import Outcome, shell
 from fa_ci.planning.job import Job, resolve
 from fa_ci.records.result import BROKEN
 from fa_ci.records.suites import SuiteOrders
@@ -90,13 +90,23 @@ def _one_round(
     if found.command.startswith("pytest") and any(name.partition(".")[0] in folders for name in missing):
         found.command = f"python -m {found.command}"  # which lets the tests import from the source's folder
         return _one_round(job, config, root, found, refused, progress)
-    for name, message in errors.items():
-        found.ignored.setdefault(name.partition("::")[0], f"On {job.platform_name}: {wording.first_line(message, 100)}")
-    found.tests[job.platform_name] = sum(case.status == "not-run" for case in tracker.sink)
-    if outcome.code and not errors:
-        cause = diagnose.lack_of_modules([outcome.tail]) or failures.last_error(outcome)
-        found.problems.append(f"pytest collected no test on {job.platform_name}: {cause}")
+    _note_the_collection(found, job.platform_name, tracker, errors, outcome)
     return []
+
+
+def _note_the_collection(
+    found: Findings, platform: str, tracker: suites.Tracker, errors: dict[str, str], outcome: Outcome
+) -> None:
+    """Files are ignored only for the sake of others that work. A suite that ignored all would hide the cause."""
+    found.tests[platform] = sum(case.status == "not-run" for case in tracker.sink)
+    if errors and found.tests[platform]:
+        for name, message in errors.items():
+            found.ignored.setdefault(name.partition("::")[0], f"On {platform}: {wording.first_line(message, 100)}")
+    elif outcome.code:
+        messages = list(errors.values())
+        cause = wording.first_line(messages[0], 200) if messages else failures.last_error(outcome)
+        cause = diagnose.lack_of_modules(messages or [outcome.tail]) or cause
+        found.problems.append(f"pytest collected no test on {platform}: {cause}")
 
 
 def _metadata_of(run: InstalledRun) -> list[Requirement]:

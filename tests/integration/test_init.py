@@ -98,6 +98,13 @@ def test_it_finds_what_the_tests_need_and_leaves_out_what_cannot_be_collected(pr
     assert "No module named 'nobody_has_this'" in text
 
 
+@pytest.mark.slow
+def test_init_names_a_module_that_every_file_lacks_and_ignores_none(project):
+    done = project.write({"tests/test_a.py": "import nobody_has_this"}).fa_ci("init")
+    assert "there is no module nobody_has_this. Add what provides it to `requires`" in done.stdout
+    assert "ignore:" not in (project.root / "fa-ci.yaml").read_text()
+
+
 def test_the_verdict_names_a_missing_module(project):
     done = project.write({"conftest.py": "import nobody_has_this", "test_a.py": PASSING}).configure().run()
     assert "there is no module nobody_has_this" in done.last_line
