@@ -31,6 +31,11 @@ class Test:
         """Guess at its cost: the logarithm of the product of its whole numbers."""
         return sum(_size_of(value) for name, value in self.parameters.items() if not _NO_SIZE.search(name))
 
+    @property
+    def work(self) -> float:
+        """Guess at how many small tests it is worth. Not every number multiplies the time."""
+        return float(2 ** (0.75 * min(max(self.size - _SMALL, 0), _SMALL)))
+
 
 def _size_of(value: object) -> float:
     if type(value) is int:

@@ -85,6 +85,11 @@ def test_with_no_reason_to_choose_each_test_is_taken_once_and_no_worker_waits(co
     assert (taken if jobs == 1 else sorted(taken, key=tests.index)) == tests
 
 
+def test_large_tests_at_the_end_of_a_suite_start_at_once():
+    queue = OwnOrder(suite(a=range(40), b=[2**31, 2**32]))
+    assert set(names(queue.take() for _ in range(4))) >= {"b[2147483648]", "b[4294967296]"}
+
+
 def test_each_worker_goes_on_in_its_own_stretch_of_the_suite():
     queue = OwnOrder(suite(a=range(9)))
     first, second = queue.take(), queue.take()
