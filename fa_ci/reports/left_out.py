@@ -162,7 +162,7 @@ def _stopped_early(result: Result) -> list[str]:
     names_by_cause: dict[str, dict[str, None]] = defaultdict(dict)
     for stop in result.incomplete:
         if stop.tolerated and not stop.unseen:
-            names_by_cause[stop.message][stop.what] = None
+            names_by_cause[" ".join(stop.message.partition("\n\n")[0].split())][stop.what] = None
     return _at_most(
         [
             f"Warning: while compiling, {some(list(names))} stopped early: {cause}. Later launches were not seen."
