@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 Names = tuple[str, ...]  # `a.b.c` is ("a", "b", "c")
 
 _JIT = re.compile(r"(triton|gluon)\.jit\b")
+_CALLS_OF_KERNELS = {("tl", "program_id"), ("tl", "load"), ("tl", "store")}
 _WORDS = re.compile(r"[\w.:/-]+")
 _STORING = {"append", "add", "extend", "insert", "update", "setdefault", "setattr"}
 _IMPORTING = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module", "walk_packages"}
@@ -68,14 +69,31 @@ def parse(source: bytes) -> ast.Module | None:
 
 
 def is_jit(node: ast.AST) -> bool:
-    """A package can have a decorator of its own. A constexpr parameter then gives the kernel away."""
-    if not isinstance(node, ast.FunctionDef) or not node.decorator_list:
+    """A package can have a decorator of its own, or call `triton.jit` later. The kernel then gives itself away."""
+    if not isinstance(node, ast.FunctionDef):
         return False
     if any(_JIT.match(".".join(root_names(each))) for each in node.decorator_list):
         return True
-    return any(
+    has_a_constexpr = any(
         root_names(each.annotation)[-2:] in (("tl", "constexpr"), ("gl", "constexpr")) for each in node.args.args
     )
+    return (has_a_constexpr and bool(node.decorator_list)) or _makes_a_call_of_kernels(node)
+
+
+def _makes_a_call_of_kernels(function: ast.FunctionDef) -> bool:
+    """What a function defines inside itself does not count, since that is how a factory makes its kernel."""
+    waiting: list[ast.AST] = list(function.body)
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ast.Call) and root_names(node.func) in _CALLS_OF_KERNELS:
+            return True
+        if not isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.Lambda)):
+            waiting += ast.iter_child_nodes(node)
+    return False
+
+
+def first_line(function: ast.FunctionDef) -> int:
+    return function.decorator_list[0].lineno if function.decorator_list else function.lineno
 
 
 def root_names(node: ast.AST | None) -> Names:

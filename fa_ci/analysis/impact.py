@@ -39,7 +39,7 @@ class Impact:
 
     def __post_init__(self) -> None:
         self.jits = [
-            Jit(node.name, f"{file}:{node.decorator_list[0].lineno}", each)
+            Jit(node.name, f"{file}:{definitions.first_line(node)}", each)
             for file, of_the_file in self.uses.by_file.items()
             for each in of_the_file
             if any(names[0] in ("triton", "tl", "gluon", "gl") for names in each.names)

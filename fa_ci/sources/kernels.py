@@ -33,9 +33,7 @@ def _defined_in(root: Path, module: str | None) -> list[Coverage]:
         if isinstance(node, (ast.Name, ast.Attribute))
     }
     return [
-        Coverage(
-            function.name, f"{path.as_posix()}:{function.decorator_list[0].lineno}", is_foreign=_is_gluon(function)
-        )
+        Coverage(function.name, f"{path.as_posix()}:{definitions.first_line(function)}", is_foreign=_is_gluon(function))
         for path, function in functions
         if function.name not in called and not _returns_a_value(function)
     ]
@@ -43,7 +41,7 @@ def _defined_in(root: Path, module: str | None) -> list[Coverage]:
 
 def _jit_functions(file: Path) -> Iterator[ast.FunctionDef]:
     source = file.read_bytes() if file.is_file() else b""
-    tree = definitions.parse(source) if b"jit" in source or b"constexpr" in source else None
+    tree = definitions.parse(source) if re.search(rb"jit|constexpr|tl\.", source) else None
     for node in ast.walk(tree) if tree else ():
         if isinstance(node, ast.FunctionDef) and definitions.is_jit(node):
             yield node

@@ -138,3 +138,17 @@ def test_an_edit_of_how_a_module_is_imported_reaches_its_importers(old, new):
     )
     more = {"src/pkg/extra.py": module, "tests/test_b.py": "import pkg.extra\ndef test_it(): pass\n"}
     assert reached(focus_after({"src/pkg/extra.py": (old, new)}, more), "test_b.py::test_it") == ["test_b.py::test_it"]
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "def late(X): tl.store(X, 7)\nlate = triton.jit(late)",
+        "def late(X): tl.store(X, 7)\nkernel = own_way_to_compile(late)",
+        "@jit\ndef late(X): tl.store(X, 7)",
+        "def factory():\n    def late(X): tl.store(X, 7)\n    return triton.jit(late)",
+    ],
+)
+def test_a_kernel_is_known_however_it_gets_to_triton(made):
+    more = {"src/pkg/late.py": f"import triton.language as tl\n{made}\ndef launch(x, BLOCK: tl.constexpr): f(7)"}
+    assert focus_after({"src/pkg/late.py": ("7)", "8)")}, more).kernels == ["late"]
