@@ -108,8 +108,8 @@ def _program(run: VerifiedRun, suite: str, text: str, targets: Sequence[Target])
         launching = [case for case in result.tests if case.suite == suite and case.kernels]
         only = [case.id for case in launching if not (focus and set(focus.kernels).isdisjoint(case.kernels))]
         return Program(shell(text), replace(orders, only=only, collects_all=False)) if only else None
-    if focus and (only := _worth_compiling(result, suite, focus)):
-        orders = replace(orders, only=only, collects_all=False)
+    if focus and whys <= {"unchanged"} and (worth_it := _worth_compiling(result, suite, focus)):
+        orders = replace(orders, only=worth_it, collects_all=False)
     return Program(shell(text), orders)
 
 
