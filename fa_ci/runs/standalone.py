@@ -123,7 +123,9 @@ def _additions(run: Frame, base: PlatformEnv) -> Additions:
 
 
 def require_triton(run: Frame) -> str:
-    """Return the version of the last environment's Triton."""
+    """Return the version of the last environment's Triton, which is of no use without torch."""
+    if run.result.environment.torch is None:
+        raise UsageError("this Python has no torch. Activate the environment that your command runs in.")
     if run.result.environment.triton is None:
         raise UsageError("this Python has no Triton. Install one, or name one with --triton.")
     return run.result.environment.triton
