@@ -99,6 +99,7 @@ def test_a_fault_says_what_avoids_it_and_whose_it_is(faults):
         "none_fits": "num_stages=1",
         "_remainders": "",
         "_read_past_the_end": "",
+        "_read_the_neighbour": "",
     }
     assert (
         "Triton 3.6.0 for gfx942, and M=32 N=16 K=16 num_warps=1 num_stages=2 kpack=2"

@@ -131,3 +131,14 @@ def _read_past_the_end(X, Y, length):
 
 def test_out_of_bounds_and_no_miscompile_for_a_read_that_the_source_makes_too():
     _read_past_the_end[(1,)](torch.randn(100, device="cuda"), torch.empty(100, device="cuda"), 100)
+
+
+@triton.jit
+def _read_the_neighbour(X, Neighbour, Y, distance):
+    at = tl.arange(0, 64)
+    tl.store(Y + at, tl.load(X + tl.where(at == 0, 0, distance) + at) + tl.load(Neighbour + at))
+
+
+def test_out_of_bounds_and_no_miscompile_for_a_read_that_lands_in_another_tensor():
+    x, neighbour = sorted((torch.ones(64, device="cuda") for _ in range(2)), key=torch.Tensor.data_ptr)
+    _read_the_neighbour[(1,)](x, neighbour, torch.empty_like(x), (neighbour.data_ptr() - x.data_ptr()) // 4)

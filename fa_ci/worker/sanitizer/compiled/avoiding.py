@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
+from fa_ci.records.suites import SuiteOrders
 from fa_ci.records.targets import MOST_THREADS
 from fa_ci.worker.executors.compiled.programs import Program
 from fa_ci.worker.isolation import CompileError
@@ -16,6 +19,7 @@ from fa_ci.worker.launches import compiling
 from fa_ci.worker.launches.launch import Launch
 from fa_ci.worker.sanitizer.compiled.options import back_to_defaults
 
+_SHARE_OF_THE_BUDGET = 0.1  # for one search. A large kernel takes many seconds for each setting
 # Each turns off one of the AMD back end's optimisations.
 _SWITCHES = ("TRITON_HIP_USE_BLOCK_PINGPONG", "TRITON_HIP_USE_ASYNC_COPY", "AMDGCN_USE_BUFFER_OPS")
 
@@ -32,7 +36,12 @@ class Change:
 def search(launch: Launch, is_right: Callable[[Program], bool]) -> Change | None:
     target = launch.specialisation.target
     assert target
+    orders = SuiteOrders.current()
+    budget = (orders and orders.selection and orders.selection.budget) or math.inf
+    ends_at = time.time() + budget * _SHARE_OF_THE_BUDGET
     for change in _changes(launch.specialisation.options, MOST_THREADS // target.warp_size):
+        if time.time() > ends_at:
+            break
         with contextlib.suppress(CompileError, compiling.UntranslatableError):
             with mock.patch.dict(os.environ, change.variables):
                 program = compiling.program_with(launch.specialisation, change.options)

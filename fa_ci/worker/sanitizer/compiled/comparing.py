@@ -153,6 +153,8 @@ class Sample:
                 return Verdict(is_undefined=True)
         if wrong is None:
             return Verdict(race=race)
+        if self._strays():  # the source drops such an access, and compiled code takes whatever lies there
+            return Verdict(race=race, is_undefined=True)
         return Verdict(race=race, difference=wrong[1], division_by_zero=report.division_by_zero)
 
     def _strays(self) -> bool:
