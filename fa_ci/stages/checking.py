@@ -17,6 +17,7 @@ Step = Callable[[VerifiedRun], str]
 # Of the time that is left, where another stage follows.
 _SHARE_OF_TESTS = 0.75
 _SHARE_OF_COMPILING = 0.4
+_SHARE_AFTER_AN_EARLY_END = 0.2  # for compiling. The verdict is red already, and its author is waiting
 
 
 def stages(job: Job, placement: Placement, turn: Turn) -> list[tuple[StageName, Step]]:
@@ -33,7 +34,8 @@ def stages(job: Job, placement: Placement, turn: Turn) -> list[tuple[StageName, 
 
 
 def _compile(turn: Turn, share: float, run: VerifiedRun) -> str:
-    with _within(run, share):
+    has_ended_early = any(each.why == "failing" for each in run.result.cuts)
+    with _within(run, _SHARE_AFTER_AN_EARLY_END if has_ended_early else share):
         if out := run.job.request.keep_kernels:
             return ahead.for_another_job(run, out)
         return compilation.run(turn.give_back(run) if run.job.package.compile else run)

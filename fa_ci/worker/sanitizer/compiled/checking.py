@@ -36,7 +36,7 @@ _MUCH_LARGER = 8  # times the bytes
 _SMALL_BYTES, _SMALL_LAUNCHES = 1 << 20, 6
 _MOST_TRIES = 16  # for one configuration, whose first launches can be idle
 # Under a budget, checks take this share of a process's time. The first of each kernel, and a changed one, get more.
-_SHARE, _SHARE_FOR_A_NEW_KERNEL, _SHARE_FOR_A_CHANGED_KERNEL = 0.2, 0.35, 0.7
+_SHARE, _SHARE_FOR_A_NEW_KERNEL, _SHARE_FOR_A_CHANGED_KERNEL = 0.2, 0.35, 0.5
 
 
 @dataclass
