@@ -121,7 +121,11 @@ def _worth_compiling(result: Result, suite: str, focus: Focus) -> list[str] | No
     cases, changed = [case for case in result.tests if case.suite == suite], set(focus.kernels) - set(focus.helpers)
     if result.shard or not changed or not changed <= {name for case in cases for name in case.kernels}:
         return None
-    return [case.id for case in cases if changed.intersection(case.kernels) or case.status not in ("passed", *BROKEN)]
+    return [
+        case.id
+        for case in cases
+        if not set(focus.kernels).isdisjoint(case.kernels) or case.status not in ("passed", *BROKEN)
+    ]
 
 
 def _tolerate_stops_of_passing_tests(run: VerifiedRun) -> None:
